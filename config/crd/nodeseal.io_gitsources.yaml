@@ -1,0 +1,326 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: gitsources.nodeseal.io
+spec:
+  group: nodeseal.io
+  names:
+    categories:
+    - nodeseal
+    kind: GitSource
+    listKind: GitSourceList
+    plural: gitsources
+    shortNames:
+    - gits
+    singular: gitsource
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Verified')].status
+      name: Verified
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='RolledOut')].status
+      name: RolledOut
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Sync
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='RolledOut')].message
+      name: Rollout
+      type: string
+    - jsonPath: .spec.url
+      name: URL
+      priority: 1
+      type: string
+    - jsonPath: .spec.path
+      name: Path
+      priority: 1
+      type: string
+    - jsonPath: .status.lastAppliedRevision
+      name: Applied
+      priority: 1
+      type: string
+    - jsonPath: .status.lastRolledOutRevision
+      name: On-Nodes
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      priority: 1
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: GitSource polls a signed repository and applies one overlay of
+          it.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: GitSourceSpec says where the configuration is, and whose
+              signatures count.
+            properties:
+              interval:
+                default: 30s
+                description: How often to poll.
+                maxLength: 20
+                pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$
+                type: string
+                x-kubernetes-validations:
+                - message: must be at least 100ms
+                  rule: duration(self) >= duration('100ms')
+              path:
+                description: The overlay's folder in the repository. The default is
+                  the root.
+                maxLength: 1024
+                type: string
+                x-kubernetes-validations:
+                - message: a path may not contain ..
+                  rule: '!(''/'' + self + ''/'').contains(''/../'')'
+              ref:
+                description: What to follow. The default is the remote's default branch.
+                properties:
+                  branch:
+                    description: A branch to follow.
+                    maxLength: 255
+                    pattern: ^[^\x00-\x20\x7f~^:?*\[\\]+$
+                    type: string
+                  commit:
+                    description: A commit to stay at, by its full hash.
+                    pattern: ^[0-9a-f]{40}$
+                    type: string
+                  tag:
+                    description: A tag to follow.
+                    maxLength: 255
+                    pattern: ^[^\x00-\x20\x7f~^:?*\[\\]+$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: give only one of branch, tag and commit
+                  rule: '[has(self.branch), has(self.tag), has(self.commit)].filter(x,
+                    x).size() <= 1'
+              secretRef:
+                description: Credentials, under the keys username, password, bearerToken,
+                  identity, known_hosts and ca.crt.
+                properties:
+                  name:
+                    description: The Secret's name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+              suspend:
+                description: Stop polling and applying. What is already applied goes
+                  on rolling out.
+                type: boolean
+              url:
+                description: 'The repository: https://, http://, ssh:// or user@host:path.
+                  Credentials go in secretRef.'
+                maxLength: 2048
+                pattern: ^(https?://[^\s/@]+(/\S*)?|ssh://([^\s/@:]+@)?[^\s/@]+/\S+|[^\s/@:]+@[^\s/@:]+:\S+)$
+                type: string
+              verify:
+                description: Which commits count.
+                properties:
+                  keysPath:
+                    description: A folder of the repository whose keys replace the
+                      Secret's, so that keys rotate by pull request.
+                    maxLength: 1024
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a path may not contain ..
+                      rule: '!(''/'' + self + ''/'').contains(''/../'')'
+                  mode:
+                    default: History
+                    description: History checks every new commit, Head only the tip,
+                      Tag the tag, and None nothing.
+                    enum:
+                    - History
+                    - Head
+                    - Tag
+                    - None
+                    type: string
+                  secretRef:
+                    description: The public keys of those who may sign.
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  since:
+                    description: A commit to trust, with its ancestors, when this
+                      field or ref has just been set or changed.
+                    pattern: ^[0-9a-f]{40}$
+                    type: string
+                  threshold:
+                    description: How many different people must sign what is deployed.
+                      The default is 1.
+                    format: int32
+                    maximum: 100
+                    minimum: 1
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - message: secretRef is required unless mode is None
+                  rule: has(self.secretRef) || (has(self.mode) && self.mode == 'None')
+                - message: a tag has one signature, so mode Tag needs threshold 1
+                  rule: '!has(self.mode) || self.mode != ''Tag'' || !has(self.threshold)
+                    || self.threshold == 1'
+            required:
+            - url
+            - verify
+            type: object
+            x-kubernetes-validations:
+            - message: verify.mode Tag needs ref.tag
+              rule: '!has(self.verify.mode) || self.verify.mode != ''Tag'' || (has(self.ref)
+                && has(self.ref.tag))'
+          status:
+            default:
+              observedGeneration: -1
+            description: GitSourceStatus says how far commits have got. A revision
+              reads "main@sha1:<commit>".
+            properties:
+              anchoredBy:
+                description: The ref and verify.since under which the anchor was found.
+                  When the spec differs, since is the anchor.
+                type: string
+              appliedDigest:
+                description: The digest of those objects. Nodes get nothing new while
+                  the cluster's objects differ from it.
+                type: string
+              conditions:
+                description: Verified, Ready and RolledOut; Stalled while only a person
+                  can help; KeysExpiring.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              lastAppliedRevision:
+                description: The commit whose objects are in the cluster.
+                type: string
+              lastHandledReconcileAt:
+                description: The value of reconcile.fluxcd.io/requestedAt that was
+                  last acted on.
+                type: string
+              lastRolledOutRevision:
+                description: The commit that is on every node not passed over.
+                type: string
+              lastVerifiedRevision:
+                description: 'The anchor: every later commit must descend from it.'
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              rolledOutSets:
+                description: The last two sets of objects that finished rolling out,
+                  newest first.
+                items:
+                  description: KeptSet is a set of objects kept in the cluster, for
+                    joining nodes and for rollback.
+                  properties:
+                    digest:
+                      description: The digest that the kept copy must have.
+                      type: string
+                    revision:
+                      description: The commit that first rendered it.
+                      type: string
+                  required:
+                  - digest
+                  - revision
+                  type: object
+                maxItems: 2
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: the name is used as a label, so it may have at most 63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,517 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: nodeconfigitems.nodeseal.io
+spec:
+  group: nodeseal.io
+  names:
+    categories:
+    - nodeseal
+    kind: NodeConfigItem
+    listKind: NodeConfigItemList
+    plural: nodeconfigitems
+    shortNames:
+    - nci
+    singular: nodeconfigitem
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.priority
+      name: Priority
+      type: integer
+    - jsonPath: .status.ready
+      name: Ready
+      type: boolean
+    - jsonPath: .status.selected
+      name: Selected
+      type: integer
+    - jsonPath: .status.updated
+      name: Updated
+      type: integer
+    - jsonPath: .metadata.annotations.nodeseal\.io/commit
+      name: Commit
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.labels.nodeseal\.io/source
+      name: Source
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      priority: 1
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: NodeConfigItem sets files, kernel parameters and services on
+          the nodes that it selects.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: NodeConfigItemSpec holds the settings. An omitted block changes
+              nothing.
+            properties:
+              checks:
+                description: More health checks for every transaction on the node.
+                items:
+                  description: Check is a health check that runs on the node.
+                  properties:
+                    command:
+                      description: A command for "sh -c" that must exit 0.
+                      maxLength: 16384
+                      minLength: 1
+                      type: string
+                    http:
+                      description: A URL that must answer GET with a 2xx status.
+                      maxLength: 2048
+                      pattern: ^https?://\S+$
+                      type: string
+                    name:
+                      description: The name that a failure reports.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                      type: string
+                    timeout:
+                      description: How long after a change the check may take to pass.
+                        The default is 30s, the most 10m.
+                      maxLength: 20
+                      pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be above 0s and at most 10m
+                        rule: duration(self) > duration('0s') && duration(self) <=
+                          duration('10m')
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give http or command
+                    rule: has(self.http) != has(self.command)
+                maxItems: 50
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              files:
+                description: Files, directories and symbolic links.
+                items:
+                  description: File is one path on the node. With no content at all,
+                    only its mode and owner are set.
+                  properties:
+                    content:
+                      description: The file's bytes, taken literally.
+                      type: string
+                    encoding:
+                      description: How content is encoded, if it is not plain text.
+                      enum:
+                      - base64
+                      - gzip+base64
+                      type: string
+                    exist:
+                      description: With false the path is removed, and the other fields
+                        but onchange are ignored.
+                      type: boolean
+                    from:
+                      description: Where the content comes from, instead of content.
+                      properties:
+                        file:
+                          description: A path from the root of the repository.
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        sha256:
+                          description: The SHA-256 that the content must have.
+                          pattern: ^[0-9a-f]{64}$
+                          type: string
+                      required:
+                      - file
+                      type: object
+                    group:
+                      description: A group's name or number, with the same defaults
+                        as owner.
+                      maxLength: 32
+                      pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*$
+                      type: string
+                    mode:
+                      description: An existing path keeps its mode; a new one gets
+                        "0644", or "0755" for a directory.
+                      maxLength: 5
+                      pattern: ^0?[0-7]{3,4}$
+                      type: string
+                    onchange:
+                      description: What else must happen when this path changes, or
+                        is put back.
+                      properties:
+                        command:
+                          description: A command for "sh -c" on the node. It also
+                            runs when its own text changes. Its effects cannot be
+                            undone.
+                          maxLength: 16384
+                          type: string
+                        drain:
+                          description: Drain the node first.
+                          type: boolean
+                        reboot:
+                          description: Drain the node first, and reboot it afterwards.
+                          type: boolean
+                        reload:
+                          description: Units to reload.
+                          items:
+                            description: UnitName is a systemd unit. With no suffix
+                              it is a service.
+                            maxLength: 200
+                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.:@\\]*$
+                            type: string
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        restart:
+                          description: Units to restart.
+                          items:
+                            description: UnitName is a systemd unit. With no suffix
+                              it is a service.
+                            maxLength: 200
+                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.:@\\]*$
+                            type: string
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      type: object
+                    owner:
+                      description: A user's name or number. An existing path keeps
+                        its owner; a new one belongs to root.
+                      maxLength: 32
+                      pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*$
+                      type: string
+                    path:
+                      description: Where it is on the node.
+                      maxLength: 1024
+                      pattern: ^/[^\x00-\x1f\x7f]+$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: a path may not contain ..
+                        rule: '!self.contains(''/../'') && !self.endsWith(''/..'')'
+                    target:
+                      description: What a symlink points to.
+                      maxLength: 1024
+                      pattern: ^[^\x00-\x1f\x7f]+$
+                      type: string
+                    type:
+                      description: The default is file.
+                      enum:
+                      - file
+                      - directory
+                      - symlink
+                      type: string
+                  required:
+                  - path
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give content or from, not both
+                    rule: '!(has(self.content) && has(self.from))'
+                  - message: encoding needs content
+                    rule: '!has(self.encoding) || has(self.content)'
+                  - message: only a file has content
+                    rule: '!has(self.type) || self.type == ''file'' || !(has(self.content)
+                      || has(self.from))'
+                  - message: 'type: symlink and target go together'
+                    rule: (has(self.exist) && !self.exist) || has(self.target) ==
+                      (has(self.type) && self.type == 'symlink')
+                  - message: a symlink has no mode
+                    rule: '!(has(self.target) && has(self.mode))'
+                maxItems: 1000
+                type: array
+                x-kubernetes-list-map-keys:
+                - path
+                x-kubernetes-list-type: map
+              nodeconfigselector:
+                additionalProperties:
+                  description: LabelValue is the value of a node label. It may be
+                    empty.
+                  maxLength: 63
+                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                  type: string
+                description: Labels that a node must have, with exactly these values.
+                maxProperties: 64
+                type: object
+                x-kubernetes-validations:
+                - message: each key must be a label name
+                  rule: self.all(k, k.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+              priority:
+                description: |-
+                  Where two objects set one setting, the higher priority wins. Two different values at one
+                  priority are an error.
+                format: int32
+                type: integer
+              runtimecfg:
+                description: Container runtime settings, merged with those of ContainerdConfigs
+                  by priority.
+                properties:
+                  cgroupdriver:
+                    description: The cgroup driver of runc. It must agree with kubelet's
+                      cgroupDriver.
+                    enum:
+                    - systemd
+                    - cgroupfs
+                    type: string
+                  pauseimage:
+                    description: The image of pod sandboxes.
+                    maxLength: 512
+                    pattern: ^[A-Za-z0-9\[][-A-Za-z0-9_.:/@\[\]]*$
+                    type: string
+                  registries:
+                    description: Where to pull from. Entries with one name are tried
+                      in order, before the registry itself.
+                    items:
+                      description: RuntimeRegistry is one endpoint of a registry.
+                      properties:
+                        capabilities:
+                          description: What the endpoint may be used for. The default
+                            is everything.
+                          items:
+                            description: Capability is something that an endpoint
+                              may be used for.
+                            enum:
+                            - pull
+                            - resolve
+                            - push
+                            type: string
+                          maxItems: 3
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        host:
+                          description: The endpoint's URL, with http:// or https://.
+                          maxLength: 512
+                          pattern: ^https?://([A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9])?|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?(/[-A-Za-z0-9._~/]*)?$
+                          type: string
+                        license:
+                          description: The value of the Authorization header, such
+                            as "Basic dXNlcjp0b2tlbg==".
+                          maxLength: 8192
+                          pattern: ^[^\x00-\x1f\x7f]*$
+                          type: string
+                        name:
+                          description: The registry as image names write it, such
+                            as docker.io or 10.10.8.7:80; _default for all others.
+                          maxLength: 260
+                          pattern: ^(_default|([A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9])?|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?)$
+                          type: string
+                      required:
+                      - host
+                      - name
+                      type: object
+                    maxItems: 200
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    - host
+                    x-kubernetes-list-type: map
+                type: object
+              selector:
+                description: A label selector as for "kubectl -l", such as "pool in
+                  (gpu,tpu),!spot".
+                maxLength: 4096
+                pattern: ^[-A-Za-z0-9_./=!<>(),\s]*$
+                type: string
+              sysctl:
+                description: Kernel parameters, set live and again at each boot.
+                properties:
+                  param:
+                    additionalProperties:
+                      description: SysctlValue is one line of text.
+                      maxLength: 1024
+                      pattern: ^[^\x00-\x08\x0a-\x1f\x7f]*$
+                      type: string
+                    description: |-
+                      Values by name, as for sysctl(8). In a dotted name, "/" stands for a dot inside a part:
+                      net.ipv4.conf.eth0/103.rp_filter.
+                    maxProperties: 500
+                    type: object
+                    x-kubernetes-validations:
+                    - message: each key must be a sysctl name such as vm.max_map_count,
+                        with no empty part and no ..
+                      rule: self.all(k, k.matches('^[a-z][a-z0-9_]*([./][-A-Za-z0-9_:@+]+)+$'))
+                type: object
+              systemdunits:
+                description: systemd units.
+                items:
+                  description: SystemdUnit is the text and state of a unit. An omitted
+                    field changes nothing.
+                  properties:
+                    active:
+                      description: Whether it runs.
+                      type: boolean
+                    content:
+                      description: The unit file, written to /etc/systemd/system.
+                        A running unit restarts when its text changes.
+                      minLength: 1
+                      type: string
+                    dropins:
+                      description: Files for the unit's drop-in folder.
+                      items:
+                        description: DropIn is one file of a unit's drop-in folder.
+                        properties:
+                          content:
+                            description: The file's text.
+                            type: string
+                          name:
+                            description: The file's name. ".conf" is added if it lacks
+                              it.
+                            maxLength: 200
+                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*$
+                            type: string
+                        required:
+                        - content
+                        - name
+                        type: object
+                      maxItems: 50
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
+                    enabled:
+                      description: Whether it starts at boot.
+                      type: boolean
+                    masked:
+                      description: Whether it is kept from starting at all.
+                      type: boolean
+                    name:
+                      description: The unit's name.
+                      maxLength: 200
+                      pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.:@\\]*$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a masked unit cannot have content, be active or be enabled
+                    rule: '!(has(self.masked) && self.masked && (has(self.content)
+                      || (has(self.active) && self.active) || (has(self.enabled) &&
+                      self.enabled)))'
+                maxItems: 200
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+            type: object
+          status:
+            description: ConfigStatus says how far an object's settings have got.
+            properties:
+              conditions:
+                description: Ready.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              ready:
+                description: Whether every selected node has this object's settings.
+                type: boolean
+              selected:
+                description: How many nodes the object selects.
+                format: int32
+                type: integer
+              selectednodeconfigs:
+                description: The first 100 selected nodes.
+                items:
+                  type: string
+                maxItems: 100
+                type: array
+                x-kubernetes-list-type: atomic
+              updated:
+                description: How many of the selected nodes have its settings.
+                format: int32
+                type: integer
+              updatednodeconfigs:
+                description: The first 100 updated nodes.
+                items:
+                  type: string
+                maxItems: 100
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,271 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: nodeconfigrevisions.nodeseal.io
+spec:
+  group: nodeseal.io
+  names:
+    categories:
+    - nodeseal
+    kind: NodeConfigRevision
+    listKind: NodeConfigRevisionList
+    plural: nodeconfigrevisions
+    shortNames:
+    - ncr
+    singular: nodeconfigrevision
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.annotations.nodeseal\.io/commit
+      name: Commit
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: NodeConfigRevision is one desired state, named by its digest
+          and shared by like nodes.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: |-
+              NodeState is all that a node must have, and nothing about where it came from. Every list is
+              sorted by its key. Its JSON is what a digest covers, so a new field must be omitted when empty,
+              and no field may move or be renamed: else an upgrade would give every node a turn.
+            properties:
+              checks:
+                description: Health checks.
+                items:
+                  description: 'CheckState is one health check: HTTP or Command.'
+                  properties:
+                    command:
+                      description: A command for "sh -c" that must exit 0.
+                      type: string
+                    http:
+                      description: A URL that must answer GET with a 2xx status.
+                      type: string
+                    name:
+                      description: The name that a failure reports.
+                      type: string
+                    timeout:
+                      description: How long the check may take to pass, unless that
+                        is the default of 30s.
+                      maxLength: 20
+                      pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              containerd:
+                description: Keys of containerd's config.toml, at their paths in version
+                  3. They go on top likewise.
+                items:
+                  description: KeyState is one key in a file that others write too.
+                  properties:
+                    path:
+                      description: The names of the maps that hold the key, then its
+                        own.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    value:
+                      description: A scalar or a list, as canonical JSON.
+                      type: string
+                  required:
+                  - path
+                  - value
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              files:
+                description: Whole paths, those of unit files and drop-ins included.
+                items:
+                  description: FileState is one path. An empty Mode, Owner or Group
+                    is the original's, or the default for a new path.
+                  properties:
+                    content:
+                      description: The file's bytes.
+                      format: byte
+                      type: string
+                    group:
+                      description: A group's name or number.
+                      type: string
+                    kind:
+                      description: What must be there.
+                      enum:
+                      - content
+                      - attributes
+                      - directory
+                      - symlink
+                      - absent
+                      type: string
+                    mode:
+                      description: Four octal digits.
+                      type: string
+                    onchange:
+                      description: What a change needs. Unit names have their suffix,
+                        and are sorted.
+                      properties:
+                        command:
+                          description: A command for "sh -c" on the node. It also
+                            runs when its own text changes. Its effects cannot be
+                            undone.
+                          maxLength: 16384
+                          type: string
+                        drain:
+                          description: Drain the node first.
+                          type: boolean
+                        reboot:
+                          description: Drain the node first, and reboot it afterwards.
+                          type: boolean
+                        reload:
+                          description: Units to reload.
+                          items:
+                            description: UnitName is a systemd unit. With no suffix
+                              it is a service.
+                            maxLength: 200
+                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.:@\\]*$
+                            type: string
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        restart:
+                          description: Units to restart.
+                          items:
+                            description: UnitName is a systemd unit. With no suffix
+                              it is a service.
+                            maxLength: 200
+                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.:@\\]*$
+                            type: string
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      type: object
+                    owner:
+                      description: A user's name or number.
+                      type: string
+                    path:
+                      description: An absolute, clean path.
+                      type: string
+                    target:
+                      description: The link's target.
+                      type: string
+                  required:
+                  - kind
+                  - path
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              format:
+                description: The version of this format.
+                format: int32
+                minimum: 1
+                type: integer
+              kubelet:
+                description: Keys of the KubeletConfiguration. They go on top of the
+                  file, even if files gives its content.
+                items:
+                  description: KeyState is one key in a file that others write too.
+                  properties:
+                    path:
+                      description: The names of the maps that hold the key, then its
+                        own.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    value:
+                      description: A scalar or a list, as canonical JSON.
+                      type: string
+                  required:
+                  - path
+                  - value
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              registries:
+                description: hosts.toml files.
+                items:
+                  description: RegistryState is the hosts.toml of one registry. Its
+                    folder depends on the host's config_path.
+                  properties:
+                    hoststoml:
+                      description: The file's text.
+                      type: string
+                    name:
+                      description: The registry as image names write it.
+                      type: string
+                    private:
+                      description: 'The text holds headers, which may be credentials:
+                        only root may read it, and it is never shown.'
+                      type: boolean
+                  required:
+                  - hoststoml
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              sysctl:
+                additionalProperties:
+                  type: string
+                description: Kernel parameters by dotted name.
+                type: object
+              units:
+                description: The state of systemd units.
+                items:
+                  description: UnitState is the state of one systemd unit. A field
+                    that is not set is left as the host has it.
+                  properties:
+                    active:
+                      description: Whether it runs.
+                      type: boolean
+                    enabled:
+                      description: Whether it starts at boot.
+                      type: boolean
+                    masked:
+                      description: Whether it is masked.
+                      type: boolean
+                    name:
+                      description: The unit's name, with its suffix.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+            required:
+            - format
+            type: object
+            x-kubernetes-validations:
+            - message: a revision is immutable
+              rule: self == oldSelf
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources: {}

@@ -1,0 +1,291 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: nodeconfigs.nodeseal.io
+spec:
+  group: nodeseal.io
+  names:
+    categories:
+    - nodeseal
+    kind: NodeConfig
+    listKind: NodeConfigList
+    plural: nodeconfigs
+    shortNames:
+    - nc
+    singular: nodeconfig
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.applygroup
+      name: Group
+      type: string
+    - jsonPath: .status.ready
+      name: Ready
+      type: boolean
+    - jsonPath: .status.commit
+      name: Commit
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='ConfigApplied')].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='ConfigApplied')].message
+      name: Status
+      type: string
+    - jsonPath: .spec.turn
+      name: Turn
+      priority: 1
+      type: integer
+    - jsonPath: .spec.revision
+      name: Given
+      priority: 1
+      type: string
+    - jsonPath: .status.revision
+      name: Applied
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      priority: 1
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          NodeConfig joins the controller, which writes its spec, to one node's agent, which writes its
+          status. It has the Node's name.
+
+          A turn is open while spec.turn is above status.turn. The agent takes it up by setting
+          status.startedturn, and the controller withdraws it by setting spec.withdrawn. Both write under
+          the resourceVersion that they read, so only one of the two happens.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: NodeConfigSpec is what the controller tells a node.
+            properties:
+              allow:
+                description: The most that the turn may do.
+                enum:
+                - Restart
+                - Drain
+                - Reboot
+                type: string
+              applygroup:
+                description: The node's group.
+                type: string
+              commit:
+                description: The commit that called for revision.
+                type: string
+              givenat:
+                description: When the turn was given.
+                format: date-time
+                type: string
+              hold:
+                description: Start nothing on the host, not even a repair.
+                type: boolean
+              mode:
+                description: The group's mode. The default is Enforce.
+                enum:
+                - Enforce
+                - ApplyOnce
+                - Observe
+                type: string
+              nodeconfigitems:
+                description: 'The objects behind revision: NodeConfigItems by name,
+                  the others as Kind/name.'
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              noreboot:
+                description: Stage a revision that needs a reboot, whatever the turn
+                  allows, and leave the reboot to a person.
+                type: boolean
+              previousrevision:
+                description: The last revision before this one that was good on the
+                  node.
+                type: string
+              purpose:
+                description: Why the turn was given.
+                enum:
+                - Update
+                - GoBack
+                - Join
+                type: string
+              revision:
+                description: The NodeConfigRevision of the latest turn; in Observe
+                  mode, the one to compare the host with.
+                type: string
+              sources:
+                description: The GitSources whose objects configure or group the node.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              turn:
+                description: Goes up with each turn.
+                format: int64
+                minimum: 0
+                type: integer
+              withdrawn:
+                description: The turn was not taken up in time. The agent ends it
+                  without touching the host.
+                type: boolean
+            type: object
+          status:
+            description: |-
+              NodeConfigStatus is what a node's agent reports. It follows from the host's journal, so an agent
+              can write all of it again into a NodeConfig that was deleted and rebuilt.
+            properties:
+              appliedat:
+                description: When the last turn that succeeded ended. Soak counts
+                  from here.
+                format: date-time
+                type: string
+              commit:
+                description: The commit that called for revision.
+                type: string
+              conditions:
+                description: ConfigApplied; Reconciling and Stalled, for tools that
+                  wait on kstatus.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              controlplane:
+                description: The host has a static pod manifest for the API server
+                  or etcd.
+                type: boolean
+              failedrevision:
+                description: The revision that the last turn taken up failed on.
+                type: string
+              held:
+                description: The host has the file /var/lib/nodeseal/hold.
+                type: boolean
+              ncistate:
+                description: The state of each of spec.nodeconfigitems.
+                items:
+                  description: ItemState is how one object stands on a node.
+                  properties:
+                    name:
+                      description: An entry of spec.nodeconfigitems.
+                      type: string
+                    state:
+                      description: A revision is applied whole or not at all, so its
+                        objects share one state.
+                      enum:
+                      - applied
+                      - pending
+                      - error
+                      type: string
+                  required:
+                  - name
+                  - state
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              needs:
+                description: |-
+                  What the host must be allowed in order to match spec.revision: after a turn that allowed too
+                  little, while a reboot is pending, or to repair drift.
+                enum:
+                - Restart
+                - Drain
+                - Reboot
+                type: string
+              ready:
+                description: Whether the host is on spec.revision, with no turn open,
+                  no failure and no drift.
+                type: boolean
+              revision:
+                description: The revision that the host is on. Empty until one has
+                  been applied.
+                type: string
+              startedturn:
+                description: The last turn that the agent took up.
+                format: int64
+                type: integer
+              turn:
+                description: The last turn that ended.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
