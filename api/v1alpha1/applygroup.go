@@ -11,7 +11,6 @@ import (
 // +kubebuilder:resource:scope=Cluster,shortName=ag,categories=nodeseal
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="the name is used as a label, so it may have at most 63 characters"
 // +kubebuilder:validation:XValidation:rule="!has(self.spec.order) || (self.spec.order == 0) == (self.metadata.name == 'control-plane')",message="control-plane has order 0, and no other group may",fieldPath=".spec.order"
-// +kubebuilder:validation:XValidation:rule="!(self.metadata.name in ['control-plane', 'workers']) || !(has(self.spec.selector) || has(self.spec.nodeconfigselector))",message="control-plane and workers take no selector: the first holds the control-plane nodes, the second all that no other group selects",fieldPath=".spec"
 // +kubebuilder:printcolumn:name="Order",type=integer,JSONPath=".status.order"
 // +kubebuilder:printcolumn:name="Nodes",type=integer,JSONPath=".status.nodes"
 // +kubebuilder:printcolumn:name="Updated",type=integer,JSONPath=".status.updated"
@@ -151,8 +150,11 @@ type Reservation struct {
 	Turn int64 `json:"turn"`
 	// The revision to apply.
 	Revision string `json:"revision"`
-	// What the turn allows. From Drain up, the node is drained before it is told.
+	// What the turn allows.
 	Allow Disruption `json:"allow"`
+	// The node is being drained, and is not told of the turn until that is done.
+	// +optional
+	Draining bool `json:"draining,omitempty"`
 	// Why the turn is given.
 	Purpose Purpose `json:"purpose"`
 	// When it was reserved.
@@ -187,4 +189,16 @@ type Mark struct {
 	// What blocked the drain.
 	// +optional
 	Message string `json:"message,omitempty"`
+}
+
+// Order returns spec.order, or its default.
+func (g *ApplyGroup) Order() int32 {
+	switch {
+	case g.Name == ControlPlaneGroup:
+		return 0
+	case g.Spec.Order != nil:
+		return *g.Spec.Order
+	default:
+		return 100
+	}
 }

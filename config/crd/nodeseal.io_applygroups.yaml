@@ -301,13 +301,16 @@ spec:
                     budget.
                   properties:
                     allow:
-                      description: What the turn allows. From Drain up, the node is
-                        drained before it is told.
+                      description: What the turn allows.
                       enum:
                       - Restart
                       - Drain
                       - Reboot
                       type: string
+                    draining:
+                      description: The node is being drained, and is not told of the
+                        turn until that is done.
+                      type: boolean
                     node:
                       description: The node's name.
                       type: string
@@ -358,11 +361,6 @@ spec:
           message: control-plane has order 0, and no other group may
           rule: '!has(self.spec.order) || (self.spec.order == 0) == (self.metadata.name
             == ''control-plane'')'
-        - fieldPath: .spec
-          message: 'control-plane and workers take no selector: the first holds the
-            control-plane nodes, the second all that no other group selects'
-          rule: '!(self.metadata.name in [''control-plane'', ''workers'']) || !(has(self.spec.selector)
-            || has(self.spec.nodeconfigselector))'
     served: true
     storage: true
     subresources:

@@ -1,0 +1,96 @@
+package nodestate
+
+import (
+	"maps"
+	"path"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+)
+
+// Paths of keys in a config.toml of version 3.
+var (
+	sandboxImageKey = []string{"plugins", "io.containerd.cri.v1.images", "pinned_images", "sandbox"}
+	configPathKey   = []string{"plugins", "io.containerd.cri.v1.images", "registry", "config_path"}
+	snapshotterKey  = []string{"plugins", "io.containerd.cri.v1.images", "snapshotter"}
+)
+
+func runtimeKey(names ...string) []string {
+	return append([]string{"plugins", "io.containerd.cri.v1.runtime", "containerd"}, names...)
+}
+
+func (o *object) setContainerd(at *field.Path, key []string, value any) {
+	if value != "" {
+		o.set(at, v1alpha1.NodeState{Containerd: []v1alpha1.KeyState{{Path: key, Value: string(encode(value))}}})
+	}
+}
+
+func cleanPath(p v1alpha1.HostPath) string {
+	if p == "" {
+		return ""
+	}
+	return path.Clean(string(p))
+}
+
+func (o *object) readContainerd(spec v1alpha1.ContainerdConfigSpec) {
+	if spec.Main != nil {
+		o.readContainerdMain(*spec.Main)
+	}
+	if spec.Registry == nil {
+		return
+	}
+	at := specPath.Child("registry")
+	o.setContainerd(at.Child("configPath"), configPathKey, cleanPath(spec.Registry.ConfigPath))
+	for _, name := range slices.Sorted(maps.Keys(spec.Registry.Configs)) {
+		config, at := spec.Registry.Configs[name], at.Child("configs").Key(name)
+		var endpoints []endpoint
+		for i, mirror := range config.Mirrors {
+			if mirror.Host == "" {
+				o.errs = append(o.errs, field.Required(at.Child("mirrors").Index(i).Child("host"), "a mirror needs a host"))
+			}
+			endpoints = append(endpoints, o.readEndpoint(at.Child("mirrors").Index(i), name, mirror))
+		}
+		if config.Host == "" && name == anyRegistry {
+			o.errs = append(o.errs, field.Required(at.Child("host"), anyRegistry+" has no host of its own"))
+		}
+		o.setRegistry(at, name, append(endpoints, o.readEndpoint(at, name, config.RegistryEndpoint)))
+	}
+}
+
+func (o *object) readContainerdMain(main v1alpha1.ContainerdMain) {
+	at := specPath.Child("main")
+	o.setContainerd(at.Child("root"), []string{"root"}, cleanPath(main.Root))
+	o.setContainerd(at.Child("state"), []string{"state"}, cleanPath(main.State))
+	o.setContainerd(at.Child("metricsAddress"), []string{"metrics", "address"}, main.MetricsAddress)
+	o.setContainerd(at.Child("sandboxImage"), sandboxImageKey, string(main.SandboxImage))
+	o.setContainerd(at.Child("configPath"), configPathKey, cleanPath(main.ConfigPath))
+	o.setContainerd(at.Child("snapshotter"), snapshotterKey, string(main.Snapshotter))
+	o.setContainerd(at.Child("defaultRuntime"), runtimeKey("default_runtime_name"), string(main.DefaultRuntime))
+	for _, name := range slices.Sorted(maps.Keys(main.Runtimes)) {
+		runtime, at := main.Runtimes[name], at.Child("runtimes").Key(name)
+		o.setContainerd(at.Child("type"), runtimeKey("runtimes", name, "runtime_type"), string(runtime.Type))
+		options := o.readKeys(at.Child("options"), runtime.Options, runtimeKey("runtimes", name, "options")...)
+		o.set(at.Child("options"), v1alpha1.NodeState{Containerd: options})
+	}
+}
+
+func (o *object) readRuntime(cfg v1alpha1.RuntimeCfg) {
+	at := specPath.Child("runtimecfg")
+	o.setContainerd(at.Child("pauseimage"), sandboxImageKey, string(cfg.PauseImage))
+	if cfg.CgroupDriver != "" {
+		o.setContainerd(at.Child("cgroupdriver"), runtimeKey("runtimes", "runc", "options", "SystemdCgroup"), cfg.CgroupDriver == "systemd")
+	}
+	endpoints := map[string][]endpoint{}
+	for _, r := range cfg.Registries {
+		e := endpoint{url: r.Host, Capabilities: r.Capabilities}
+		if r.License != "" {
+			e.Header = map[string][]v1alpha1.HeaderValue{authorization: {r.License}}
+		}
+		endpoints[r.Name] = append(endpoints[r.Name], e)
+	}
+	for _, name := range slices.Sorted(maps.Keys(endpoints)) {
+		o.setRegistry(at.Child("registries"), name, endpoints[name])
+	}
+}

@@ -1,0 +1,101 @@
+package nodestate
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+)
+
+// ConflictError reports two objects that set one thing differently at one priority.
+type ConflictError struct {
+	// A and B are the objects, each as Kind/name. They are equal if an object contradicts itself.
+	A, B     string
+	What     string
+	Priority int32
+}
+
+func (e *ConflictError) Error() string {
+	if e.A == e.B {
+		return fmt.Sprintf("%s sets %s twice; keep one", e.A, e.What)
+	}
+	return fmt.Sprintf("%s and %s both set %s, differently, at priority %d; give one of them a higher priority",
+		e.A, e.B, e.What, e.Priority)
+}
+
+type winner struct {
+	assignment
+	priority int32
+	owners   []Ref
+}
+
+// contest picks each setting's value. A tie is an error even beneath a higher priority, since
+// removing the object that hides it must not be what breaks.
+func contest(objects []*object) (map[Setting]*winner, error) {
+	objects = slices.Clone(objects)
+	slices.SortStableFunc(objects, func(a, b *object) int { return cmp.Compare(a.priority, b.priority) })
+	winners := map[Setting]*winner{}
+	for _, o := range objects {
+		for _, a := range o.settings {
+			switch w := winners[a.Setting]; {
+			case w == nil || w.priority < o.priority:
+				winners[a.Setting] = &winner{a, o.priority, []Ref{o.Ref}}
+			case w.value == a.value:
+				w.owners = append(w.owners, o.Ref)
+			default:
+				return nil, &ConflictError{w.owners[0].String(), o.String(), a.Setting.String(), o.priority}
+			}
+		}
+	}
+	return winners, settleSharedFiles(winners)
+}
+
+// settleSharedFiles sets whole files against the settings that land in them. A file with the
+// higher priority drops them; one with the lower lies beneath keys, and gives way to a registry.
+func settleSharedFiles(winners map[Setting]*winner) error {
+	registries := registryDir(winners)
+	var inside []Setting
+	for s := range maps.Keys(winners) {
+		if s.Area == kubeletArea || s.Area == containerdArea || s.Area == registryArea {
+			inside = append(inside, s)
+		}
+	}
+	slices.SortFunc(inside, func(a, b Setting) int { return strings.Compare(a.String(), b.String()) })
+
+	for _, s := range inside {
+		file := Setting{fileArea, KubeletConfigPath}
+		switch s.Area {
+		case containerdArea:
+			file.Name = ContainerdConfigPath
+		case registryArea:
+			file.Name = path.Join(registries, s.Name, "hosts.toml")
+		}
+		whole, part := winners[file], winners[s]
+		switch {
+		case whole == nil || !whole.replaces:
+		case whole.priority == part.priority:
+			what := fmt.Sprintf("%s (as a whole file, and by %s)", file.Name, s)
+			return &ConflictError{whole.owners[0].String(), part.owners[0].String(), what, whole.priority}
+		case whole.priority > part.priority:
+			delete(winners, s)
+		case s.Area == registryArea:
+			delete(winners, file)
+		}
+	}
+	return nil
+}
+
+func registryDir(winners map[Setting]*winner) string {
+	dir := RegistryDir
+	if w := winners[Setting{containerdArea, keyName(configPathKey)}]; w != nil {
+		var state v1alpha1.NodeState
+		w.addTo(&state)
+		_ = json.Unmarshal([]byte(state.Containerd[0].Value), &dir) // setContainerd encoded a string
+	}
+	return dir
+}

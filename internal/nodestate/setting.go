@@ -1,0 +1,112 @@
+package nodestate
+
+import (
+	"crypto/sha256"
+	"strconv"
+	"strings"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+)
+
+// Setting names the smallest thing that an object can own: a path, or a key in a shared file.
+type Setting struct {
+	// Area is "file", "sysctl", "kubelet", "containerd", "registry", "unit" or "check".
+	Area string
+	Name string
+}
+
+func (s Setting) String() string { return s.Area + " " + s.Name }
+
+const (
+	fileArea       = "file"
+	kubeletArea    = "kubelet"
+	containerdArea = "containerd"
+	registryArea   = "registry"
+)
+
+// assignment gives a setting a value. Values are compared by hash and never shown: they may be secret.
+type assignment struct {
+	Setting
+	value [sha256.Size]byte
+	// replaces is set for a file that leaves nothing of what was at its path.
+	replaces bool
+	addTo    func(*v1alpha1.NodeState)
+}
+
+func assign(area, name string, value any, addTo func(*v1alpha1.NodeState)) assignment {
+	return assignment{Setting: Setting{area, name}, value: sha256.Sum256(encode(value)), addTo: addTo}
+}
+
+// assignments takes a state apart.
+func assignments(state v1alpha1.NodeState) []assignment {
+	type nodeState = v1alpha1.NodeState
+	var all []assignment
+	for _, f := range state.Files {
+		a := assign(fileArea, f.Path, f, func(s *nodeState) { s.Files = append(s.Files, f) })
+		a.replaces = f.Kind != v1alpha1.FileAttributes
+		all = append(all, a)
+	}
+	for name, value := range state.Sysctl {
+		all = append(all, assign("sysctl", name, value, func(s *nodeState) {
+			if s.Sysctl == nil {
+				s.Sysctl = map[string]string{}
+			}
+			s.Sysctl[name] = value
+		}))
+	}
+	for _, k := range state.Kubelet {
+		all = append(all, assign(kubeletArea, keyName(k.Path), k, func(s *nodeState) { s.Kubelet = append(s.Kubelet, k) }))
+	}
+	for _, k := range state.Containerd {
+		all = append(all, assign(containerdArea, keyName(k.Path), k, func(s *nodeState) { s.Containerd = append(s.Containerd, k) }))
+	}
+	for _, r := range state.Registries {
+		all = append(all, assign(registryArea, r.Name, r, func(s *nodeState) { s.Registries = append(s.Registries, r) }))
+	}
+	for _, c := range state.Checks {
+		all = append(all, assign("check", c.Name, c, func(s *nodeState) { s.Checks = append(s.Checks, c) }))
+	}
+	for _, u := range state.Units {
+		for aspect, part := range map[string]v1alpha1.UnitState{
+			"active":  {Name: u.Name, Active: u.Active},
+			"enabled": {Name: u.Name, Enabled: u.Enabled},
+			"masked":  {Name: u.Name, Masked: u.Masked},
+		} {
+			if part != (v1alpha1.UnitState{Name: u.Name}) {
+				all = append(all, assign("unit", u.Name+" "+aspect, part, func(s *nodeState) { s.Units = append(s.Units, part) }))
+			}
+		}
+	}
+	return all
+}
+
+// keyName joins a key's path with dots, quoting the parts that have dots of their own.
+func keyName(path []string) string {
+	parts := make([]string, len(path))
+	for i, part := range path {
+		if strings.ContainsAny(part, `."`) {
+			part = strconv.Quote(part)
+		}
+		parts[i] = part
+	}
+	return strings.Join(parts, ".")
+}
+
+// Changed returns the settings that from and to do not share, in no order.
+func Changed(from, to v1alpha1.NodeState) []Setting {
+	before := map[Setting][sha256.Size]byte{}
+	for _, a := range assignments(from) {
+		before[a.Setting] = a.value
+	}
+	var changed []Setting
+	for _, a := range assignments(to) {
+		if before[a.Setting] != a.value {
+			changed = append(changed, a.Setting)
+		}
+		delete(before, a.Setting)
+	}
+	for removed := range before {
+		changed = append(changed, removed)
+	}
+	return changed
+}
