@@ -1,0 +1,157 @@
+//go:build linux
+
+package lab
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/test/lab/internal/cluster"
+)
+
+// Files maps paths in the fleet repository to their content. Empty content deletes the file.
+type Files map[string]string
+
+// Commit changes files in a signed commit, pushes it, and returns its hash.
+func (l *Lab) Commit(message string, files Files) string {
+	l.t.Helper()
+	for name, content := range files {
+		if content == "" {
+			l.Repo.Remove(name)
+		} else {
+			l.Repo.Write(name, content)
+		}
+	}
+	l.Repo.Commit(l.Signer, message)
+	return l.Push()
+}
+
+// RollOut is Commit followed by WaitRolledOut.
+func (l *Lab) RollOut(message string, files Files) string {
+	l.t.Helper()
+	commit := l.Commit(message, files)
+	l.WaitRolledOut(commit)
+	return commit
+}
+
+// Revert pushes a signed revert of a commit, and returns its hash.
+func (l *Lab) Revert(commit string) string {
+	l.t.Helper()
+	l.Repo.As(l.Signer).Git("revert", "--no-edit", commit)
+	return l.Push()
+}
+
+// Push pushes Repo's HEAD, asks the controller to poll, and returns the hash.
+func (l *Lab) Push() string {
+	l.t.Helper()
+	l.Repo.Git("push", "-q", l.cluster.Path(cluster.FleetRemote), "HEAD:main")
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, fluxmeta.ReconcileRequestAnnotation, time.Now().Format(time.RFC3339Nano))
+	source := &v1alpha1.GitSource{ObjectMeta: metav1.ObjectMeta{Name: SourceName}}
+	if err := l.Client.Patch(l.ctx, source, client.RawPatch(types.MergePatchType, patch)); err != nil {
+		l.t.Logf("the commit waits for the next poll: %v", err)
+	}
+	return l.Repo.Head()
+}
+
+// WaitRolledOut waits until the GitSource says that a commit is on the nodes. With -v it logs the progress.
+func (l *Lab) WaitRolledOut(commit string) {
+	l.t.Helper()
+	logged := ""
+	waitFor(l, SourceName, new(v1alpha1.GitSource), func(s *v1alpha1.GitSource) error {
+		if strings.HasSuffix(s.Status.LastRolledOutRevision, commit) && meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.RolledOutCondition) {
+			return nil
+		}
+		state := describe(s.Status.Conditions)
+		if state != logged {
+			logged = state
+			l.t.Logf("%s waiting for %.7s: %s", time.Now().Format(time.TimeOnly), commit, state)
+		}
+		return fmt.Errorf("%.7s is not rolled out: %s", commit, state)
+	})
+}
+
+// WaitSource waits until a condition of the GitSource has the status and contains text in its reason or message.
+func (l *Lab) WaitSource(conditionType string, status metav1.ConditionStatus, text string) metav1.Condition {
+	l.t.Helper()
+	var found metav1.Condition
+	waitFor(l, SourceName, new(v1alpha1.GitSource), func(s *v1alpha1.GitSource) error {
+		c := meta.FindStatusCondition(s.Status.Conditions, conditionType)
+		if c == nil || c.Status != status || !strings.Contains(c.Reason+": "+c.Message, text) {
+			return fmt.Errorf("the GitSource has no %s=%s with %q: %s", conditionType, status, text, describe(s.Status.Conditions))
+		}
+		found = *c
+		return nil
+	})
+	return found
+}
+
+// WaitReason waits until some node's ConfigApplied condition has the reason, such as
+// v1alpha1.RolledBackReason. It returns that node and the condition's message.
+func (l *Lab) WaitReason(reason string) (node *Node, message string) {
+	l.t.Helper()
+	l.Eventually(func() error {
+		var list v1alpha1.NodeConfigList
+		if err := l.Client.List(l.ctx, &list); err != nil {
+			return err
+		}
+		for _, nc := range list.Items {
+			if c := meta.FindStatusCondition(nc.Status.Conditions, v1alpha1.ConfigAppliedCondition); c != nil && c.Reason == reason {
+				node, message = l.Node(nc.Name), c.Message
+				return nil
+			}
+		}
+		return fmt.Errorf("no NodeConfig has the reason %s", reason)
+	})
+	return node, message
+}
+
+// NodeConfig returns the node's NodeConfig, waiting for the API server to answer with one.
+func (n *Node) NodeConfig() *v1alpha1.NodeConfig {
+	n.lab.t.Helper()
+	return waitFor(n.lab, n.Name, new(v1alpha1.NodeConfig), func(*v1alpha1.NodeConfig) error { return nil })
+}
+
+func waitFor[Object client.Object](l *Lab, name string, object Object, check func(Object) error) Object {
+	l.t.Helper()
+	l.Eventually(func() error {
+		if err := l.Client.Get(l.ctx, client.ObjectKey{Name: name}, object); err != nil {
+			return err
+		}
+		return check(object)
+	})
+	return object
+}
+
+func describe(conditions []metav1.Condition) string {
+	var parts []string
+	for _, c := range conditions {
+		if c.Status != metav1.ConditionTrue {
+			parts = append(parts, fmt.Sprintf("%s=%s (%s: %s)", c.Type, c.Status, c.Reason, c.Message))
+		}
+	}
+	if parts == nil {
+		return "not polled yet"
+	}
+	return strings.Join(parts, ", ")
+}
+
+// resetFleet brings Repo up to date and rolls out the tree of the first commit.
+func (l *Lab) resetFleet() {
+	l.t.Helper()
+	l.Repo.Git("fetch", "-q", l.cluster.Path(cluster.FleetRemote), "main")
+	l.Repo.Git("reset", "-q", "--hard", "FETCH_HEAD")
+	l.Repo.Git("clean", "-q", "-fdx")
+	l.Repo.Git("read-tree", "-u", "--reset", l.Repo.Git("rev-list", "--max-parents=0", "HEAD"))
+	if l.Repo.Git("status", "--porcelain") != "" {
+		l.Commit("Return to the first state", nil)
+	}
+	l.WaitRolledOut(l.Repo.Head())
+}

@@ -1,0 +1,102 @@
+//go:build linux
+
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/nodeseal/nodeseal/hack/image/archive"
+)
+
+const (
+	// Namespace is where config/ puts Nodeseal.
+	Namespace = "nodeseal-system"
+	// Source is the name of the lab's GitSource.
+	Source = "lab"
+	// Binary is the last build of nodeseal, in the lab's folder.
+	Binary = "nodeseal"
+
+	productTag     = "nodeseal:dev"
+	productArchive = "nodeseal-image.tar"
+)
+
+var workloads = []string{"deployment/nodeseal-controller", "daemonset/nodeseal-agent"}
+
+const sourceTemplate = `apiVersion: v1
+kind: Secret
+metadata: {name: signers, namespace: ` + Namespace + `}
+stringData: {lab.sshpub: %q}
+---
+apiVersion: nodeseal.io/v1alpha1
+kind: GitSource
+metadata: {name: ` + Source + `}
+spec:
+  url: http://` + HubIP + ":" + gitPort + `/fleet.git
+  ref: {branch: main}
+  interval: 5s
+  verify:
+    secretRef: {name: signers}
+`
+
+// Build compiles the checkout that holds the working directory into Binary.
+func (c *Cluster) Build(ctx context.Context, version string) error {
+	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-ldflags=-s -w -X main.version="+version,
+		"-o", c.Path(Binary), "github.com/nodeseal/nodeseal/cmd/nodeseal")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	_, err := output(build)
+	return err
+}
+
+// Deploy installs the checkout's config/ with the image of Binary, and the GitSource.
+// Where Nodeseal runs already, its pods are replaced as in an upgrade.
+func (c *Cluster) Deploy(ctx context.Context) error {
+	gomod, err := output(exec.CommandContext(ctx, "go", "env", "GOMOD"))
+	if err != nil {
+		return err
+	}
+	upgrade := complete(c.dir, productArchive)
+	if err := c.loadProduct(ctx); err != nil {
+		return err
+	}
+	key, err := os.ReadFile(c.Path(SigningKey + ".pub"))
+	if err != nil {
+		return err
+	}
+	steps := [][]string{
+		{"apply", "--server-side", "--force-conflicts", "--kustomize", filepath.Join(filepath.Dir(strings.TrimSpace(gomod)), "config")},
+		{"wait", "--for=condition=Established", "--timeout=" + Patience.String(), "crd", "--all"},
+		{"apply", "--server-side", "--force-conflicts", "--filename=-"},
+	}
+	if upgrade {
+		steps = append(steps, append([]string{"rollout", "restart", "--namespace", Namespace}, workloads...))
+	}
+	for _, workload := range workloads {
+		steps = append(steps, []string{"rollout", "status", "--namespace", Namespace, "--timeout=" + Patience.String(), workload})
+	}
+	for _, args := range steps {
+		if _, err := c.Kubectl(ctx, fmt.Sprintf(sourceTemplate, key), args...); err != nil {
+			return err
+		}
+	}
+	c.logf("Nodeseal is running")
+	return nil
+}
+
+func (c *Cluster) loadProduct(ctx context.Context) error {
+	c.logf("loading the image %s", productTag)
+	image, err := archive.Product(c.Path(Binary), archive.CABundle)
+	if err != nil {
+		return err
+	}
+	if err := archive.Write(c.Path(productArchive), productTag, image); err != nil {
+		return err
+	}
+	return onEach(ctx, c.RunningNodes(ctx), func(ctx context.Context, node string) error {
+		return c.LoadImages(ctx, node, c.Path(productArchive))
+	})
+}

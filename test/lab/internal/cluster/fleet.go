@@ -1,0 +1,82 @@
+//go:build linux
+
+package cluster
+
+import (
+	"context"
+	"net/http"
+	"os/exec"
+
+	"github.com/nodeseal/nodeseal/internal/gitserver"
+)
+
+// Files of the fleet repository, in the lab's folder.
+const (
+	FleetRemote = "git/fleet.git" // what the hub serves; push to it by path
+	FleetClone  = "fleet"         // a clone in which every commit is signed
+	SigningKey  = "signing-key"   // the private SSH key of the one trusted signer
+	gitPort     = "8000"
+)
+
+// groups is the first commit's only file. Scenarios that want a soak or a canary overwrite it.
+const groups = `apiVersion: nodeseal.io/v1alpha1
+kind: ApplyGroup
+metadata:
+  name: control-plane
+spec:
+  order: 0
+  maxUnavailable: 1
+  canary: 0
+  soak: 0s
+---
+apiVersion: nodeseal.io/v1alpha1
+kind: ApplyGroup
+metadata:
+  name: workers
+spec:
+  order: 100
+  maxUnavailable: 1
+  canary: 0
+  soak: 0s
+`
+
+const createFleet = `
+ssh-keygen -q -t ed25519 -N '' -C lab -f ` + SigningKey + `
+git init -q --bare -b main ` + FleetRemote + `
+cd ` + FleetClone + `
+git init -q -b main
+git config user.name lab
+git config user.email lab@example.com
+git config gpg.format ssh
+git config commit.gpgSign true
+git config user.signingKey "$OLDPWD/` + SigningKey + `"
+git remote add origin "$OLDPWD/` + FleetRemote + `"
+git add .
+git commit -q -m 'Roll out with no soak'
+git push -q -u origin main
+`
+
+// serveFleet makes the fleet repository and serves it in the hub.
+func (c *Cluster) serveFleet(ctx context.Context) error {
+	if err := writeFile(c.Path(FleetClone, "groups.yaml"), []byte(groups)); err != nil {
+		return err
+	}
+	create := exec.CommandContext(ctx, "sh", "-ec", createFleet)
+	create.Dir = c.dir
+	create.Env = []string{"PATH=/usr/local/bin:/usr/bin:/bin", "GIT_CONFIG_NOSYSTEM=1"}
+	if _, err := output(create); err != nil {
+		return err
+	}
+	handler, err := gitserver.Handler(c.Path("git"))
+	if err != nil {
+		return err
+	}
+	listener, err := c.Listen(gitPort)
+	if err != nil {
+		return err
+	}
+	server := &http.Server{Handler: handler}
+	go server.Serve(listener) //nolint:errcheck // it ends with Close
+	c.cleanups = append(c.cleanups, server.Close)
+	return nil
+}
