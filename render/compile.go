@@ -1,0 +1,167 @@
+package render
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/nodestate"
+	"github.com/nodeseal/nodeseal/render/internal/document"
+	"github.com/nodeseal/nodeseal/render/internal/kinds"
+	"github.com/nodeseal/nodeseal/render/internal/overlay"
+	"github.com/nodeseal/nodeseal/render/internal/tree"
+)
+
+// A report is for a terminal or a condition, so it has few lines, and short ones.
+const (
+	maxLines      = 20
+	maxLineLength = 600
+)
+
+// compiler checks what an overlay built.
+type compiler struct {
+	ask      func(tree.Request) tree.Entry
+	kinds    kinds.Set
+	files    map[string]tree.Entry // read for from.file
+	problems []document.Problem
+	noFile   bool
+}
+
+// compile is the work of the child process. Its error is never the content's fault.
+func compile(j job, ask func(tree.Request) tree.Entry) (outcome, error) {
+	known, err := kinds.Load()
+	if err != nil {
+		return outcome{}, err
+	}
+	built := overlay.Build(overlay.Input{Ask: ask, Kinds: known, MaxObjects: j.Options.MaxObjects}, j.Dir)
+	c := &compiler{ask: ask, kinds: known, files: map[string]tree.Entry{}, problems: built.Problems}
+	slices.SortFunc(built.Objects, func(a, b *overlay.Object) int {
+		return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name))
+	})
+	var objects []v1alpha1.Object
+	for _, o := range built.Objects {
+		object, err := c.check(o)
+		if err != nil {
+			return outcome{}, err
+		}
+		objects = append(objects, object)
+	}
+	if len(c.problems) == 0 {
+		c.checkTogether(j.Dir, built.Objects, objects)
+	}
+	if len(c.problems) > 0 {
+		return outcome{Invalid: &contentError{summary(c.problems), built.Outside, c.noFile}}, nil
+	}
+	out := outcome{Warnings: lines(built.Warnings)}
+	for i, object := range objects {
+		data, err := json.Marshal(object)
+		if err != nil {
+			return outcome{}, err
+		}
+		out.Objects = append(out.Objects, encodedObject{built.Objects[i].Kind, data})
+	}
+	return out, nil
+}
+
+// check returns o as its Go type, or nil if it has a problem that keeps it from being one.
+func (c *compiler) check(o *overlay.Object) (v1alpha1.Object, error) {
+	kind := c.kinds.Find(o.APIVersion, o.Kind)
+	if kind == nil {
+		c.problems = append(c.problems, foreign(o))
+	}
+	if kind == nil || o.Faulty {
+		return nil, nil
+	}
+	if o.Value["spec"] == nil {
+		o.Value["spec"] = map[string]any{}
+	}
+	if errs, err := kind.Validate(o.Value); err != nil || c.report(o, errs) {
+		return nil, err
+	}
+	data, err := json.Marshal(o.Value)
+	if err != nil {
+		return nil, err
+	}
+	object := kinds.New(o.Kind)
+	if err := json.Unmarshal(data, object); err != nil {
+		c.problems = append(c.problems, o.Problem("spec", err.Error()))
+	} else if !c.report(o, c.inlineFiles(object)) {
+		c.report(o, nodestate.Validate(object))
+	}
+	return object, nil
+}
+
+func foreign(o *overlay.Object) document.Problem {
+	if kinds.New(o.Kind) != nil {
+		return o.Problem("apiVersion", fmt.Sprintf("must be %s, not %s", v1alpha1.GroupVersion, o.APIVersion))
+	}
+	return o.Problem("kind", fmt.Sprintf("%s is not for a fleet's overlay, which holds only %s, %s, %s and %s", o.Kind,
+		v1alpha1.NodeConfigItemKind, v1alpha1.KubeletConfigKind, v1alpha1.ContainerdConfigKind, v1alpha1.ApplyGroupKind))
+}
+
+// report adds errs without their values, which may be passwords, and says whether there were any.
+func (c *compiler) report(o *overlay.Object, errs field.ErrorList) bool {
+	for _, e := range errs {
+		name := strings.TrimPrefix(e.Field, "<nil>")
+		c.problems = append(c.problems, o.Problem(name, cmp.Or(e.Detail, strings.ToLower(e.Type.String()))))
+	}
+	return len(errs) > 0
+}
+
+// checkTogether finds objects that contradict each other on any node that one of them selects.
+func (c *compiler) checkTogether(dir string, built []*overlay.Object, objects []v1alpha1.Object) {
+	fleet, err := nodestate.Compile(objects)
+	if err == nil {
+		err = fleet.CertainConflict()
+	}
+	if err == nil {
+		return
+	}
+	problem := document.Problem{Pos: document.Pos{File: dir}, Text: err.Error()}
+	if conflict, ok := errors.AsType[*nodestate.ConflictError](err); ok {
+		for _, o := range built {
+			if o.String() == conflict.A {
+				problem.Pos = o.Pos()
+			} else if o.String() == conflict.B {
+				problem.Text += fmt.Sprintf(" (%s is at %s)", o, o.Pos())
+			}
+		}
+	}
+	c.problems = append(c.problems, problem)
+}
+
+func summary(problems []document.Problem) string {
+	all := lines(problems)
+	if len(all) == 1 {
+		return all[0]
+	}
+	return "the overlay has these problems:\n  " + strings.Join(all, "\n  ")
+}
+
+// lines writes each distinct problem on a line, in the order of the files.
+func lines(problems []document.Problem) []string {
+	slices.SortFunc(problems, func(a, b document.Problem) int {
+		return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line,
+			strings.Compare(a.Field, b.Field), strings.Compare(a.Text, b.Text), strings.Compare(a.Object, b.Object))
+	})
+	// One line of a patch may be at fault in every object.
+	problems = slices.CompactFunc(problems, func(a, b document.Problem) bool { return a.Pos == b.Pos && a.Field == b.Field && a.Text == b.Text })
+	var all []string
+	for _, p := range problems[:min(len(problems), maxLines)] {
+		line := strings.Join(strings.Fields(p.String()), " ")
+		if len(line) > maxLineLength {
+			line = line[:maxLineLength] + "..."
+		}
+		all = append(all, strings.ToValidUTF8(line, "?"))
+	}
+	if more := len(problems) - maxLines; more > 0 {
+		all = append(all, fmt.Sprintf("and %d more", more))
+	}
+	return all
+}

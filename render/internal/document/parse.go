@@ -1,0 +1,262 @@
+// Package document reads YAML as people write it: each value keeps its file, its line and its
+// text as typed until a Shape says what type it has.
+package document
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const (
+	maxDepth = 100
+	// A document's weight is its text plus nodeWeight for each value, with aliases expanded. The
+	// documents of a file may weigh spareWeight more than the densest file of that size without aliases.
+	nodeWeight  = 16
+	spareWeight = 4 << 20
+)
+
+// Node is a YAML value with its aliases and merge keys resolved. Nodes are never changed.
+type Node struct {
+	// Pos of a map's value is that of its key.
+	Pos
+	Kind yaml.Kind
+	// Text is a scalar as typed, less its quoting.
+	Text string
+	// Keys are a map's, in the order of Items.
+	Keys  []string
+	Items []*Node
+
+	tag           string
+	style         yaml.Style
+	weight, depth int
+}
+
+// Parse returns the documents of a file, less the empty ones. It refuses duplicate keys and
+// aliases that loop or multiply, in time linear in the size of the file.
+func Parse(file string, data []byte) ([]*Node, *Problem) {
+	return parse(data, func(line int) Pos { return Pos{file, line} })
+}
+
+// ParseText parses a scalar that holds YAML, such as an inline patch.
+func (n *Node) ParseText() ([]*Node, *Problem) {
+	return parse([]byte(n.Text), func(line int) Pos {
+		if n.style&yaml.LiteralStyle == 0 {
+			return n.Pos // folding has lost the lines
+		}
+		return Pos{n.File, n.Line + line}
+	})
+}
+
+// FromYAML converts a tree that a program made. All its nodes are at pos.
+func FromYAML(y *yaml.Node, pos Pos) (*Node, *Problem) {
+	w := walker{pos: func(int) Pos { return pos }, budget: 1 << 40}
+	return w.walk(y)
+}
+
+var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+
+func parse(data []byte, pos func(line int) Pos) ([]*Node, *Problem) {
+	w := walker{pos: pos, budget: 2*nodeWeight*len(data) + spareWeight, anchors: map[*yaml.Node]*Node{}}
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	var docs []*Node
+	for {
+		var doc yaml.Node
+		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
+			return docs, nil
+		} else if err != nil {
+			return nil, syntaxProblem(err, data, pos)
+		}
+		n, problem := w.walk(doc.Content[0])
+		if problem != nil {
+			return nil, problem
+		}
+		if !n.isNull() {
+			docs = append(docs, n)
+		}
+	}
+}
+
+func syntaxProblem(err error, data []byte, pos func(line int) Pos) *Problem {
+	match := syntaxError.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(match[1]) // some errors have no line
+	text := "not valid YAML: " + match[2]
+	for i, l := range bytes.SplitN(data, []byte("\n"), line+2) {
+		if i >= line-1 && i <= line && bytes.HasPrefix(bytes.TrimLeft(l, " "), []byte("\t")) {
+			return pos(i+1).Problemf("%s; indent with spaces, not tabs", text)
+		}
+	}
+	return pos(line).Problemf("%s", text)
+}
+
+// walker turns the parser's graph into a tree that is safe to recurse over.
+type walker struct {
+	pos     func(line int) Pos
+	budget  int
+	depth   int
+	anchors map[*yaml.Node]*Node // those whose value is complete
+}
+
+func (w *walker) walk(y *yaml.Node) (*Node, *Problem) {
+	if y.Kind == yaml.AliasNode {
+		return w.alias(y)
+	}
+	n := &Node{Pos: w.pos(y.Line), Kind: y.Kind, Text: y.Value, tag: y.ShortTag(), style: y.Style}
+	switch n.tag {
+	case "!!str", "!!int", "!!float", "!!bool", "!!null", "!!timestamp", "!!merge", "!!map", "!!seq":
+	default:
+		return nil, n.Problemf("YAML reads %s as a tag; put the value in quotes", n.tag)
+	}
+	if w.depth++; w.depth > maxDepth {
+		return nil, n.Problemf("values are nested more than %d deep", maxDepth)
+	}
+	before := w.budget
+	w.budget -= nodeWeight + len(y.Value)
+	children := make([]*Node, len(y.Content))
+	for i, content := range y.Content {
+		var problem *Problem
+		if children[i], problem = w.walk(content); problem != nil {
+			return nil, problem
+		}
+		n.depth = max(n.depth, children[i].depth+1)
+	}
+	w.depth--
+	n.weight = before - w.budget
+	if y.Kind != yaml.MappingNode {
+		n.Items = children
+	} else if problem := n.setFields(children); problem != nil {
+		return nil, problem
+	}
+	if y.Anchor != "" && w.anchors != nil {
+		w.anchors[y] = n
+	}
+	return n, nil
+}
+
+func (w *walker) alias(y *yaml.Node) (*Node, *Problem) {
+	pos := w.pos(y.Line)
+	target := w.anchors[y.Alias]
+	if target == nil {
+		return nil, pos.Problemf("the alias *%s is inside its own anchor", y.Value)
+	}
+	if w.budget -= target.weight; w.budget < 0 {
+		return nil, pos.Problemf("aliases multiply this file to many times its size, at *%s", y.Value)
+	}
+	if w.depth+target.depth >= maxDepth {
+		return nil, pos.Problemf("values are nested more than %d deep", maxDepth)
+	}
+	n := *target
+	n.Pos = pos
+	return &n, nil
+}
+
+// setFields fills a map from alternating keys and values. Its own keys win over merged ones.
+func (n *Node) setFields(pairs []*Node) *Problem {
+	lines := make(map[string]int, len(pairs)/2)
+	var merged []*Node
+	for i := 0; i+1 < len(pairs); i += 2 {
+		key, value := pairs[i], pairs[i+1]
+		if key.Kind != yaml.ScalarNode {
+			return key.Problemf("a key must be plain text; put text that starts with { or [ in quotes")
+		}
+		if first, ok := lines[key.Text]; ok {
+			return key.Problemf("duplicate key %q, first on line %d", key.Text, first)
+		}
+		lines[key.Text] = key.Line
+		value.Pos = key.Pos
+		switch {
+		case key.tag != "!!merge":
+			n.Keys, n.Items = append(n.Keys, key.Text), append(n.Items, value)
+		case value.Kind == yaml.SequenceNode:
+			merged = value.Items
+		default:
+			merged = []*Node{value}
+		}
+	}
+	for _, from := range merged {
+		if from.Kind != yaml.MappingNode {
+			return from.Problemf("<< takes a map or a list of maps")
+		}
+		for i, key := range from.Keys {
+			if _, ok := lines[key]; !ok {
+				lines[key] = from.Line
+				n.Keys, n.Items = append(n.Keys, key), append(n.Items, from.Items[i])
+			}
+		}
+	}
+	return nil
+}
+
+func (n *Node) isNull() bool { return n.Kind == yaml.ScalarNode && n.tag == "!!null" }
+
+// Get returns the value under a chain of keys, or nil.
+func (n *Node) Get(keys ...string) *Node {
+	if n == nil || len(keys) == 0 {
+		return n
+	}
+	for i, key := range n.Keys {
+		if key == keys[0] {
+			return n.Items[i].Get(keys[1:]...)
+		}
+	}
+	return nil
+}
+
+// TextAt returns the scalar under a chain of keys, or "".
+func (n *Node) TextAt(keys ...string) string {
+	if n = n.Get(keys...); n == nil || n.isNull() {
+		return ""
+	}
+	return n.Text
+}
+
+// List returns the entries of the list under key, if there is one.
+func (n *Node) List(key string) []*Node {
+	if n = n.Get(key); n == nil || n.Kind != yaml.SequenceNode {
+		return nil
+	}
+	return n.Items
+}
+
+// Pos is a place in the repository. Line is 0 for a whole file.
+type Pos struct {
+	File string
+	Line int
+}
+
+func (p Pos) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
+}
+
+// Problemf returns a Problem at p.
+func (p Pos) Problemf(format string, args ...any) *Problem {
+	return &Problem{Pos: p, Text: fmt.Sprintf(format, args...)}
+}
+
+// Problem is a fault of the content. Its text never quotes a string value, which may be a password.
+type Problem struct {
+	Pos
+	// Object is Kind/name, if the fault is inside one.
+	Object string
+	Field  string
+	Text   string
+}
+
+func (p Problem) String() string {
+	var line strings.Builder
+	for _, part := range []string{p.Pos.String(), p.Object, p.Field} {
+		if part != "" {
+			line.WriteString(part + ": ")
+		}
+	}
+	return line.String() + p.Text
+}
