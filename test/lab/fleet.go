@@ -49,10 +49,10 @@ func (l *Lab) Revert(commit string) string {
 	return l.Push()
 }
 
-// Push pushes Repo's HEAD, asks the controller to poll, and returns the hash.
+// Push force-pushes Repo's HEAD, asks the controller to poll, and returns the hash.
 func (l *Lab) Push() string {
 	l.t.Helper()
-	l.Repo.Git("push", "-q", l.cluster.Path(cluster.FleetRemote), "HEAD:main")
+	l.Repo.Git("push", "-q", "--force", l.cluster.Path(cluster.FleetRemote), "HEAD:main")
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, fluxmeta.ReconcileRequestAnnotation, time.Now().Format(time.RFC3339Nano))
 	source := &v1alpha1.GitSource{ObjectMeta: metav1.ObjectMeta{Name: SourceName}}
 	if err := l.Client.Patch(l.ctx, source, client.RawPatch(types.MergePatchType, patch)); err != nil {
@@ -143,15 +143,33 @@ func describe(conditions []metav1.Condition) string {
 	return strings.Join(parts, ", ")
 }
 
-// resetFleet brings Repo up to date and rolls out the tree of the first commit.
+// resetFleet rolls out the tree of the first commit. It builds on the controller's anchor,
+// and so drops whatever a scenario pushed that was refused.
 func (l *Lab) resetFleet() {
 	l.t.Helper()
-	l.Repo.Git("fetch", "-q", l.cluster.Path(cluster.FleetRemote), "main")
-	l.Repo.Git("reset", "-q", "--hard", "FETCH_HEAD")
+	remote := l.cluster.Path(cluster.FleetRemote)
+	var anchor string
+	waitFor(l, SourceName, new(v1alpha1.GitSource), func(s *v1alpha1.GitSource) error {
+		var found bool
+		if _, anchor, found = strings.Cut(s.Status.LastVerifiedRevision, "sha1:"); !found {
+			return fmt.Errorf("no commit is verified yet: %s", describe(s.Status.Conditions))
+		}
+		return nil
+	})
+	l.Repo.Git("fetch", "-q", remote, "main", anchor)
+	base := anchor
+	// The controller may be about to move its anchor, so keep the signed commits above it.
+	for commit := range strings.FieldsSeq(l.Repo.Git("rev-list", "--reverse", "--first-parent", "--ancestry-path", anchor+"..FETCH_HEAD")) {
+		if l.Repo.Command("-c", "gpg.ssh.allowedSignersFile="+l.cluster.Path(cluster.AllowedSigners), "verify-commit", commit).Run() != nil {
+			break
+		}
+		base = commit
+	}
+	l.Repo.Git("reset", "-q", "--hard", base)
 	l.Repo.Git("clean", "-q", "-fdx")
 	l.Repo.Git("read-tree", "-u", "--reset", l.Repo.Git("rev-list", "--max-parents=0", "HEAD"))
 	if l.Repo.Git("status", "--porcelain") != "" {
-		l.Commit("Return to the first state", nil)
+		l.Repo.Commit(l.Signer, "Return to the first state")
 	}
-	l.WaitRolledOut(l.Repo.Head())
+	l.WaitRolledOut(l.Push())
 }

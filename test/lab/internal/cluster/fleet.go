@@ -12,10 +12,11 @@ import (
 
 // Files of the fleet repository, in the lab's folder.
 const (
-	FleetRemote = "git/fleet.git" // what the hub serves; push to it by path
-	FleetClone  = "fleet"         // a clone in which every commit is signed
-	SigningKey  = "signing-key"   // the private SSH key of the one trusted signer
-	gitPort     = "8000"
+	FleetRemote    = "git/fleet.git"   // what the hub serves; push to it by path
+	FleetClone     = "fleet"           // a clone in which every commit is signed
+	SigningKey     = "signing-key"     // the private SSH key of the one trusted signer
+	AllowedSigners = "allowed-signers" // its public key, for git verify-commit
+	gitPort        = "8000"
 )
 
 // groups is the first commit's only file. Scenarios that want a soak or a canary overwrite it.
@@ -42,7 +43,9 @@ spec:
 
 const createFleet = `
 ssh-keygen -q -t ed25519 -N '' -C lab -f ` + SigningKey + `
+echo "lab@example.com $(cat ` + SigningKey + `.pub)" >` + AllowedSigners + `
 git init -q --bare -b main ` + FleetRemote + `
+git -C ` + FleetRemote + ` config uploadpack.allowAnySHA1InWant true
 cd ` + FleetClone + `
 git init -q -b main
 git config user.name lab

@@ -34,6 +34,9 @@ func checkMachine(ctx context.Context, labs string) error {
 	if _, err := exec.LookPath("micromamba"); err != nil {
 		return errors.New("it needs micromamba on the PATH, to install Kubernetes from conda-forge")
 	}
+	if strings.ContainsAny(labs, " \t\n") {
+		return fmt.Errorf("debootstrap cannot work in %q, which has a space in it: point XDG_CACHE_HOME at another folder", labs)
+	}
 	if filesystemType(labs) == unix.OVERLAYFS_SUPER_MAGIC {
 		return fmt.Errorf("%s is on overlayfs, which cannot hold the nodes' disks: point XDG_CACHE_HOME at another file system", labs)
 	}
