@@ -51,7 +51,12 @@ func (db *DB) Damaged() bool {
 func (db *DB) Has(id ID) bool {
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	return db.backend.HasEncodedObject(id) == nil
+	if db.backend.HasEncodedObject(id) == nil {
+		return true
+	}
+	// go-git looks in a repository's alternates only for whole objects.
+	_, err := db.backend.EncodedObject(plumbing.AnyObject, id)
+	return err == nil
 }
 
 // Size returns an object's length without reading it.
@@ -62,8 +67,7 @@ func (db *DB) Size(id ID) (int64, error) {
 	if err == nil {
 		return size, nil
 	}
-	// go-git looks in a repository's alternates only for whole objects.
-	obj, err := db.backend.EncodedObject(plumbing.AnyObject, id)
+	obj, err := db.backend.EncodedObject(plumbing.AnyObject, id) // as in Has
 	if err != nil {
 		return 0, db.damage(id, err)
 	}
