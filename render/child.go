@@ -4,6 +4,7 @@ import (
 	"encoding/gob"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -40,6 +41,7 @@ func child() {
 
 	// The process is short-lived, so it trades memory for time until it nears the cap.
 	debug.SetGCPercent(200)
+	runtime.GOMAXPROCS(min(2, runtime.GOMAXPROCS(0))) // with cgo, each thread's stack counts against the cap
 	debug.SetMemoryLimit(j.Options.MaxMemory / 4 * 3)
 	must(confine(j.Options.MaxMemory))
 	parent := os.Getppid()

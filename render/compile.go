@@ -1,6 +1,7 @@
 package render
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -55,18 +56,29 @@ func compile(j job, ask func(tree.Request) tree.Entry) (outcome, error) {
 	if len(c.problems) == 0 {
 		c.checkTogether(j.Dir, built.Objects, objects)
 	}
-	if len(c.problems) > 0 {
-		return outcome{Invalid: &contentError{summary(c.problems), built.Outside, c.noFile}}, nil
-	}
 	out := outcome{Warnings: lines(built.Warnings)}
-	for i, object := range objects {
-		data, err := json.Marshal(object)
+	for i := 0; i < len(objects) && len(c.problems) == 0; i++ {
+		data, err := c.encode(built.Objects[i], objects[i])
 		if err != nil {
 			return outcome{}, err
 		}
 		out.Objects = append(out.Objects, encodedObject{built.Objects[i].Kind, data})
 	}
+	if len(c.problems) > 0 {
+		return outcome{Invalid: &contentError{summary(c.problems), built.Outside, c.noFile}}, nil
+	}
 	return out, nil
+}
+
+// encode returns the JSON of object, and reports what of it would not reach the API server as it is.
+func (c *compiler) encode(o *overlay.Object, object v1alpha1.Object) ([]byte, error) {
+	data, err := json.Marshal(object)
+	if err == nil && bytes.ContainsFunc(data, isUnsendable) {
+		var value any
+		err = json.Unmarshal(data, &value)
+		c.report(o, unsendable(value, nil))
+	}
+	return data, err
 }
 
 // check returns o as its Go type, or nil if it has a problem that keeps it from being one.

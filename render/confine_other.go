@@ -1,4 +1,4 @@
-//go:build !linux
+//go:build !linux || race
 
 package render
 
@@ -6,5 +6,6 @@ import "os"
 
 func executable() (string, error) { return os.Executable() }
 
-// confine leaves memory to the watchdog, since other kernels do not count it against a limit.
+// confine leaves memory to the watchdog, since other kernels do not count it against a limit, and
+// the race detector maps far more than it uses.
 func confine(int64) error { return nil }

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -68,10 +69,30 @@ func (c *compiler) read(from *v1alpha1.FileSource, at *field.Path) ([]byte, *fie
 	return entry.Data, nil
 }
 
-// isText reports whether content can travel as a JSON string. The API server reads the JSON of an
-// apply as YAML, which refuses or folds some characters that JSON leaves unescaped.
 func isText(content string) bool {
-	return utf8.ValidString(content) && !strings.ContainsFunc(content, func(r rune) bool {
-		return r >= 0x7f && r <= 0x9f || r == 0xfeff || r == 0xfffe || r == 0xffff
-	})
+	return utf8.ValidString(content) && !strings.ContainsFunc(content, isUnsendable)
+}
+
+// isUnsendable reports whether an apply would fail on r or change it. The API server reads its JSON
+// as YAML, which refuses or folds some characters that JSON leaves unescaped.
+func isUnsendable(r rune) bool { return r >= 0x7f && r <= 0x9f || r == 0xfffe || r == 0xffff }
+
+// unsendable finds such characters in a JSON value.
+func unsendable(value any, at *field.Path) (errs field.ErrorList) {
+	switch v := value.(type) {
+	case map[string]any:
+		for key, item := range v {
+			errs = slices.Concat(errs, unsendable(key, at.Child(key)), unsendable(item, at.Child(key)))
+		}
+	case []any:
+		for i, item := range v {
+			errs = append(errs, unsendable(item, at.Index(i))...)
+		}
+	case string:
+		if i := strings.IndexFunc(v, isUnsendable); i >= 0 {
+			r, _ := utf8.DecodeRuneInString(v[i:])
+			errs = append(errs, field.Invalid(at, nil, fmt.Sprintf("holds %U, a control character that the API server cannot take", r)))
+		}
+	}
+	return errs
 }

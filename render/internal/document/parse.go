@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -60,10 +61,34 @@ func FromYAML(y *yaml.Node, pos Pos) (*Node, *Problem) {
 	return w.walk(y)
 }
 
-var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+var (
+	coreTags      = []string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!timestamp", "!!merge", "!!map", "!!seq"}
+	syntaxError   = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
+)
+
+// bareTags returns the line and column of each "! ". Where a value starts there, the parser drops
+// the "!" without a trace, which would turn the selector "! spot" into its opposite.
+func bareTags(data []byte) map[[2]int]bool {
+	if !bytes.Contains(data, []byte("! ")) {
+		return nil
+	}
+	found := map[[2]int]bool{}
+	text := strings.TrimPrefix(string(data), "\ufeff")
+	line, column := 1, 1
+	for i, r := range text {
+		if strings.HasPrefix(text[i:], "! ") {
+			found[[2]int{line, column}] = true
+		}
+		if column++; r == '\n' {
+			line, column = line+1, 1
+		}
+	}
+	return found
+}
 
 func parse(data []byte, pos func(line int) Pos) ([]*Node, *Problem) {
-	w := walker{pos: pos, budget: 2*nodeWeight*len(data) + spareWeight, anchors: map[*yaml.Node]*Node{}}
+	w := walker{pos: pos, budget: 2*nodeWeight*len(data) + spareWeight, anchors: map[*yaml.Node]*Node{}, bareTags: bareTags(data)}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	var docs []*Node
 	for {
@@ -85,6 +110,10 @@ func parse(data []byte, pos func(line int) Pos) ([]*Node, *Problem) {
 
 func syntaxProblem(err error, data []byte, pos func(line int) Pos) *Problem {
 	match := syntaxError.FindStringSubmatch(err.Error())
+	if alias := unknownAnchor.FindStringSubmatch(match[2]); alias != nil {
+		before, _, _ := bytes.Cut(data, []byte("*"+alias[1]))
+		return pos(bytes.Count(before, []byte("\n")) + 1).Problemf("YAML reads a leading * as an alias, and it has no anchor; put the value in quotes")
+	}
 	line, _ := strconv.Atoi(match[1]) // some errors have no line
 	text := "not valid YAML: " + match[2]
 	for i, l := range bytes.SplitN(data, []byte("\n"), line+2) {
@@ -97,10 +126,11 @@ func syntaxProblem(err error, data []byte, pos func(line int) Pos) *Problem {
 
 // walker turns the parser's graph into a tree that is safe to recurse over.
 type walker struct {
-	pos     func(line int) Pos
-	budget  int
-	depth   int
-	anchors map[*yaml.Node]*Node // those whose value is complete
+	pos      func(line int) Pos
+	budget   int
+	depth    int
+	anchors  map[*yaml.Node]*Node // those whose value is complete
+	bareTags map[[2]int]bool
 }
 
 func (w *walker) walk(y *yaml.Node) (*Node, *Problem) {
@@ -108,10 +138,8 @@ func (w *walker) walk(y *yaml.Node) (*Node, *Problem) {
 		return w.alias(y)
 	}
 	n := &Node{Pos: w.pos(y.Line), Kind: y.Kind, Text: y.Value, tag: y.ShortTag(), style: y.Style}
-	switch n.tag {
-	case "!!str", "!!int", "!!float", "!!bool", "!!null", "!!timestamp", "!!merge", "!!map", "!!seq":
-	default:
-		return nil, n.Problemf("YAML reads %s as a tag; put the value in quotes", n.tag)
+	if !slices.Contains(coreTags, n.tag) || y.Kind == yaml.ScalarNode && w.bareTags[[2]int{y.Line, y.Column}] {
+		return nil, n.Problemf("YAML reads a leading ! as a tag; put the value in quotes")
 	}
 	if w.depth++; w.depth > maxDepth {
 		return nil, n.Problemf("values are nested more than %d deep", maxDepth)

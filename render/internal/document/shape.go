@@ -34,6 +34,8 @@ type Shape struct {
 	Elem   *Shape
 	// Keys are the fields that identify an entry of a keyed list.
 	Keys []string
+	// Int32 narrows an Integer.
+	Int32 bool
 }
 
 func (s *Shape) typ() Type {

@@ -58,6 +58,9 @@ func (c *converter) value(n *Node, s *Shape, field string) (any, bool) {
 		return c.list(n, s, field), true
 	case n.Kind == yaml.ScalarNode && t < Struct:
 		value, fault := n.scalar(t)
+		if i, ok := value.(int64); ok && s != nil && s.Int32 && i != int64(int32(i)) {
+			fault = "does not fit in 32 bits"
+		}
 		if fault != "" {
 			return c.refuse(n, field, "%s", fault)
 		}
@@ -148,6 +151,9 @@ func (c *converter) checkKeys(list *Node, keys []string, parent string) {
 		field, id := parent+"["+strconv.Itoa(i)+"]", make([]string, len(keys))
 		for k, key := range keys {
 			id[k] = item.TextAt(key)
+		}
+		if c.patch && item.TextAt(Directive) == "replace" {
+			c.refuse(item, field, "kustomize ignores $patch: replace in an entry; set the fields that should go to null")
 		}
 		first, repeated := lines[strings.Join(id, "\n")]
 		if k := slices.Index(id, ""); k >= 0 {

@@ -101,7 +101,7 @@ func shapeOf(schema *apiextensionsv1.JSONSchemaProps) *document.Shape {
 	case schema.Type == "array":
 		return &document.Shape{Type: document.List, Elem: shapeOf(schema.Items.Schema), Keys: schema.XListMapKeys}
 	case schema.Type != "object":
-		return &document.Shape{Type: scalarTypes[schema.Type]}
+		return &document.Shape{Type: scalarTypes[schema.Type], Int32: schema.Format == "int32"}
 	case schema.XPreserveUnknownFields != nil:
 		return &document.Shape{Type: document.Map}
 	case schema.AdditionalProperties != nil:

@@ -2,11 +2,15 @@ package overlay
 
 import (
 	"fmt"
+	"maps"
+	"reflect"
 	"slices"
 	"sync"
 
 	"sigs.k8s.io/kustomize/api/filters/patchstrategicmerge"
+	"sigs.k8s.io/kustomize/kyaml/kio"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
+	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/nodeseal/nodeseal/render/internal/document"
 )
@@ -39,40 +43,92 @@ func (b *builder) mergePatch(o *Object, doc *document.Node, rename bool) {
 	if b.fault(o, problems...); !ok || len(problems) > 0 {
 		return
 	}
-	before := o.Value
-	b.filter(o, patchstrategicmerge.Filter{Patch: toRNode(withIdentity(patch, o, rename))}, origin{node: doc})
-	if o.Value == nil {
-		return
-	}
-	if field, text := reordered(before, patch, o.Value, o.shape); text != "" {
-		b.fault(o, o.Problem(field[1:], text))
+	b.filter(o, mergeFilter(withIdentity(patch, o, rename)), origin{node: doc})
+	if field, text := lostOrder(patch, o.Value, o.shape); text != "" {
+		field = field[1:]
+		b.fault(o, document.Problem{Pos: doc.Find(document.PathOf(field, patch, o.shape)), Field: field, Text: text})
 	}
 }
 
-// reordered finds a list whose order a patch has changed in passing. kustomize moves what a patch
-// names to the front, and in a list with two keys the entries that share the first are tried in order.
-func reordered(before, patch, after any, shape *document.Shape) (field, text string) {
+// mergeFilter merges a patch. kustomize loses every entry of a list with "$patch: replace" if the
+// object lacks that list, so such lists are deleted in one pass and added in a second.
+func mergeFilter(patch map[string]any) kio.Filter {
+	return kio.FilterFunc(func(nodes []*kyaml.RNode) (_ []*kyaml.RNode, err error) {
+		deleting, adding := withoutListDirectives(patch, true), withoutListDirectives(patch, false)
+		if !reflect.DeepEqual(deleting, adding) {
+			if nodes, err = (patchstrategicmerge.Filter{Patch: toRNode(deleting)}).Filter(nodes); err != nil {
+				return nil, err
+			}
+		}
+		return patchstrategicmerge.Filter{Patch: toRNode(adding)}.Filter(nodes)
+	})
+}
+
+// withoutListDirectives returns a patch less the entries that are only "$patch: replace" or
+// "$patch: merge". With nullify, a list that is to be replaced becomes null.
+func withoutListDirectives(patch any, nullify bool) any {
+	switch v := patch.(type) {
+	case map[string]any:
+		fields := make(map[string]any, len(v))
+		for key, value := range v {
+			fields[key] = withoutListDirectives(value, nullify)
+		}
+		return fields
+	case []any:
+		entries := make([]any, 0, len(v))
+		for _, entry := range v {
+			fields, _ := entry.(map[string]any)
+			switch directive := fields[document.Directive]; {
+			case len(fields) != 1 || directive != "replace" && directive != "merge":
+				entries = append(entries, withoutListDirectives(entry, nullify))
+			case directive == "replace" && nullify:
+				return nil
+			}
+		}
+		return entries
+	}
+	return patch
+}
+
+// withIdentity returns a patch that leaves o's kind alone, and its name unless rename is set.
+func withIdentity(patch map[string]any, o *Object, rename bool) map[string]any {
+	patch = maps.Clone(patch)
+	patch["apiVersion"], patch["kind"] = o.APIVersion, o.Kind
+	metadata := map[string]any{}
+	if given, ok := patch["metadata"].(map[string]any); ok {
+		maps.Copy(metadata, given)
+	}
+	if !rename || metadata["name"] == nil {
+		metadata["name"] = o.Name
+	}
+	patch["metadata"] = metadata
+	return patch
+}
+
+// lostOrder finds an entry of a patch that did not end up where the patch has it. In a list with
+// two keys, the entries that share the first are tried in order; but a merge puts the new ones first
+// and leaves the old ones as they were.
+func lostOrder(patch, result any, shape *document.Shape) (field, text string) {
 	if shape == nil {
 		return "", ""
 	}
 	if len(shape.Keys) == 2 {
-		was, named, is := entryKeys(before, shape.Keys), entryKeys(patch, shape.Keys), entryKeys(after, shape.Keys)
-		for i, first := range was {
-			for _, second := range was[i+1:] {
-				at := slices.Index(is, second)
-				if first[0] == second[0] && at >= 0 && at < slices.Index(is, first) && !slices.Contains(named, first) {
-					return fmt.Sprintf("[%d]", at), fmt.Sprintf(
-						"the patch would move this entry of %s ahead of %s; list both, in the order that you want", first[0], first[1])
-				}
+		merged := entryKeys(result, shape.Keys)
+		last := map[any]int{}
+		for i, id := range entryKeys(patch, shape.Keys) {
+			at := slices.Index(merged, id)
+			if at >= 0 && at < last[id[0]] {
+				return fmt.Sprintf("[%d]", i), fmt.Sprintf("a merge would not keep this order for %s, as new entries go first and old ones stay "+
+					`as they are; start the list with "- $patch: replace" and give all of it`, id[0])
 			}
+			last[id[0]] = max(at, last[id[0]])
 		}
 	}
-	was, _ := before.(map[string]any)
-	named, _ := patch.(map[string]any)
-	is, _ := after.(map[string]any)
-	for key := range named {
+	given, _ := patch.(map[string]any)
+	got, _ := result.(map[string]any)
+	for key := range given {
 		child, _ := shape.Child(key)
-		if field, text := reordered(was[key], named[key], is[key], child); text != "" {
+		if field, text := lostOrder(given[key], got[key], child); text != "" {
 			return "." + key + field, text
 		}
 	}

@@ -2,7 +2,6 @@ package overlay
 
 import (
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 
@@ -138,19 +137,4 @@ func matching(objects []*Object, target *types.Selector, answers func(*Object, f
 		}
 	}
 	return selected, nil
-}
-
-// withIdentity returns a patch that leaves o's kind alone, and its name unless rename is set.
-func withIdentity(patch map[string]any, o *Object, rename bool) map[string]any {
-	patch = maps.Clone(patch)
-	patch["apiVersion"], patch["kind"] = o.APIVersion, o.Kind
-	metadata := map[string]any{}
-	if given, ok := patch["metadata"].(map[string]any); ok {
-		maps.Copy(metadata, given)
-	}
-	if !rename || metadata["name"] == nil {
-		metadata["name"] = o.Name
-	}
-	patch["metadata"] = metadata
-	return patch
 }
