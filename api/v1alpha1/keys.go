@@ -47,6 +47,8 @@ const (
 	VerifiedCondition = "Verified"
 	// RolledOutCondition on a GitSource: the applied objects are on every node not passed over.
 	RolledOutCondition = "RolledOut"
+	// KeysExpiringCondition on a GitSource: a signing key lapses within 30 days. It is absent otherwise.
+	KeysExpiringCondition = "KeysExpiring"
 	// ConfigAppliedCondition on a NodeConfig: how the host stands to spec.revision.
 	ConfigAppliedCondition = "ConfigApplied"
 )

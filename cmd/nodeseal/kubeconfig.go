@@ -1,0 +1,29 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// clusterFlags say which cluster a command talks to.
+type clusterFlags struct{ kubeconfig, context string }
+
+func addClusterFlags(cmd *cobra.Command) *clusterFlags {
+	f := new(clusterFlags)
+	cmd.Flags().StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig file (default: as for kubectl, else the pod's service account)")
+	cmd.Flags().StringVar(&f.context, "context", "", "the kubeconfig's context (default: its current one)")
+	return f
+}
+
+// config leaves rate limiting to the API server.
+func (f *clusterFlags) config(userAgent string) (*rest.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = f.kubeconfig
+	cfg, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context}).ClientConfig()
+	if err != nil {
+		return nil, usagef("read the kubeconfig: %w", err)
+	}
+	cfg.UserAgent, cfg.QPS = userAgent, -1
+	return cfg, nil
+}

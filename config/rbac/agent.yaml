@@ -1,0 +1,33 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: nodeseal-agent
+  namespace: nodeseal-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nodeseal-agent
+rules:
+  - apiGroups: [nodeseal.io]
+    resources: [nodeconfigs]
+    verbs: [get, list, watch]
+  # The admission policy confines this to the agent's own node.
+  - apiGroups: [nodeseal.io]
+    resources: [nodeconfigs/status]
+    verbs: [update, patch]
+  - apiGroups: [nodeseal.io]
+    resources: [nodeconfigrevisions]
+    verbs: [get]
+  # The Node's conditions are part of the health check.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nodeseal-agent
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodeseal-agent}
+subjects:
+  - {kind: ServiceAccount, name: nodeseal-agent, namespace: nodeseal-system}

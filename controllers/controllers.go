@@ -1,0 +1,103 @@
+// Package controllers runs the two reconcilers, sync and rollout, in one process.
+package controllers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/fluxcd/pkg/runtime/leaderelection"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/controllers/internal/cluster"
+	"github.com/nodeseal/nodeseal/controllers/rollout"
+	"github.com/nodeseal/nodeseal/controllers/sync"
+)
+
+// Options configure the controller.
+type Options struct {
+	// Sync.Namespace is the controller's namespace, for rollout and leader election too.
+	Sync sync.Options
+	// Pod is the controller's own pod, which no drain evicts. It is zero outside a cluster.
+	Pod types.NamespacedName
+	// MetricsAddr and HealthAddr are addresses to listen on; "0" turns one off.
+	MetricsAddr, HealthAddr string
+	LeaderElection          leaderelection.Options
+}
+
+// Run reconciles until ctx ends or leadership is lost. Call it at most once in a process.
+func Run(ctx context.Context, cfg *rest.Config, o Options) error {
+	mgr, err := newManager(cfg, o)
+	if meta.IsNoMatchError(err) {
+		return fmt.Errorf("%w; install the CRDs first: kubectl apply -k config/crd", err)
+	} else if err != nil {
+		return err
+	}
+	if err := sync.Setup(mgr, o.Sync); err != nil {
+		return err
+	}
+	if err := rollout.Setup(mgr, rollout.Options{Namespace: o.Sync.Namespace, Pod: o.Pod}); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+func newManager(cfg *rest.Config, o Options) (manager.Manager, error) {
+	scheme := runtime.NewScheme()
+	if err := (&runtime.SchemeBuilder{corev1.AddToScheme, v1alpha1.AddToScheme}).AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	election := o.LeaderElection
+	mgr, err := manager.New(cfg, manager.Options{
+		Scheme: scheme,
+		Cache: cache.Options{
+			DefaultTransform: cache.TransformStripManagedFields(),
+			ByObject: map[client.Object]cache.ByObject{
+				&corev1.Node{}:        {Transform: cluster.TrimNode},
+				&corev1.Secret{}:      {Namespaces: map[string]cache.Config{o.Sync.Namespace: {}}},
+				&v1alpha1.GitSource{}: {}, // naming it here makes a missing CRD an error at once
+			},
+		},
+		Client: client.Options{
+			FieldOwner: "nodeseal-controller",
+			Cache:      &client.CacheOptions{DisableFor: []client.Object{&corev1.ConfigMap{}}},
+		},
+		Controller:                    config.Controller{ReconciliationTimeout: 10 * time.Minute},
+		Metrics:                       metricsserver.Options{BindAddress: o.MetricsAddr},
+		HealthProbeBindAddress:        o.HealthAddr,
+		LeaderElection:                election.Enable,
+		LeaderElectionID:              "nodeseal-controller",
+		LeaderElectionNamespace:       o.Sync.Namespace,
+		LeaderElectionReleaseOnCancel: election.ReleaseOnCancel,
+		LeaseDuration:                 &election.LeaseDuration,
+		RenewDeadline:                 &election.RenewDeadline,
+		RetryPeriod:                   &election.RetryPeriod,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := mgr.AddHealthzCheck("process", healthz.Ping); err != nil {
+		return nil, err
+	}
+	return mgr, mgr.AddReadyzCheck("caches", func(req *http.Request) error {
+		ctx, cancel := context.WithTimeout(req.Context(), time.Second)
+		defer cancel()
+		if !mgr.GetCache().WaitForCacheSync(ctx) {
+			return errors.New("the caches have not synced")
+		}
+		return nil
+	})
+}

@@ -1,0 +1,136 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/controllers/internal/cluster"
+	"github.com/nodeseal/nodeseal/internal/nodestate"
+)
+
+// writeNodes carries out the plan for each node. One node's error holds up no other.
+func (p *pass) writeNodes(ctx context.Context) error {
+	strays := cluster.Each(p.strays, func(config *v1alpha1.NodeConfig) error {
+		p.writes.Deleted(config)
+		return client.IgnoreNotFound(p.client.Delete(ctx, config.DeepCopy(), client.Preconditions{UID: &config.UID}))
+	})
+
+	items := map[*nodestate.Desired][]string{}
+	var writes []func() error
+	for _, n := range p.nodes {
+		if spec := n.describedSpec(items); n.Config == nil || !sameSpec(spec, n.Config.Spec) {
+			writes = append(writes, func() error { return p.writeNodeConfig(ctx, n, spec) })
+		}
+		if n.plan.Uncordon || n.plan.Untaint {
+			writes = append(writes, func() error { return p.release(ctx, n) })
+		}
+	}
+	return errors.Join(strays, cluster.Each(writes, func(write func() error) error { return write() }))
+}
+
+// sameSpec runs for every node in every pass, so it spares the long lists the reflection.
+func sameSpec(a, b v1alpha1.NodeConfigSpec) bool {
+	same := slices.Equal(a.NodeConfigItems, b.NodeConfigItems)
+	a.NodeConfigItems, b.NodeConfigItems = nil, nil
+	return same && equality.Semantic.DeepEqual(a, b)
+}
+
+// describedSpec adds to the planned spec the fields that say where its revision comes from.
+func (n *node) describedSpec(items map[*nodestate.Desired][]string) v1alpha1.NodeConfigSpec {
+	spec := n.plan.Spec
+	revision := spec.Revision
+	if revision == "" {
+		revision = emptyRevision
+	}
+	offer, known := n.offer(revision)
+	if !known {
+		return spec
+	}
+	if _, listed := items[offer.Desired]; !listed {
+		for _, ref := range offer.Objects {
+			name := ref.String()
+			if ref.Kind == v1alpha1.NodeConfigItemKind {
+				name = ref.Name
+			}
+			items[offer.Desired] = append(items[offer.Desired], name)
+		}
+	}
+	// A source that no longer selects the node concerns it until its settings are undone.
+	spec.NodeConfigItems, spec.Sources = items[offer.Desired], n.sources
+	if n.plan.AtTarget {
+		spec.Sources = union(n.live.Sources, offer.Sources)
+	}
+	if spec.Revision != n.view.Spec.Revision {
+		spec.Commit = offer.from.commit(n.sources)
+	}
+	return spec
+}
+
+func (p *pass) writeNodeConfig(ctx context.Context, n *node, spec v1alpha1.NodeConfigSpec) error {
+	var config *v1alpha1.NodeConfig
+	var err error
+	if n.Config == nil {
+		owner := metav1.OwnerReference{APIVersion: "v1", Kind: "Node", Name: n.Node.Name, UID: n.Node.UID, Controller: ptr.To(true)}
+		config = &v1alpha1.NodeConfig{ObjectMeta: metav1.ObjectMeta{Name: n.Node.Name, OwnerReferences: []metav1.OwnerReference{owner}}}
+		spec.DeepCopyInto(&config.Spec)
+		err = p.client.Create(ctx, config)
+	} else {
+		config = n.Config.DeepCopy()
+		spec.DeepCopyInto(&config.Spec)
+		err = p.client.Patch(ctx, config, cluster.Locked(n.Config))
+	}
+	if err != nil {
+		return client.IgnoreNotFound(fmt.Errorf("write NodeConfig %s: %w", n.Node.Name, err))
+	}
+	p.writes.Wrote(config)
+
+	switch old := n.view.Spec; {
+	case spec.Withdrawn && (!old.Withdrawn || spec.Turn > old.Turn):
+		p.recorder.Eventf(config, nil, corev1.EventTypeWarning, "TurnWithdrawn", "Withdraw", "turn %d was withdrawn before the agent took it up", spec.Turn)
+	case spec.Turn > old.Turn:
+		turnsGiven.WithLabelValues(n.view.Group, string(spec.Purpose)).Inc()
+		p.recorder.Eventf(config, nil, corev1.EventTypeNormal, "TurnGiven", string(spec.Purpose), "turn %d for %s allows a %s", spec.Turn, spec.Commit, spec.Allow)
+	}
+	return nil
+}
+
+// release lifts our cordon and the startup taint, as the plan says.
+func (p *pass) release(ctx context.Context, n *node) error {
+	node := n.Node.DeepCopy()
+	if n.plan.Uncordon {
+		patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:null}},"spec":{"unschedulable":null}}`,
+			node.ResourceVersion, v1alpha1.CordonedAnnotation)
+		if err := p.client.Patch(ctx, node, client.RawPatch(types.MergePatchType, patch)); err != nil {
+			return client.IgnoreNotFound(fmt.Errorf("uncordon %s: %w", node.Name, err))
+		}
+		p.recorder.Eventf(n.regarding(), nil, corev1.EventTypeNormal, "Uncordoned", "Uncordon", "the node takes pods again")
+	}
+	if n.plan.Untaint {
+		base := node.DeepCopy()
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isStartupTaint)
+		if err := p.client.Patch(ctx, node, cluster.Locked(base)); err != nil {
+			return client.IgnoreNotFound(fmt.Errorf("lift the startup taint of %s: %w", node.Name, err))
+		}
+		p.recorder.Eventf(n.regarding(), nil, corev1.EventTypeNormal, "Configured", "Untaint", "the startup taint is lifted")
+	}
+	p.writes.Wrote(node)
+	return nil
+}
+
+// regarding is the object that a node's events hang on.
+func (n *node) regarding() client.Object {
+	if n.Config != nil {
+		return n.Config
+	}
+	return n.Node
+}

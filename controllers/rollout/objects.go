@@ -1,0 +1,167 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/controllers/internal/cluster"
+	"github.com/nodeseal/nodeseal/controllers/internal/objectset"
+	"github.com/nodeseal/nodeseal/internal/nodestate"
+	"github.com/nodeseal/nodeseal/internal/schedule"
+)
+
+const (
+	reasonNotFromGit = "NotFromGit"
+	notFromGit       = "no GitSource applied this object, so it reaches no node; commit it to Git"
+	// listedNodes bounds the lists of names in an object's status.
+	listedNodes = 100
+	// progressInterval spaces the status writes of objects while nodes are in turns.
+	progressInterval = 2 * time.Second
+)
+
+// cohort is the nodes that want one state and have another.
+type cohort struct {
+	desired *nodestate.Desired
+	applied string
+}
+
+// lag is what a cohort still lacks.
+type lag struct {
+	nodes []string
+	// behind are the objects with a setting that the nodes lack.
+	behind map[nodestate.Ref]bool
+	// unowned is set when they must also lose a setting, which any changed object may have dropped.
+	unowned bool
+}
+
+// writeObjects tells each object how far its own settings have got. An object that a commit did not
+// change stays as it is, however its nodes change around it.
+func (p *pass) writeObjects(ctx context.Context) error {
+	if p.anyMismatch() {
+		return nil
+	}
+	if p.now.Before(p.objectsDueAt) && slices.ContainsFunc(p.plan.Groups, func(g schedule.GroupPlan) bool { return g.Updating > 0 }) {
+		p.wakeAt(p.objectsDueAt)
+		return nil
+	}
+	lags, err := p.lags(ctx)
+	if err != nil {
+		return err
+	}
+	var writes []func() error
+	for _, old := range p.objects {
+		if configStatus(old) == nil {
+			continue
+		}
+		status := objectStatus(old, p.sets[objectset.Owner(old)], lags[nodestate.RefOf(old)])
+		if equality.Semantic.DeepEqual(configStatus(old), &status) {
+			continue
+		}
+		writes = append(writes, func() error {
+			obj := old.DeepCopyObject().(v1alpha1.Object)
+			*configStatus(obj) = status
+			if err := p.client.Status().Patch(ctx, obj, cluster.Locked(old)); err != nil {
+				return client.IgnoreNotFound(fmt.Errorf("write the status of %s: %w", nodestate.RefOf(obj), err))
+			}
+			p.writes.Wrote(obj)
+			return nil
+		})
+	}
+	err = cluster.Each(writes, func(write func() error) error { return write() })
+	p.objectsDueAt = time.Now().Add(progressInterval)
+	return errors.Join(err, p.writeIgnoredGroups(ctx))
+}
+
+func configStatus(obj v1alpha1.Object) *v1alpha1.ConfigStatus {
+	switch obj := obj.(type) {
+	case *v1alpha1.NodeConfigItem:
+		return &obj.Status
+	case *v1alpha1.KubeletConfig:
+		return &obj.Status
+	case *v1alpha1.ContainerdConfig:
+		return &obj.Status
+	default:
+		return nil
+	}
+}
+
+// lags returns, for each object, the cohorts that it selects.
+func (p *pass) lags(ctx context.Context) (map[nodestate.Ref][]*lag, error) {
+	cohorts := map[cohort]*lag{}
+	byObject := map[nodestate.Ref][]*lag{}
+	for _, n := range p.nodes {
+		c := cohort{n.live, n.view.Status.Revision}
+		if cohorts[c] == nil {
+			l, err := p.lag(ctx, c)
+			if err != nil {
+				return nil, err
+			}
+			cohorts[c] = l
+			for _, ref := range c.desired.Objects {
+				byObject[ref] = append(byObject[ref], l)
+			}
+		}
+		cohorts[c].nodes = append(cohorts[c].nodes, n.Node.Name)
+	}
+	return byObject, nil
+}
+
+func (p *pass) lag(ctx context.Context, c cohort) (*lag, error) {
+	l := &lag{behind: map[nodestate.Ref]bool{}, unowned: c.desired.Err != nil}
+	if c.desired.Err != nil || c.desired.Revision == cmp.Or(c.applied, emptyRevision) {
+		return l, nil
+	}
+	applied, err := p.state(ctx, c.applied)
+	if err != nil {
+		return nil, err
+	}
+	for _, setting := range nodestate.Changed(applied, c.desired.State) {
+		owners := c.desired.Owners[setting]
+		l.unowned = l.unowned || len(owners) == 0
+		for _, ref := range owners {
+			l.behind[ref] = true
+		}
+	}
+	return l, nil
+}
+
+func objectStatus(obj v1alpha1.Object, owner *set, lags []*lag) v1alpha1.ConfigStatus {
+	old := configStatus(obj)
+	status := v1alpha1.ConfigStatus{ObservedGeneration: obj.GetGeneration(), Conditions: slices.Clone(old.Conditions)}
+	settled := old.Ready && old.ObservedGeneration == obj.GetGeneration()
+	for _, l := range lags {
+		some := l.nodes[:min(len(l.nodes), listedNodes)]
+		status.Selected += int32(len(l.nodes))
+		status.SelectedNodeConfigs = append(status.SelectedNodeConfigs, some...)
+		if !l.behind[nodestate.RefOf(obj)] && (settled || !l.unowned) {
+			status.Updated += int32(len(l.nodes))
+			status.UpdatedNodeConfigs = append(status.UpdatedNodeConfigs, some...)
+		}
+	}
+	for _, names := range []*[]string{&status.SelectedNodeConfigs, &status.UpdatedNodeConfigs} {
+		slices.Sort(*names)
+		*names = (*names)[:min(len(*names), listedNodes)]
+	}
+
+	reason, message := "Progressing", fmt.Sprintf("%d of %d nodes lack it; 'kubectl get ag' says what they wait for", status.Selected-status.Updated, status.Selected)
+	switch {
+	case owner == nil:
+		reason, message = reasonNotFromGit, notFromGit
+	case owner.fault != "":
+		reason, message = "Orphaned", owner.fault
+	case status.Selected == 0:
+		status.Ready, reason, message = true, "NoNodes", "it selects no node"
+	case status.Updated == status.Selected:
+		status.Ready, reason, message = true, string(schedule.ReasonDone), "on every node that it selects"
+	}
+	setReady(&status.Conditions, obj.GetGeneration(), status.Ready, reason, message)
+	return status
+}

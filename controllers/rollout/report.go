@@ -1,0 +1,62 @@
+package rollout
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/controllers/internal/cluster"
+	"github.com/nodeseal/nodeseal/internal/schedule"
+)
+
+var (
+	nodesByState = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
+		Name: "nodeseal_nodes", Help: "Nodes by apply group and by their state in the rollout.",
+	}, []string{"group", "state"})
+	turnsGiven = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "nodeseal_turns_total", Help: "Turns given to nodes, by apply group and purpose.",
+	}, []string{"group", "purpose"})
+)
+
+// report counts the nodes, and records an event for each that has failed or begun to drain.
+func (p *pass) report() {
+	counts := map[string]map[schedule.State]float64{}
+	for _, g := range p.groups {
+		counts[g.Name] = map[schedule.State]float64{}
+	}
+	states := make(map[string]schedule.State, len(p.nodes))
+	for _, n := range p.nodes {
+		counts[n.view.Group][n.plan.State]++
+		states[n.Node.Name] = n.plan.State
+		if before, known := p.nodeStates[n.Node.Name]; known && before != n.plan.State {
+			p.announceNode(n)
+		}
+	}
+	for group := range p.counted {
+		if counts[group] == nil {
+			nodesByState.DeletePartialMatch(prometheus.Labels{"group": group})
+		}
+	}
+	for group, count := range counts {
+		for _, state := range schedule.States {
+			nodesByState.WithLabelValues(group, string(state)).Set(count[state])
+		}
+	}
+	p.nodeStates, p.counted = states, counts
+}
+
+func (p *pass) announceNode(n *node) {
+	switch n.plan.State {
+	case schedule.Draining:
+		p.recorder.Eventf(n.regarding(), nil, corev1.EventTypeNormal, "Draining", "Drain", "the change needs a %s", n.view.Status.Needs)
+	case schedule.Failed:
+		cause := "the node went down on " + n.view.Spec.Commit
+		if c := meta.FindStatusCondition(n.view.Status.Conditions, v1alpha1.ConfigAppliedCondition); c != nil && n.view.Status.FailedRevision != "" {
+			cause = c.Message
+		}
+		p.recorder.Eventf(n.regarding(), nil, corev1.EventTypeWarning, "Failed", "Apply", "%s", cluster.Brief(cause))
+	}
+}

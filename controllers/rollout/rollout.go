@@ -1,0 +1,200 @@
+// Package rollout takes the objects that GitSources applied to the nodes, turn by turn.
+//
+// One pass looks at the whole cluster: it reads the caches, lets package schedule decide, and
+// writes the outcome.
+package rollout
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/controllers/internal/cluster"
+	"github.com/nodeseal/nodeseal/controllers/internal/objectset"
+	"github.com/nodeseal/nodeseal/internal/nodestate"
+	"github.com/nodeseal/nodeseal/internal/schedule"
+)
+
+// Options configure the reconciler.
+type Options struct {
+	// Namespace is where rolled-out sets are kept.
+	Namespace string
+	// Pod is the controller's own pod, which no drain evicts. It is zero outside a cluster.
+	Pod types.NamespacedName
+}
+
+// settleTime is how long a set may differ from its digest before that is reported. Every commit
+// makes it differ for a moment.
+const settleTime = 2 * time.Second
+
+type reconciler struct {
+	client client.Client
+	// api reads past the cache.
+	api      client.Reader
+	recorder events.EventRecorder
+	keeper   objectset.Keeper
+	drainer  *drainer
+
+	// What one pass leaves for the next. All of it can be rebuilt from the cluster.
+	digests      objectset.Digests
+	fleets       map[string]*nodestate.Fleet
+	kept         map[string][]v1alpha1.Object
+	states       map[string]v1alpha1.NodeState
+	nodeStates   map[string]schedule.State
+	counted      map[string]map[schedule.State]float64
+	unsettledAt  time.Time
+	objectsDueAt time.Time
+}
+
+// Setup adds the reconciler to a manager that package controllers made.
+func Setup(mgr manager.Manager, o Options) error {
+	clientset, err := kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	r := &reconciler{
+		client: mgr.GetClient(), api: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("nodeseal-controller"),
+		keeper:  objectset.Keeper{Client: mgr.GetClient(), Namespace: o.Namespace},
+		drainer: &drainer{clientset: clientset, self: o.Pod, drains: map[string]*nodeDrain{}},
+		states:  map[string]v1alpha1.NodeState{},
+	}
+
+	all := reconcile.Request{NamespacedName: types.NamespacedName{Name: "cluster"}}
+	enqueue := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request { return []reconcile.Request{all} })
+	b := builder.ControllerManagedBy(mgr).Named("rollout").
+		WithOptions(controller.Options{RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, 10*time.Second)}).
+		WatchesRawSource(source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+			r.drainer.start(ctx, func() { queue.Add(all) })
+			queue.Add(all) // the built-in groups are made even in an empty cluster
+			return nil
+		})).
+		Watches(&corev1.Node{}, enqueue, builder.WithPredicates(predicate.Funcs{UpdateFunc: notAHeartbeat})).
+		Watches(&v1alpha1.NodeConfig{}, enqueue).
+		Watches(&v1alpha1.GitSource{}, enqueue).
+		WatchesMetadata(&v1alpha1.NodeConfigRevision{}, enqueue)
+	for _, kind := range objectset.Kinds() {
+		b = b.Watches(kind, enqueue)
+	}
+	return b.Complete(r)
+}
+
+func notAHeartbeat(e event.UpdateEvent) bool {
+	before, after := *e.ObjectOld.(*corev1.Node), *e.ObjectNew.(*corev1.Node)
+	before.ResourceVersion = after.ResourceVersion
+	return !reflect.DeepEqual(before, after)
+}
+
+// pass is one run of Reconcile.
+type pass struct {
+	*reconciler
+	now    time.Time
+	writes cluster.Writes
+	wake   time.Time
+
+	objects []v1alpha1.Object
+	sets    map[string]*set
+	// groups take part in the rollout; the others were not applied by any source.
+	groups []*v1alpha1.ApplyGroup
+	nodes  []*node
+	strays []*v1alpha1.NodeConfig
+	plan   schedule.Plan
+}
+
+func (p *pass) wakeAt(t time.Time) {
+	if !t.IsZero() && (p.wake.IsZero() || t.Before(p.wake)) {
+		p.wake = t
+	}
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+	p := &pass{reconciler: r, now: time.Now()}
+	err := p.run(ctx)
+	p.writes.Await(ctx, r.client)
+	switch {
+	case err != nil && !isStale(err):
+		return reconcile.Result{}, err
+	case err != nil:
+		return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
+	case p.wake.IsZero():
+		return reconcile.Result{}, nil
+	default:
+		return reconcile.Result{RequeueAfter: max(time.Until(p.wake), time.Millisecond)}, nil
+	}
+}
+
+// isStale reports whether every error in err only says that the cache was behind.
+func isStale(err error) bool {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, err := range joined.Unwrap() {
+			if !isStale(err) {
+				return false
+			}
+		}
+		return true
+	}
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+}
+
+func (p *pass) run(ctx context.Context) error {
+	if err := p.readSets(ctx); err != nil {
+		return err
+	}
+	if p.settling() {
+		return nil
+	}
+	if ready, err := p.readGroups(ctx); !ready {
+		return err
+	}
+	view, err := p.readNodes(ctx)
+	if err != nil {
+		return err
+	}
+	p.plan = schedule.Decide(view)
+	p.wakeAt(p.plan.Wake)
+	for i, n := range p.nodes {
+		n.plan = &p.plan.Nodes[i]
+	}
+
+	// Reserve first: a stale view then ends in a conflict, not in one turn too many.
+	if err := p.writeGroups(ctx); err != nil {
+		return err
+	}
+	p.report()
+	p.drainer.follow(p.nodes)
+	return errors.Join(p.writeRevisions(ctx), p.writeNodes(ctx), p.writeObjects(ctx), p.writeSources(ctx))
+}
+
+// settling reports whether to sit out a set that is being applied right now.
+func (p *pass) settling() bool {
+	if !p.anyMismatch() {
+		p.unsettledAt = time.Time{}
+		return false
+	}
+	if p.unsettledAt.IsZero() {
+		p.unsettledAt = p.now
+	}
+	until := p.unsettledAt.Add(settleTime)
+	if !p.now.Before(until) {
+		return false
+	}
+	p.wakeAt(until)
+	return true
+}

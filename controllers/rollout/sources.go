@@ -1,0 +1,108 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/fluxcd/pkg/runtime/conditions"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/controllers/internal/cluster"
+	"github.com/nodeseal/nodeseal/controllers/internal/objectset"
+	"github.com/nodeseal/nodeseal/internal/schedule"
+)
+
+// writeSources tells each GitSource how far its objects have got, and keeps a set that is done.
+func (p *pass) writeSources(ctx context.Context) error {
+	var errs []error
+	for _, s := range p.sets {
+		if s.applied() {
+			if err := client.IgnoreNotFound(p.writeSource(ctx, s)); err != nil {
+				errs = append(errs, fmt.Errorf("record the rollout of %s: %w", s.name, err))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (p *pass) writeSource(ctx context.Context, s *set) error {
+	var concerned []*schedule.NodePlan
+	for _, n := range p.nodes {
+		if slices.Contains(n.sources, s.name) {
+			concerned = append(concerned, n.plan)
+		}
+	}
+	old, src := s.source, s.source.DeepCopy()
+	recordRollout(src, s, schedule.Summarize(concerned))
+
+	if !equality.Semantic.DeepEqual(old.Status, src.Status) {
+		setsChanged := !slices.Equal(old.Status.RolledOutSets, src.Status.RolledOutSets)
+		if setsChanged && s.rollback == nil {
+			if err := p.keeper.Keep(ctx, src, s.objects); err != nil {
+				return err
+			}
+		}
+		if err := p.client.Status().Patch(ctx, src, cluster.Locked(old)); err != nil {
+			return err
+		}
+		p.writes.Wrote(src)
+		if setsChanged {
+			if s.rollback == nil {
+				p.recorder.Eventf(src, nil, corev1.EventTypeNormal, "RolledOut", "Rollout", "%s: %s",
+					objectset.Short(src.Status.LastRolledOutRevision), conditions.GetMessage(src, v1alpha1.RolledOutCondition))
+			}
+			if err := p.keeper.Prune(ctx, src); err != nil {
+				return err
+			}
+		}
+	}
+
+	// A spent rollback must not come to life when the same objects return.
+	if asked, ok := src.Annotations[v1alpha1.RollbackAnnotation]; ok && (asked != src.Status.AppliedDigest || s.fault == "" && s.rollback == nil) {
+		base := src.DeepCopy()
+		delete(src.Annotations, v1alpha1.RollbackAnnotation)
+		delete(src.Annotations, v1alpha1.RollbackNowAnnotation)
+		return p.client.Patch(ctx, src, cluster.Locked(base))
+	}
+	return nil
+}
+
+// recordRollout puts into src's status how its nodes stand.
+func recordRollout(src *v1alpha1.GitSource, s *set, nodes schedule.Summary) {
+	status, message := &src.Status, nodes.Wait.Message
+	if !nodes.Done {
+		message = fmt.Sprintf("%d of %d nodes updated; %s", nodes.Updated, nodes.Nodes, message)
+	}
+	without := func(digest string) []v1alpha1.KeptSet {
+		return slices.DeleteFunc(status.RolledOutSets, func(k v1alpha1.KeptSet) bool { return k.Digest == digest })
+	}
+	notDone := func(reason, message string) {
+		conditions.MarkFalse(src, v1alpha1.RolledOutCondition, reason, "%s", cluster.Brief(message))
+	}
+	switch {
+	case s.fault != "":
+		notDone(string(schedule.ReasonFrozen), s.fault)
+	case s.rollback != nil:
+		// What was rolled back is no longer a good set to give a joining node, or to go back to.
+		status.RolledOutSets = without(s.digest)
+		reason, verb := "RollingBack", "rolling"
+		if nodes.Done {
+			reason, verb, status.LastRolledOutRevision = "RolledBack", "rolled", s.rollback.Revision
+		}
+		notDone(reason, fmt.Sprintf("%s back to %s until the objects change in Git: %s", verb, objectset.Short(s.rollback.Revision), message))
+	case !nodes.Done:
+		notDone(string(nodes.Wait.Reason), message)
+	default:
+		status.LastRolledOutRevision = status.LastAppliedRevision
+		if len(status.RolledOutSets) == 0 || status.RolledOutSets[0].Digest != s.digest {
+			sets := append([]v1alpha1.KeptSet{{Revision: status.LastAppliedRevision, Digest: s.digest}}, without(s.digest)...)
+			status.RolledOutSets = sets[:min(len(sets), 2)]
+		}
+		conditions.MarkTrue(src, v1alpha1.RolledOutCondition, string(schedule.ReasonDone), "%s", cluster.Brief(message))
+	}
+}
