@@ -2,8 +2,13 @@ package main
 
 import (
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
 )
 
 // clusterFlags say which cluster a command talks to.
@@ -26,4 +31,17 @@ func (f *clusterFlags) config(userAgent string) (*rest.Config, error) {
 	}
 	cfg.UserAgent, cfg.QPS = userAgent, -1
 	return cfg, nil
+}
+
+// client reads and writes our kinds and the core ones, with no cache.
+func (f *clusterFlags) client() (client.WithWatch, error) {
+	cfg, err := f.config("nodeseal")
+	if err != nil {
+		return nil, err
+	}
+	scheme := runtime.NewScheme()
+	if err := (&runtime.SchemeBuilder{corev1.AddToScheme, v1alpha1.AddToScheme}).AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	return client.NewWithWatch(cfg, client.Options{Scheme: scheme})
 }
