@@ -21,8 +21,11 @@ spec:
     spec:
       serviceAccountName: nodeseal-agent
       priorityClassName: system-node-critical
+      # The agent sees the host's files through /proc/1/root, and its kernel parameters through
+      # these namespaces. It also has to run before the node has a pod network.
       hostPID: true
       hostNetwork: true
+      hostIPC: true
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:
@@ -62,8 +65,3 @@ spec:
             privileged: true
             runAsUser: 0
             runAsGroup: 0
-          volumeMounts:
-            - {name: host, mountPath: /host, mountPropagation: HostToContainer}
-      volumes:
-        - name: host
-          hostPath: {path: /, type: Directory}

@@ -1,0 +1,167 @@
+package containerd
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/nodeseal/nodeseal/internal/host/keyfile"
+	"github.com/nodeseal/nodeseal/internal/host/setting"
+	"github.com/nodeseal/nodeseal/internal/host/systemd"
+	"github.com/nodeseal/nodeseal/internal/nodestate"
+)
+
+const (
+	imagesPlugin  = "io.containerd.cri.v1.images"
+	runtimePlugin = "io.containerd.cri.v1.runtime"
+	newestVersion = 4
+)
+
+// Keys at their paths in version 3.
+var (
+	sandboxKey        = []string{"plugins", imagesPlugin, "pinned_images", "sandbox"}
+	registryKey       = []string{"plugins", imagesPlugin, "registry"}
+	configPathKey     = []string{"plugins", imagesPlugin, "registry", "config_path"}
+	defaultRuntimeKey = []string{"plugins", runtimePlugin, "containerd", "default_runtime_name"}
+	runtimesKey       = []string{"plugins", runtimePlugin, "containerd", "runtimes"}
+)
+
+// A Config is how containerd is set up in one view of a host.
+type Config struct {
+	Flags systemd.CommandLine
+	File  string
+	// Doc is File with its imports over it.
+	Doc keyfile.Doc
+
+	version int64
+	main    keyfile.Doc
+	imports []imported
+}
+
+type imported struct {
+	path string
+	doc  keyfile.Doc
+}
+
+// Read returns containerd's configuration. Beside an error it holds what could be read.
+func Read(v setting.View) (Config, error) {
+	// Version 2 is for a file yet to be written: every containerd since 1.3 reads it.
+	c := Config{Flags: systemd.ExecStart(v, systemd.Containerd), Doc: keyfile.Doc{}, version: 2}
+	file, _ := c.Flags.Flag("--config", "-c")
+	c.File = cmp.Or(file, nodestate.ContainerdConfigPath)
+	var err error
+	if c.main, err = parse(v, c.File); errors.Is(err, fs.ErrNotExist) {
+		return c, nil
+	} else if err != nil {
+		return c, err
+	}
+	if version, ok := c.main.Get("version").(int64); ok {
+		c.version = version
+	} else if len(c.main) > 0 {
+		c.version = 1
+	}
+	whole, _ := parse(v, c.File) // a copy to merge into
+	c.Doc.Merge(whole)
+	return c, c.readImports(v, c.File, c.main)
+}
+
+func (c *Config) readImports(v setting.View, from string, doc keyfile.Doc) error {
+	patterns, _ := doc.Get("imports").([]any)
+	for _, pattern := range patterns {
+		dir, glob := path.Split(fmt.Sprint(pattern))
+		if !path.IsAbs(dir) {
+			dir = path.Join(path.Dir(from), dir)
+		}
+		names, err := v.List(dir)
+		if err != nil {
+			return err
+		}
+		for _, name := range names {
+			file := path.Join(dir, name)
+			seen := file == c.File || slices.ContainsFunc(c.imports, func(i imported) bool { return i.path == file })
+			if match, _ := path.Match(glob, name); !match || seen {
+				continue
+			}
+			doc, err := parse(v, file)
+			if err != nil {
+				return err
+			}
+			c.imports = append(c.imports, imported{file, doc})
+			c.Doc.Merge(doc)
+			if err := c.readImports(v, file, doc); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func parse(v setting.View, name string) (keyfile.Doc, error) {
+	text, err := v.ReadFile(name)
+	if err != nil {
+		return nil, err
+	}
+	doc, err := keyfile.TOML.Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return doc, nil
+}
+
+// at translates a path of version 3 to the file's own version.
+func (c Config) at(key []string, more ...string) []string {
+	key = slices.Concat(key, more)
+	if c.version >= 4 && (key[0] == "metrics" || key[0] == "grpc") {
+		return slices.Concat([]string{"plugins", "io.containerd.server.v1." + key[0]}, key[1:])
+	}
+	if c.version >= 3 || len(key) < 3 || key[1] != imagesPlugin && key[1] != runtimePlugin {
+		return key
+	}
+	cri := []string{"plugins", "io.containerd.grpc.v1.cri"}
+	if c.version < 2 {
+		cri[1] = "cri"
+	}
+	switch {
+	case slices.Equal(key, sandboxKey):
+		return append(cri, "sandbox_image")
+	case key[2] == "snapshotter":
+		return append(cri, "containerd", "snapshotter")
+	default:
+		return append(cri, key[2:]...)
+	}
+}
+
+// SystemdCgroup reports whether runc uses systemd's cgroup driver.
+func (c Config) SystemdCgroup() bool {
+	return c.Doc.Get(c.at(runtimesKey, "runc", "options", "SystemdCgroup")...) == true
+}
+
+// Socket returns where containerd listens.
+func (c Config) Socket() string {
+	address, _ := c.Flags.Flag("--address", "-a")
+	return cmp.Or(address, c.Doc.Text(c.at([]string{"grpc", "address"})...), "/run/containerd/containerd.sock")
+}
+
+// registryDir returns the first folder of config_path, or "".
+func (c Config) registryDir() string {
+	dir, _, _ := strings.Cut(c.Doc.Text(c.at(configPathKey)...), ":")
+	return dir
+}
+
+// oldRegistryKey names a key that containerd refuses beside config_path, if the file has one.
+func (c Config) oldRegistryKey() string {
+	registry := c.Doc.Table(c.at(registryKey)...)
+	if len(registry.Table("mirrors")) > 0 {
+		return "registry.mirrors"
+	}
+	for name := range registry.Table("configs") {
+		if registry.Get("configs", name, "tls") != nil {
+			return "registry.configs.*.tls"
+		}
+	}
+	return ""
+}

@@ -1,0 +1,191 @@
+// Package containerd is the kind of setting for keys of config.toml and for hosts.toml files. It
+// also says what any change of containerd's files needs, whichever kind made it.
+package containerd
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/host/hostfs"
+	"github.com/nodeseal/nodeseal/internal/host/keyfile"
+	"github.com/nodeseal/nodeseal/internal/host/setting"
+	"github.com/nodeseal/nodeseal/internal/host/systemd"
+	"github.com/nodeseal/nodeseal/internal/nodestate"
+)
+
+// Kind sets NodeState.Containerd and NodeState.Registries.
+var Kind = setting.Kind{Claim: claim, React: react, Check: checkFile, Probes: probes}
+
+const runcType = "io.containerd.runc.v2"
+
+func claim(_ context.Context, d *setting.Draft) error {
+	if len(d.Want.Containerd)+len(d.Want.Registries) == 0 {
+		return nil
+	}
+	if err := d.Regenerated("containerd"); err != nil {
+		return err
+	}
+	c, err := Read(d.View)
+	if err != nil {
+		return err
+	}
+	keys, err := c.keysFor(d.Want)
+	if err != nil {
+		return err
+	}
+	if len(keys) > 0 {
+		if err := d.OwnKeys(c.File, keyfile.TOML, "", keys); err != nil {
+			return err
+		}
+		if c, err = Read(d.View); err != nil {
+			return err
+		}
+		if err := c.usable(keys); err != nil {
+			return err
+		}
+	}
+	for _, r := range d.Want.Registries {
+		file := setting.File([]byte(r.HostsTOML))
+		if r.Private {
+			file.Mode = 0o600
+		}
+		if err := d.Own(path.Join(registryFolder(d, c.registryDir(), r.Name), "hosts.toml"), file); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// registryFolder returns name:port, unless the host has name_port_, which containerd reads instead.
+func registryFolder(d *setting.Draft, dir, name string) string {
+	if colon := strings.LastIndex(name, ":"); colon > 0 {
+		if preferred := path.Join(dir, name[:colon]+"_"+name[colon+1:]+"_"); d.Exists(preferred) {
+			return preferred
+		}
+	}
+	return path.Join(dir, name)
+}
+
+// keysFor returns the wanted keys in the file's version, with those that they need beside them.
+func (c Config) keysFor(want v1alpha1.NodeState) ([]v1alpha1.KeyState, error) {
+	if c.version > newestVersion {
+		return nil, fmt.Errorf("%s has version %d, and the newest that is known is %d", c.File, c.version, newestVersion)
+	}
+	var keys []v1alpha1.KeyState
+	add := func(value any, path []string) {
+		if !slices.ContainsFunc(keys, func(k v1alpha1.KeyState) bool { return slices.Equal(k.Path, path) }) {
+			keys = append(keys, keyfile.Key(value, path...))
+		}
+	}
+	for _, key := range want.Containerd {
+		keys = append(keys, v1alpha1.KeyState{Path: c.at(key.Path), Value: key.Value})
+	}
+	for _, key := range want.Containerd {
+		if len(key.Path) <= len(runtimesKey) || !slices.Equal(key.Path[:len(runtimesKey)], runtimesKey) {
+			continue
+		}
+		// A table in the file replaces the built-in one, and before version 3 all built-in ones.
+		runcNamed := key.Path[len(runtimesKey)] == "runc"
+		if (runcNamed || c.version < 3 && len(c.Doc.Table(c.at(runtimesKey)...)) == 0) && c.Doc.Get(c.at(runtimesKey, "runc", "runtime_type")...) == nil {
+			add(runcType, c.at(runtimesKey, "runc", "runtime_type"))
+		}
+	}
+	if len(want.Registries) > 0 && c.registryDir() == "" {
+		add(nodestate.RegistryDir, c.at(configPathKey))
+	}
+	if len(keys) > 0 && len(c.main) == 0 {
+		keys = slices.Insert(keys, 0, keyfile.Key(c.version, "version"))
+	}
+	return keys, nil
+}
+
+// usable returns an error if containerd would ignore one of the keys, or lose its CRI plugin to it.
+func (c Config) usable(keys []v1alpha1.KeyState) error {
+	runtimes := c.at(runtimesKey)
+	for _, key := range keys {
+		for _, i := range c.imports {
+			if i.doc.Get(key.Path...) != nil && !c.Doc.Has(key) {
+				return fmt.Errorf("%s, which containerd imports, overrides %s", i.path, shortName(key.Path))
+			}
+		}
+		switch name := c.Doc.Text(c.at(defaultRuntimeKey)...); {
+		case slices.Equal(key.Path, c.at(configPathKey)) && c.oldRegistryKey() != "":
+			return fmt.Errorf("%s has %s, which containerd refuses beside the config_path that hosts.toml files need; remove it first", c.File, c.oldRegistryKey())
+		case slices.Equal(key.Path, c.at(defaultRuntimeKey)) && name != "runc" && c.Doc.Table(runtimes...).Table(name) == nil:
+			return fmt.Errorf("containerd's default runtime %s is not defined in %s", name, c.File)
+		case len(key.Path) > len(runtimes) && slices.Equal(key.Path[:len(runtimes)], runtimes):
+			if name := key.Path[len(runtimes)]; c.Doc.Table(runtimes...).Text(name, "runtime_type") == "" {
+				return fmt.Errorf("containerd's runtime %s needs a type, since %s gives it none", name, c.File)
+			}
+		}
+	}
+	return nil
+}
+
+func shortName(key []string) string { return short(keyfile.Name(key)) }
+
+// short drops the plugin's long name from a key.
+func short(key string) string {
+	for _, plugin := range []string{imagesPlugin, runtimePlugin, "io.containerd.grpc.v1.cri", "cri"} {
+		if rest, ok := strings.CutPrefix(key, "plugins."+plugin+"."); ok {
+			return strings.TrimPrefix(rest, "containerd.")
+		}
+	}
+	return key
+}
+
+func react(ctx context.Context, d *setting.Draft) error {
+	if len(d.Plan().Files) == 0 {
+		return nil
+	}
+	before, wasBroken := Read(d.Host)
+	after, broken := Read(d.View)
+	if broken != nil && wasBroken == nil {
+		return fmt.Errorf("containerd could not read its configuration: %w", broken)
+	}
+	if err := checkHostsFiles(d, after); err != nil {
+		return err
+	}
+	impact := nodestate.ContainerdImpact(before.Doc.Keys(), after.Doc.Keys())
+	if impact.Disruption == v1alpha1.NoDisruption {
+		return nil
+	}
+	for _, key := range impact.Changed {
+		if key != "version" {
+			d.Plan().Keys = append(d.Plan().Keys, "containerd "+short(key))
+		}
+	}
+	if file, err := d.Resolve(after.File); err == nil {
+		d.Expect(fileTopic, file, "")
+	}
+	// An image that a removal brings back was in use before, and must not block the way back.
+	if image := after.Doc.Text(after.at(sandboxKey)...); image != before.Doc.Text(before.at(sandboxKey)...) &&
+		slices.ContainsFunc(d.Want.Containerd, func(k v1alpha1.KeyState) bool { return slices.Equal(k.Path, sandboxKey) }) {
+		d.Expect(sandboxTopic, image, "")
+	}
+	status, err := systemd.Show(ctx, d.Machine, systemd.Containerd)
+	cause := "containerd " + short(impact.Key)
+	d.Need(impact.Disruption, cause)
+	d.Restart(setting.Restart{Unit: systemd.Containerd, WasRunning: status.Running()}, cause)
+	return err
+}
+
+// checkHostsFiles refuses a hosts.toml that does not parse: containerd would only log that, and
+// pull from the registry itself.
+func checkHostsFiles(d *setting.Draft, c Config) error {
+	dir, _ := d.Resolve(cmp.Or(c.registryDir(), nodestate.RegistryDir))
+	for _, f := range d.Plan().Files {
+		_, owned := d.Plan().Owned.Paths[f.Path]
+		if match, _ := path.Match(dir+"/*/hosts.toml", f.Path); match && owned && f.After.Type == hostfs.File {
+			if _, err := keyfile.TOML.Parse(f.After.Content); err != nil {
+				return fmt.Errorf("%s: %w", f.Path, err)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,185 @@
+package setting
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/host/hostfs"
+)
+
+// A Base is what the last transaction left.
+type Base struct {
+	State v1alpha1.NodeState `json:"state"`
+	Owned Owned              `json:"owned"`
+	// Baked says that State was applied to a folder, so none of its commands has run.
+	Baked bool `json:"baked,omitempty"`
+}
+
+// A Draft is a plan in the making. Its own View shows the host as it will be. It writes nothing.
+type Draft struct {
+	*Machine
+	View
+	// Host shows the host as it is.
+	Host View
+	Want v1alpha1.NodeState
+	Base Base
+
+	before   Owned
+	released View
+	claimed  map[string]bool
+	changes  map[string]FileChange
+	plan     *Plan
+}
+
+// NewPlan returns the plan that takes a host from base to want. With an error, the plan is good
+// only for Stale.
+func NewPlan(ctx context.Context, m *Machine, kinds []Kind, base Base, want v1alpha1.NodeState) (*Plan, error) {
+	host := m.Disk()
+	d := &Draft{
+		Machine: m, Host: host, Want: want, Base: base, before: base.Owned,
+		View:    View{disk: host.disk, over: map[string]hostfs.Entry{}},
+		claimed: map[string]bool{}, changes: map[string]FileChange{},
+		plan: &Plan{fs: m.FS, stamps: host.disk.stamps, Owned: Owned{
+			Paths: map[string]hostfs.Entry{}, Attributes: map[string]hostfs.Entry{},
+			Shared: map[string]Shared{}, Values: map[string]map[string]Value{},
+		}},
+	}
+	if err := d.claim(ctx, kinds); err != nil {
+		return d.plan, err
+	}
+	if err := d.compare(); err != nil {
+		return d.plan, err
+	}
+	for _, kind := range kinds {
+		if kind.React != nil {
+			if err := kind.React(ctx, d); err != nil {
+				return d.plan, err
+			}
+		}
+	}
+	return d.plan, nil
+}
+
+func (d *Draft) claim(ctx context.Context, kinds []Kind) error {
+	if err := d.release(); err != nil {
+		return err
+	}
+	d.released = View{disk: d.disk, over: maps.Clone(d.over)}
+	for _, kind := range kinds {
+		if kind.Claim != nil {
+			if err := kind.Claim(ctx, d); err != nil {
+				return err
+			}
+		}
+		for _, family := range kind.Values {
+			if err := d.releaseValues(ctx, family); err != nil {
+				return err
+			}
+		}
+	}
+	return d.keepLayouts()
+}
+
+// compare lists removals from the deepest path up, then the rest from the shallowest down. Read
+// backwards, that is also the order in which they can be undone.
+func (d *Draft) compare() error {
+	var removals, others []FileChange
+	for _, name := range slices.Sorted(maps.Keys(d.over)) {
+		after := d.over[name]
+		before, err := d.disk.get(name, !after.Unread)
+		if err != nil {
+			return err
+		}
+		if after.Unread {
+			before.Content, before.Unread = nil, true
+		}
+		if before.Equal(after) {
+			continue
+		}
+		d.changes[name] = FileChange{Path: name, Before: before, After: after}
+		if after.Type == hostfs.Absent {
+			removals = append(removals, d.changes[name])
+		} else {
+			others = append(others, d.changes[name])
+		}
+	}
+	slices.Reverse(removals)
+	d.plan.Files = slices.Concat(removals, others)
+	return nil
+}
+
+// Plan returns the plan so far. Its files and values are complete when kinds react.
+func (d *Draft) Plan() *Plan { return d.plan }
+
+// Changed reports whether the plan changes a path, or what it leads to.
+func (d *Draft) Changed(name string) bool {
+	for _, follow := range []bool{false, true} {
+		resolved, _ := hostfs.Resolve(d.stat, name, follow)
+		if _, ok := d.changes[resolved]; ok {
+			return true
+		}
+	}
+	return false
+}
+
+// LeaveOut lists something that is not done because the host is a folder, or the user is not root.
+func (d *Draft) LeaveOut(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(d.plan.LeftOut, text) {
+		d.plan.LeftOut = append(d.plan.LeftOut, text)
+	}
+}
+
+// Need raises the plan's disruption on account of a setting. A folder needs nothing.
+func (d *Draft) Need(level v1alpha1.Disruption, setting string) {
+	switch {
+	case d.Live && level.Exceeds(d.plan.Needs):
+		d.plan.Needs, d.plan.NeededFor = level, setting
+	case !d.Live && level == v1alpha1.Reboot:
+		d.LeaveOut("reboot for %s", setting)
+	}
+}
+
+// Restart has a unit restarted on account of a setting, once however often it is asked for.
+func (d *Draft) Restart(r Restart, setting string) {
+	if !d.Live {
+		d.LeaveOut("restart of %s", r.Unit)
+		return
+	}
+	d.Need(v1alpha1.Restart, setting)
+	if i := slices.IndexFunc(d.plan.Restarts, func(have Restart) bool { return have.Unit == r.Unit }); i >= 0 {
+		d.plan.Restarts[i].Clear = append(d.plan.Restarts[i].Clear, r.Clear...)
+		d.plan.Restarts[i].Always = d.plan.Restarts[i].Always || r.Always
+		return
+	}
+	d.plan.Restarts = append(d.plan.Restarts, r)
+}
+
+// Reload has a unit reloaded on account of a setting.
+func (d *Draft) Reload(unit, setting string) {
+	if !d.Live {
+		d.LeaveOut("reload of %s", unit)
+	} else if !slices.Contains(d.plan.Reloads, unit) {
+		d.plan.Reloads = append(d.plan.Reloads, unit)
+		d.Need(v1alpha1.Restart, setting)
+	}
+}
+
+// Command has a command run, once if several settings name it.
+func (d *Draft) Command(c Command) {
+	if !d.Live {
+		d.LeaveOut("command of %s", c.For)
+	} else if !slices.ContainsFunc(d.plan.Commands, func(have Command) bool { return have.Do == c.Do && have.Undo == c.Undo }) {
+		d.plan.Commands = append(d.plan.Commands, c)
+		d.Need(v1alpha1.Restart, c.For)
+	}
+}
+
+// Expect leaves a note for a kind's own Check and Probes, which may run after a reboot.
+func (d *Draft) Expect(topic, name, value string) {
+	if d.Live {
+		d.plan.Expectations = append(d.plan.Expectations, Expectation{topic, name, value})
+	}
+}

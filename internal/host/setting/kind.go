@@ -1,0 +1,80 @@
+// Package setting is what every kind of setting is built on.
+//
+// A Draft starts as the host would be without Nodeseal: all that earlier transactions changed is
+// taken back. Each kind then claims what the wanted state asks for. The difference between the
+// draft and the real host is the Plan. So adopting, changing, repairing and removing a setting are
+// one computation, and no kind needs code for its own removal or undoing.
+package setting
+
+import (
+	"context"
+	"time"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+)
+
+// A Kind is one kind of setting. Each function may be nil.
+type Kind struct {
+	// Claim puts what d.Want asks for into the draft.
+	Claim func(ctx context.Context, d *Draft) error
+	// React runs once every kind has claimed. It says what the changes need, or refuses them.
+	React func(ctx context.Context, d *Draft) error
+	// Check may refuse a plan just before it is carried out on a live host.
+	Check func(ctx context.Context, m *Machine, p *Plan) error
+	// Probes returns what shows a live host to be healthy.
+	Probes func(m *Machine, t Trial) []Probe
+	// Values are the kind's settings that are not files.
+	Values []*Values
+}
+
+// Values is a family of named settings of a live host, such as kernel parameters.
+type Values struct {
+	// Name is the family's name in the journal and in messages.
+	Name string
+	// Get returns an error that is fs.ErrNotExist if the host has no such setting.
+	Get func(ctx context.Context, m *Machine, name string) (string, error)
+	Set func(ctx context.Context, m *Machine, name, value string) error
+	// Sign returns a path that changes when the setting does.
+	Sign func(name string) string
+	// Early, if not nil, picks the values that are set before files are written and not after.
+	Early func(value string) bool
+	// Volatile values last until the next boot, so they are set after a reboot and not before it.
+	Volatile bool
+	// Needs is what a change disturbs.
+	Needs v1alpha1.Disruption
+}
+
+// A Trial is the occasion on which probes run.
+type Trial struct {
+	Plan *Plan
+	// State is what the host should have now.
+	State v1alpha1.NodeState
+	// Changed is false for the baseline and after a rollback, when the plan's changes are not in place.
+	Changed bool
+	// Booted says that the host has just started.
+	Booted bool
+	// Since is when the change began.
+	Since time.Time
+}
+
+// A Probe is one sign of health. It must pass after a change if it passed before.
+type Probe struct {
+	// Name tells the probe from others, across a reboot too.
+	Name string
+	// Check is called again and again. Its error must make sense with no other context.
+	Check func(ctx context.Context) error
+	// Required probes must pass even if they did not before.
+	Required bool
+	// Timeout is how long the probe may take to pass, if that is not the default.
+	Timeout time.Duration
+	// Steady is how long all probes must keep passing.
+	Steady time.Duration
+	// Last probes run only once the others are steady, and need to pass only once.
+	Last bool
+}
+
+// Hopeless marks a probe's error as one that waiting will not cure.
+type Hopeless struct{ Err error }
+
+func (h Hopeless) Error() string { return h.Err.Error() }
+func (h Hopeless) Unwrap() error { return h.Err }

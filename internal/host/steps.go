@@ -1,0 +1,181 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/nodeseal/nodeseal/internal/host/hostfs"
+	"github.com/nodeseal/nodeseal/internal/host/setting"
+	"github.com/nodeseal/nodeseal/internal/host/systemd"
+)
+
+// A direction is that in which a plan is carried out.
+type direction bool
+
+const (
+	forward  direction = true
+	backward direction = false
+)
+
+// each does the steps in order until one fails, or all of them backwards whatever fails.
+func each[T any](steps []T, dir direction, do func(T) error) (err error) {
+	if dir == backward {
+		for _, step := range slices.Backward(steps) {
+			err = errors.Join(err, do(step))
+		}
+		return err
+	}
+	for _, step := range steps {
+		if err := do(step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func side[T any](dir direction, before, after T) T {
+	if dir == forward {
+		return after
+	}
+	return before
+}
+
+func (h *Host) putFiles(ctx context.Context, p *setting.Plan, dir direction) error {
+	err := each(p.Files, dir, func(f setting.FileChange) error {
+		e := side(dir, f.Before, f.After)
+		if dir == backward && e.Type == hostfs.Absent {
+			if err := h.FS.Sweep(f.Path); err != nil { // a leftover would keep a folder that was made
+				return err
+			}
+		}
+		return h.FS.Put(f.Path, e)
+	})
+	if p.DaemonReload && (err == nil || dir == backward) {
+		_, reloadErr := systemd.Ctl(ctx, h.Machine, "daemon-reload")
+		err = errors.Join(err, reloadErr)
+	}
+	return err
+}
+
+// A valueFilter picks values by their family and the value to be set.
+type valueFilter func(family *setting.Values, value string) bool
+
+var (
+	anyValue valueFilter = func(*setting.Values, string) bool { return true }
+	lasting  valueFilter = func(family *setting.Values, _ string) bool { return !family.Volatile }
+)
+
+func (f valueFilter) early() valueFilter {
+	return func(family *setting.Values, value string) bool {
+		return f(family, value) && family.Early != nil && family.Early(value)
+	}
+}
+
+func (f valueFilter) late() valueFilter {
+	return func(family *setting.Values, value string) bool { return f(family, value) && !f.early()(family, value) }
+}
+
+func familyNamed(name string) *setting.Values {
+	for _, kind := range kinds {
+		for _, family := range kind.Values {
+			if family.Name == name {
+				return family
+			}
+		}
+	}
+	return nil
+}
+
+func (h *Host) setValues(ctx context.Context, p *setting.Plan, dir direction, pick valueFilter) error {
+	return each(p.Values, dir, func(v setting.ValueChange) error {
+		family, value := familyNamed(v.Family), side(dir, v.Before, v.After)
+		if family == nil {
+			return fmt.Errorf("%s %s was planned by a newer Nodeseal", v.Family, v.Name)
+		} else if !pick(family, value) {
+			return nil
+		}
+		have, err := family.Get(ctx, h.Machine, v.Name)
+		if err == nil && have != value {
+			if err = family.Set(ctx, h.Machine, v.Name, value); err == nil {
+				have, err = family.Get(ctx, h.Machine, v.Name)
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("set %s %s: %w", v.Family, v.Name, err)
+		}
+		if owned, ok := p.Owned.Values[v.Family][v.Name]; ok && dir == forward {
+			owned.Seen = have
+			p.Owned.Values[v.Family][v.Name] = owned
+		}
+		return nil
+	})
+}
+
+// commandTimeout bounds an onchange command.
+const commandTimeout = 10 * time.Minute
+
+func (h *Host) runCommands(ctx context.Context, p *setting.Plan, dir direction) error {
+	return each(p.Commands, dir, func(c setting.Command) error {
+		text := side(dir, c.Undo, c.Do)
+		if text == "" {
+			return nil
+		}
+		ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+		defer cancel()
+		if _, err := h.Run(ctx, "sh", "-c", text); err != nil {
+			return fmt.Errorf("the command of %s: %w", c.For, err)
+		}
+		return nil
+	})
+}
+
+// restart restarts the plan's units in one call, so that systemd orders them and a unit that
+// depends on another is not restarted twice.
+func (h *Host) restart(ctx context.Context, p *setting.Plan, dir direction) error {
+	var stop, start []string
+	for _, r := range p.Restarts {
+		status, err := systemd.Show(ctx, h.Machine, r.Unit)
+		if err != nil {
+			return err
+		}
+		runs := r.WasRunning || r.Always && (dir == forward || status.Type == "oneshot")
+		if status.Load == "not-found" && (!r.Always || dir == backward) {
+			runs = false // its file has gone
+		}
+		if status.Running() && (!runs || len(r.Clear) > 0) {
+			stop = append(stop, r.Unit)
+		}
+		if runs {
+			start = append(start, r.Unit)
+		}
+	}
+	var err error
+	if len(stop) > 0 {
+		_, err = systemd.Ctl(ctx, h.Machine, "stop", stop...)
+	}
+	err = errors.Join(err, h.clearState(p))
+	if len(start) > 0 {
+		h.Log.Info("restarting", "units", start)
+		err = errors.Join(err, systemd.Start(ctx, h.Machine, "restart", start...))
+	}
+	reload := slices.DeleteFunc(slices.Clone(p.Reloads), func(unit string) bool { return slices.Contains(start, unit) })
+	if len(reload) > 0 && (err == nil || dir == backward) {
+		_, reloadErr := systemd.Ctl(ctx, h.Machine, "try-reload-or-restart", reload...)
+		err = errors.Join(err, reloadErr)
+	}
+	return err
+}
+
+func (h *Host) clearState(p *setting.Plan) (err error) {
+	for _, r := range p.Restarts {
+		for _, file := range r.Clear {
+			dir, resolveErr := h.FS.Resolve(path.Dir(file))
+			err = errors.Join(err, resolveErr, h.FS.Remove(path.Join(dir, path.Base(file))))
+		}
+	}
+	return err
+}

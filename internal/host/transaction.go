@@ -1,0 +1,367 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/host/setting"
+	"github.com/nodeseal/nodeseal/internal/host/systemd"
+	"github.com/nodeseal/nodeseal/internal/nodestate"
+)
+
+// drive takes the open transaction as far as it can go. The caller holds the lock. An error means
+// that the journal was left for a later attempt; the transaction's own failure is in its result.
+func (h *Host) drive(ctx context.Context, j *journal) error {
+	if j.Open == nil {
+		return nil
+	}
+	tx := j.Open
+	switch sameBoot := tx.Boot == h.boot; {
+	case tx.Phase == requested:
+		return h.begin(ctx, j)
+	case tx.Phase == staged && sameBoot:
+		return h.reconsider(ctx, j)
+	case tx.Phase == unstaging:
+		return h.unstage(ctx, j)
+	case (tx.Phase == rebooting || tx.Phase == undoReboot) && sameBoot:
+		return h.reboot(ctx, j)
+	case tx.Phase == staged || tx.Phase == rebooting:
+		return h.afterReboot(ctx, j)
+	case tx.Phase == undoReboot:
+		return h.proveUndone(ctx, j, h.setValues(ctx, j.Open.Plan, backward, anyValue))
+	case tx.Phase == undoing:
+		return h.undo(ctx, j)
+	case !h.Live:
+		return h.apply(ctx, j) // in a folder every step can be repeated
+	default:
+		// The change itself may be what killed the process or the machine.
+		return h.fail(ctx, j, errInterrupted)
+	}
+}
+
+var errInterrupted = errors.New("the transaction was interrupted before the host was proven healthy")
+
+// judge plans the open request, and ends it if that takes no change to the host.
+func (h *Host) judge(ctx context.Context, j *journal) (ended bool, err error) {
+	tx := j.Open
+	if tx.Request.Repair {
+		tx.Request.State = j.Base.State
+	}
+	plan, err := h.plan(ctx, j, tx.Request.State)
+	if ctx.Err() != nil {
+		return true, ctx.Err()
+	} else if err != nil {
+		return true, h.end(j, Refused, err.Error())
+	}
+	tx.Plan = plan
+	switch {
+	case plan.Needs.Exceeds(tx.Request.Allow) && !tx.stages():
+		return true, h.end(j, NeedsMore, needs(plan))
+	case plan.Empty() && len(plan.Expectations) == 0:
+		return true, h.commit(j)
+	}
+	return false, nil
+}
+
+func needs(p *setting.Plan) string {
+	return fmt.Sprintf("%s needs a %s", p.NeededFor, strings.ToLower(string(p.Needs)))
+}
+
+func (tx *transaction) stages() bool { return tx.Plan.Needs == v1alpha1.Reboot && tx.Request.NoReboot }
+
+func (h *Host) begin(ctx context.Context, j *journal) error {
+	if ended, err := h.judge(ctx, j); ended {
+		return err
+	}
+	tx := j.Open
+	if h.Live {
+		for _, kind := range kinds {
+			if kind.Check == nil {
+				continue
+			}
+			if err := kind.Check(ctx, h.Machine, tx.Plan); err != nil && ctx.Err() == nil {
+				return h.end(j, Refused, err.Error())
+			}
+		}
+		tx.Baseline = h.baseline(ctx, tx)
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	tx.Began = time.Now()
+	err := h.reserve(j)
+	if err == nil {
+		err = h.enter(j, applying)
+	}
+	if err != nil {
+		return h.end(j, Refused, "write the journal: "+err.Error())
+	}
+	return h.apply(ctx, j)
+}
+
+func (h *Host) apply(ctx context.Context, j *journal) error {
+	tx := j.Open
+	h.Log.Info("applying", "changes", tx.Plan.Summary(), "needs", tx.Plan.Needs)
+	if tx.Plan.Needs != v1alpha1.Reboot {
+		err := h.change(ctx, j, anyValue)
+		if err == nil && h.Live {
+			err = h.activate(ctx, j)
+		}
+		return h.conclude(ctx, j, err)
+	}
+	if err := h.change(ctx, j, lasting); err != nil {
+		return h.fail(ctx, j, err)
+	}
+	return h.askForReboot(ctx, j)
+}
+
+// change makes every change but the restarts, with those of the values that pick accepts.
+func (h *Host) change(ctx context.Context, j *journal, pick valueFilter) error {
+	tx := j.Open
+	if err := h.setValues(ctx, tx.Plan, forward, pick.early()); err != nil {
+		return err
+	}
+	if err := h.putFiles(ctx, tx.Plan, forward); err != nil {
+		return err
+	}
+	if err := h.setValues(ctx, tx.Plan, forward, pick.late()); err != nil || len(tx.Plan.Commands) == 0 {
+		return err
+	}
+	tx.Commanded = true
+	if err := h.save(j); err != nil {
+		return err
+	}
+	return h.runCommands(ctx, tx.Plan, forward)
+}
+
+func (h *Host) activate(ctx context.Context, j *journal) error {
+	j.Open.Restarted = true
+	if err := h.save(j); err != nil {
+		return err
+	}
+	return h.restart(ctx, j.Open.Plan, forward)
+}
+
+// conclude proves and commits a change that went well so far, and undoes any other.
+func (h *Host) conclude(ctx context.Context, j *journal, err error) error {
+	if err == nil && h.Live {
+		err = h.prove(ctx, j.Open, j.Open.Request.State, true)
+	}
+	if err == nil {
+		committed := *j
+		if err = h.commit(&committed); err == nil {
+			*j = committed
+			return nil
+		}
+	}
+	return h.fail(ctx, j, err)
+}
+
+func (h *Host) askForReboot(ctx context.Context, j *journal) error {
+	tx, next := j.Open, staged
+	switch {
+	case tx.stages():
+		h.record(j, Staged, needs(tx.Plan)+"; it is staged, so reboot the node")
+	case tx.Request.Allow != v1alpha1.Reboot:
+		h.record(j, NeedsMore, needs(tx.Plan))
+	default:
+		next = rebooting
+	}
+	if err := h.enter(j, next); err != nil {
+		return h.fail(ctx, j, err)
+	} else if next == staged {
+		return nil
+	}
+	return h.reboot(ctx, j)
+}
+
+// rebootTimeout is how long a reboot that was accepted may take to end this process.
+const rebootTimeout = 20 * time.Minute
+
+// reboot does not return in the boot that asked for it, unless the host will not go down.
+func (h *Host) reboot(ctx context.Context, j *journal) error {
+	h.Log.Info("rebooting")
+	_, err := systemd.Ctl(ctx, h.Machine, "reboot")
+	if state, _ := systemd.Ctl(ctx, h.Machine, "is-system-running"); err == nil || strings.TrimSpace(state) == "stopping" {
+		if err := sleep(ctx, rebootTimeout); err != nil {
+			return err
+		}
+		err = errors.New("the host did not reboot")
+	}
+	if j.Open.Phase == undoReboot {
+		j.RebootOwed = h.boot
+		return h.proveUndone(ctx, j, err)
+	}
+	return h.fail(ctx, j, err)
+}
+
+func (h *Host) afterReboot(ctx context.Context, j *journal) error {
+	tx := j.Open
+	tx.Rebooted = true
+	err := h.enter(j, proving)
+	if err == nil {
+		err = h.setValues(ctx, tx.Plan, forward, anyValue)
+	}
+	return h.conclude(ctx, j, err)
+}
+
+// reconsider answers a request that came while a change is staged.
+func (h *Host) reconsider(ctx context.Context, j *journal) error {
+	tx := j.Open
+	if tx.Next == nil {
+		return nil
+	}
+	if nodestate.Digest(tx.Next.State) != nodestate.Digest(tx.Request.State) {
+		if err := h.enter(j, unstaging); err != nil {
+			return err
+		}
+		return h.unstage(ctx, j)
+	}
+	tx.Request, tx.Next = *tx.Next, nil
+	return h.askForReboot(ctx, j)
+}
+
+func (h *Host) unstage(ctx context.Context, j *journal) error {
+	if stuck, _ := h.restore(ctx, j.Open, lasting); stuck != nil || ctx.Err() != nil {
+		j.Open.Request, j.Open.Next = *j.Open.Next, nil
+		return h.fail(ctx, j, errors.Join(stuck, ctx.Err()))
+	}
+	j.Open = &transaction{Request: *j.Open.Next}
+	if err := h.enter(j, requested); err != nil {
+		return err
+	}
+	return h.begin(ctx, j)
+}
+
+// fail undoes the transaction, unless the cause is that this process is being ended.
+func (h *Host) fail(ctx context.Context, j *journal, cause error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	h.Log.Error("rolling back", "cause", cause)
+	j.Open.Cause = cause.Error()
+	// The undoing must not depend on a disk that may be the cause.
+	if err := errors.Join(h.FS.Remove(h.path(reserveFile)), h.enter(j, undoing)); err != nil {
+		h.Log.Error("cannot write the journal", "error", err)
+	}
+	return h.undo(ctx, j)
+}
+
+func (h *Host) undo(ctx context.Context, j *journal) error {
+	tx, pick := j.Open, anyValue
+	reboots := tx.Rebooted && !tx.Request.NoReboot
+	if reboots {
+		pick = lasting
+	}
+	stuck, trouble := h.restore(ctx, tx, pick)
+	if stuck == nil && reboots {
+		if err := h.enter(j, undoReboot); err != nil {
+			return err
+		}
+		return h.reboot(ctx, j)
+	}
+	// Until a person reboots, restarts are the best that can be done for a node that is unwell.
+	if (tx.Restarted || tx.Rebooted) && (stuck == nil || tx.Stuck == 0) {
+		if err := h.restart(ctx, tx.Plan, backward); err != nil {
+			h.Log.Error("restart after the rollback", "error", err)
+		}
+	}
+	if stuck != nil && ctx.Err() == nil {
+		tx.Stuck++
+		h.record(j, RollbackFailed, fmt.Sprintf("%s; then the rollback failed: %v", tx.Cause, stuck))
+		return h.save(j)
+	}
+	if tx.Rebooted {
+		j.RebootOwed = h.boot
+	}
+	return h.proveUndone(ctx, j, trouble)
+}
+
+// restore puts back all that it can. It returns what went wrong with files, which keeps the
+// journal open, apart from what went wrong with values.
+func (h *Host) restore(ctx context.Context, tx *transaction, pick valueFilter) (stuck, trouble error) {
+	trouble = h.setValues(ctx, tx.Plan, backward, pick.early())
+	stuck = h.putFiles(ctx, tx.Plan, backward)
+	trouble = errors.Join(trouble, h.setValues(ctx, tx.Plan, backward, pick.late()))
+	if tx.Commanded && (stuck == nil || tx.Stuck == 0) {
+		// A command may fail on the way back as it did on the way out. Health decides.
+		if err := h.runCommands(ctx, tx.Plan, backward); err != nil {
+			h.Log.Error("command of the rollback", "error", err)
+		}
+	}
+	return stuck, trouble
+}
+
+func (h *Host) proveUndone(ctx context.Context, j *journal, trouble error) error {
+	tx := j.Open
+	if trouble == nil && h.Live && !h.rebootOwed(j) {
+		trouble = h.prove(ctx, tx, j.Base.State, false)
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if trouble != nil {
+		return h.end(j, RollbackFailed, fmt.Sprintf("%s; after the rollback: %v", tx.Cause, trouble))
+	}
+	return h.end(j, RolledBack, tx.Cause)
+}
+
+func (h *Host) commit(j *journal) error {
+	tx := j.Open
+	if !h.Live {
+		tx.Plan.Owned.Values = j.Base.Owned.Values // a live host's disk may be mounted as a folder
+	}
+	j.Base = setting.Base{State: tx.Request.State, Owned: tx.Plan.Owned, Baked: !h.Live}
+	if !tx.Request.Repair {
+		j.Applied = Applied{
+			Revision: nodestate.Digest(tx.Request.State), Commit: tx.Request.Commit,
+			At: time.Now().Truncate(time.Microsecond), Message: Line(done(tx.Plan)),
+		}
+	}
+	return h.end(j, Committed, done(tx.Plan))
+}
+
+func (h *Host) record(j *journal, outcome Outcome, message string) {
+	tx := j.Open
+	r := &Result{
+		ID: tx.Request.ID, Revision: nodestate.Digest(tx.Request.State), Outcome: outcome, Message: Line(message),
+		Report: Describe(new(setting.Plan), false),
+	}
+	if slices.Contains([]Outcome{NeedsMore, Staged}, outcome) {
+		r.Needs = tx.Plan.Needs
+	}
+	if outcome == Committed || outcome == Staged {
+		r.Report = Describe(tx.Plan, false)
+	}
+	if tx.Request.Repair {
+		j.LastRepair = r
+	} else {
+		j.Last = r
+	}
+	h.Log.Info("transaction ended", "outcome", outcome, "message", r.Message)
+}
+
+// end closes the transaction. A request that waited behind a staged one takes its place.
+func (h *Host) end(j *journal, outcome Outcome, message string) error {
+	h.record(j, outcome, message)
+	next := j.Open.Next
+	if j.Open = nil; next != nil {
+		j.Open = &transaction{Request: *next, Phase: requested}
+	}
+	if outcome == Committed { // the reserve must outlast a commit that fails
+		if err := h.save(j); err != nil {
+			return err
+		}
+		_ = h.FS.Remove(h.path(reserveFile)) // the next transaction replaces it
+		return nil
+	}
+	if err := errors.Join(h.FS.Remove(h.path(reserveFile)), h.save(j)); err != nil {
+		return fmt.Errorf("%s; write the journal: %w", message, err)
+	}
+	return nil
+}
