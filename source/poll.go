@@ -222,24 +222,31 @@ func (p *poll) pulls(ctx context.Context, refs []string) (map[string]objects.ID,
 		maps.DeleteFunc(found, func(_ string, id objects.ID) bool { return p.mirror.oversizedPulls[id] })
 		return found
 	}
-	choose := func(l *remote.Listing) []objects.ID { return slices.Collect(maps.Values(heads(l))) }
-	if !p.fresh && p.cache.Len() >= maxPacks && len(p.cache.lacking(choose(p.view.listing))) > 0 {
-		return nil, errCacheFull
-	}
-	wanted, err := p.fetch(ctx, choose)
-	if errors.Is(err, objects.ErrTooLarge) {
-		if !p.fresh {
+	// After a batch that is too large, ever smaller ones single out the culprit.
+	for batch := maxPulls; ; {
+		choose := func(l *remote.Listing) []objects.ID {
+			lacking := p.cache.lacking(slices.Collect(maps.Values(heads(l))))
+			plumbing.HashesSort(lacking)
+			return lacking[:min(len(lacking), batch)]
+		}
+		if len(choose(p.view.listing)) == 0 {
+			return heads(p.view.listing), nil
+		}
+		if !p.fresh && p.cache.Len() >= maxPacks {
 			return nil, errCacheFull
 		}
-		for _, id := range wanted {
-			p.mirror.oversizedPulls[id] = true
+		switch wanted, err := p.fetch(ctx, choose); {
+		case err == nil:
+		case !errors.Is(err, objects.ErrTooLarge):
+			return nil, err
+		case len(wanted) > 1:
+			batch = len(wanted) / 2
+		case !p.fresh && p.cache.HalfFull():
+			return nil, errCacheFull
+		default:
+			p.mirror.oversizedPulls[wanted[0]], batch = true, maxPulls
 		}
-		err = nil
 	}
-	if err != nil {
-		return nil, err
-	}
-	return heads(p.view.listing), nil
 }
 
 // maxPulls is how many of the newest pull requests are searched for approvals.

@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -128,11 +129,11 @@ func (s *Snapshot) Stat(name string) (fs.FileInfo, error) { return s.Lstat(name)
 func (s *Snapshot) ReadLink(name string) (string, error) {
 	return at(s, "readlink", name, func(e objects.Entry) (string, error) {
 		const maxTarget = 4096
-		size, err := s.db.Size(e.Hash)
-		if e.Mode != filemode.Symlink || size > maxTarget {
+		if e.Mode != filemode.Symlink {
 			return "", fs.ErrInvalid
-		} else if err != nil {
-			return "", err
+		}
+		if size, err := s.db.Size(e.Hash); err != nil || size > maxTarget {
+			return "", cmp.Or(err, fs.ErrInvalid)
 		}
 		target, err := s.db.Blob(e.Hash)
 		return string(target), err

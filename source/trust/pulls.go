@@ -143,7 +143,7 @@ func (j *judge) hearPulls(ctx context.Context, wanted func(head *history.Commit)
 			heads = append(heads, head)
 		}
 	}
-	for _, c := range history.Walk(heads, func(c *history.Commit) bool { return len(j.copies[c.ID]) > 0 || j.old.Has(c) }) {
+	for _, c := range history.Walk(heads, func(c *history.Commit) bool { return j.record(c) != nil }) {
 		if err := j.hear(ctx, c); err != nil {
 			return err
 		}

@@ -46,6 +46,9 @@ func NewPacks(dir string, limit int64) *Packs {
 // Len returns the number of packs.
 func (p *Packs) Len() int { return len(p.list) }
 
+// HalfFull reports whether more than half of the limit is used.
+func (p *Packs) HalfFull() bool { return p.used > p.limit/2 }
+
 // Add stores the pack that download writes. Reads may go on meanwhile; another Add may not.
 func (p *Packs) Add(ctx context.Context, download func(io.Writer) error) error {
 	if err := os.MkdirAll(p.dir, 0o700); err != nil {

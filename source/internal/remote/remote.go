@@ -79,11 +79,11 @@ func (r *Remote) secret(key string) string {
 
 // Open connects and lists the refs. The session ends with ctx at the latest.
 func (r *Remote) Open(ctx context.Context) (*Session, error) {
-	dial := r.dialHTTP
+	connect := r.dialHTTP
 	if r.url.Scheme == "ssh" {
-		dial = r.dialSSH
+		connect = r.dialSSH
 	}
-	c, err := dial(ctx)
+	c, err := connect(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -8,11 +8,13 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/url"
 	"os"
 	"strings"
 
 	"github.com/skeema/knownhosts"
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/net/http/httpproxy"
 	"golang.org/x/net/proxy"
 )
 
@@ -32,7 +34,7 @@ func (r *Remote) dialSSH(ctx context.Context) (conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrCredentials, err)
 	}
-	socket, err := proxy.Dial(ctx, "tcp", address)
+	socket, err := dial(ctx, address)
 	if err != nil {
 		return nil, err
 	}
@@ -43,6 +45,22 @@ func (r *Remote) dialSSH(ctx context.Context) (conn, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+// dial goes through ALL_PROXY, except to the hosts in NO_PROXY, which is read as for HTTP.
+func dial(ctx context.Context, address string) (net.Conn, error) {
+	config := httpproxy.FromEnvironment()
+	config.HTTPSProxy = cmp.Or(os.Getenv("ALL_PROXY"), os.Getenv("all_proxy"))
+	via, err := config.ProxyFunc()(&url.URL{Scheme: "https", Host: address})
+	if err != nil || via == nil {
+		return proxy.Direct.DialContext(ctx, "tcp", address)
+	}
+	dialer, err := proxy.FromURL(via, proxy.Direct)
+	socks, ok := dialer.(proxy.ContextDialer)
+	if err != nil || !ok {
+		return nil, fmt.Errorf("SSH through an ALL_PROXY other than socks5:// is %w", ErrUnsupported)
+	}
+	return socks.DialContext(ctx, "tcp", address)
 }
 
 func (r *Remote) sshConfig(address string) (*ssh.ClientConfig, error) {

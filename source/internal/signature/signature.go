@@ -110,10 +110,8 @@ func (s *Signature) Verify(key Key, payload []byte) error {
 
 var errMismatch = errors.New("it does not match the content, which was changed after signing")
 
+// verifySSH has no digest to refuse: sshsig does not even parse a signature that uses SHA-1.
 func (s *Signature) verifySSH(key ssh.PublicKey, payload []byte) error {
-	if s.ssh.Signature.Format == ssh.KeyAlgoRSA {
-		return fmt.Errorf("it uses SHA-1; %w", ErrWeak)
-	}
 	if s.ssh.Namespace != "git" {
 		return fmt.Errorf("it was made for the namespace %.40q, not \"git\"", s.ssh.Namespace)
 	}
