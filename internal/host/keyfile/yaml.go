@@ -99,6 +99,9 @@ func putNode(table *yaml.Node, path []string, value any) error {
 	case len(path) > 1:
 		return putNode(node, path[1:], value)
 	case value == nil:
+		if next := at + 2; next < len(table.Content) { // the comment above may be the whole file's
+			table.Content[next].HeadComment = strings.TrimSpace(table.Content[at].HeadComment + "\n" + table.Content[next].HeadComment)
+		}
 		table.Content = slices.Delete(table.Content, at, at+2)
 		return nil
 	default:

@@ -86,16 +86,19 @@ func (d *Draft) OwnAttributes(name string, mode, uid, gid int) error {
 	if e.Type == hostfs.Absent {
 		return fmt.Errorf("%s does not exist, and there is no content to make it from", name)
 	}
-	ifOwned := func(wanted, have int) int {
-		if wanted == hostfs.Any {
-			return hostfs.Any
-		}
-		return have
-	}
 	if _, whole := d.plan.Owned.Paths[resolved]; !whole {
-		d.plan.Owned.Attributes[resolved] = hostfs.Entry{
-			Type: e.Type, Mode: ifOwned(mode, e.Mode), UID: ifOwned(uid, e.UID), GID: ifOwned(gid, e.GID),
+		// Through a link, a path can be claimed twice. The first claim saw the original.
+		was, again := d.plan.Owned.Attributes[resolved]
+		if !again {
+			was = hostfs.Entry{Type: e.Type, Mode: hostfs.Any, UID: hostfs.Any, GID: hostfs.Any}
 		}
+		original := func(recorded, wanted, have int) int {
+			if recorded == hostfs.Any && wanted != hostfs.Any {
+				return have
+			}
+			return recorded
+		}
+		d.plan.Owned.Attributes[resolved] = was.With(original(was.Mode, mode, e.Mode), original(was.UID, uid, e.UID), original(was.GID, gid, e.GID))
 	}
 	d.over[resolved] = e.With(mode, uid, gid)
 	return nil

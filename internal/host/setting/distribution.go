@@ -1,12 +1,16 @@
 package setting
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/nodeseal/nodeseal/internal/nodestate"
+)
 
 // Regenerated returns an error on a host that writes the configuration of its kubelet and
 // containerd afresh at each start, where no edit would last.
 func (d *Draft) Regenerated(what string) error {
 	for _, name := range []string{"k3s", "rke2"} {
-		if dir := "/var/lib/rancher/" + name + "/agent/etc"; d.Host.Exists(dir) {
+		if d.Host.Exists("/var/lib/rancher/"+name+"/agent/etc/containerd/config.toml") || d.Host.Exists("/usr/local/bin/"+name) && !d.Host.Exists(nodestate.KubeletConfigPath) {
 			return fmt.Errorf("%s settings are not supported on %s, which regenerates them at each start; set its own files under /etc/rancher/%s instead", what, name, name)
 		}
 	}
