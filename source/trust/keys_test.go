@@ -74,7 +74,7 @@ func TestFIDOKey(t *testing.T) {
 	m.wantTrusted()
 }
 
-func tempFile(t *testing.T, content string) string {
+func tempFile(t testing.TB, content string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "file")
 	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
@@ -95,7 +95,7 @@ func signSSH(t *testing.T, s *gittest.Signer, namespace string) func(string) str
 	}
 }
 
-func signPGP(t *testing.T, s *gittest.Signer, options ...string) func(string) string {
+func signPGP(t testing.TB, s *gittest.Signer, options ...string) func(string) string {
 	return func(payload string) string {
 		return s.GPG(append(options, "--armor", "--output", "-", "--detach-sign", tempFile(t, payload))...)
 	}

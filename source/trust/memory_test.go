@@ -105,7 +105,10 @@ func seededKeys(t testing.TB, entries map[string]string) *trust.Keys {
 
 func (r *memoryRepo) judge(policy trust.Policy, tip objects.ID, anchor string) (trust.Verdict, error) {
 	return policy.Judge(context.Background(), trust.Question{
-		Graph: r.graph, Tip: tip, Anchor: anchor, Now: time.Unix(2e9, 0),
-		Pulls: func(context.Context, []string) (map[string]objects.ID, error) { return r.pulls, nil },
+		Graph: r.graph, Tip: tip, Anchor: anchor, Now: time.Unix(2e9, 0), Pulls: r.heads,
 	})
+}
+
+func (r *memoryRepo) heads(context.Context, []string) (map[string]objects.ID, error) {
+	return r.pulls, nil
 }
