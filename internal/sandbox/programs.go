@@ -13,15 +13,14 @@ import (
 // KubernetesVersion is the release taken from conda-forge.
 const KubernetesVersion = "1.34.3"
 
-// envtestSeries is the same release series; envtest publishes only some patch releases.
-const envtestSeries = "1.34"
+var programs = []string{"etcd", "kube-apiserver", "kubectl"}
 
 // Kubernetes returns a folder that holds etcd, kube-apiserver and kubectl:
 // $KUBEBUILDER_ASSETS if set, else conda-forge's through micromamba, else envtest's download.
 // Do not put it on PATH: conda's folders hold other programs too.
 func Kubernetes(ctx context.Context) (string, error) {
 	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" {
-		for _, program := range []string{"etcd", "kube-apiserver", "kubectl"} {
+		for _, program := range programs {
 			if !exists(filepath.Join(dir, program)) {
 				return "", fmt.Errorf("KUBEBUILDER_ASSETS is %s, which has no %s", dir, program)
 			}
@@ -31,11 +30,13 @@ func Kubernetes(ctx context.Context) (string, error) {
 	if _, err := exec.LookPath("micromamba"); err == nil {
 		return CondaKubernetes(ctx)
 	}
-	dir, err := Cached(ctx, "envtest-"+envtestSeries, downloadEnvtest)
+	dir, err := Cached(ctx, "envtest-"+envtestSeries, func(dir string) error {
+		return downloadEnvtest(ctx, envtest.DefaultBinaryAssetsIndexURL, dir)
+	})
 	if err != nil {
 		return "", fmt.Errorf("get etcd and kube-apiserver (or set KUBEBUILDER_ASSETS, or install micromamba): %w", err)
 	}
-	return filepath.Join(dir, "bin"), nil
+	return dir, nil
 }
 
 // CondaKubernetes returns conda-forge's Kubernetes, which also has kubelet, kubeadm and the rest of the control plane.
@@ -58,21 +59,4 @@ func Conda(ctx context.Context, name string, packages ...string) (string, error)
 		return "", fmt.Errorf("install %s from conda-forge: %w", name, err)
 	}
 	return filepath.Join(dir, "env", "bin"), nil
-}
-
-// downloadEnvtest fills dir/bin. Envtest downloads only as part of starting a control plane.
-func downloadEnvtest(dir string) error {
-	env := envtest.Environment{
-		UseExistingCluster:          new(false),
-		DownloadBinaryAssets:        true,
-		DownloadBinaryAssetsVersion: envtestSeries,
-		BinaryAssetsDirectory:       dir,
-	}
-	if _, err := env.Start(); err != nil {
-		return err
-	}
-	if err := env.Stop(); err != nil {
-		return err
-	}
-	return os.Rename(filepath.Dir(env.ControlPlane.KubectlPath), filepath.Join(dir, "bin"))
 }

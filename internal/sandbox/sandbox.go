@@ -51,15 +51,15 @@ type Cluster struct {
 
 // Start returns a ready Cluster. The context bounds only the start; call Stop to end the Cluster.
 func Start(ctx context.Context, opts Options) (*Cluster, error) {
-	programs, err := Kubernetes(ctx)
+	bin, err := Kubernetes(ctx)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for attempt := 1; ; attempt++ {
-		c := &Cluster{Kubectl: filepath.Join(programs, "kubectl")}
-		err := c.start(ctx, programs, opts)
+		c := &Cluster{Kubectl: filepath.Join(bin, "kubectl")}
+		err := c.start(ctx, bin, opts)
 		if err == nil {
 			return c, nil
 		}
@@ -79,7 +79,7 @@ func (c *Cluster) Stop() {
 	c.cleanups = nil
 }
 
-func (c *Cluster) start(ctx context.Context, programs string, opts Options) (err error) {
+func (c *Cluster) start(ctx context.Context, bin string, opts Options) (err error) {
 	if c.dir, err = c.tempDir(""); err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func (c *Cluster) start(ctx context.Context, programs string, opts Options) (err
 	if err != nil {
 		data = filepath.Join(c.dir, "etcd")
 	}
-	etcd, err := c.run(filepath.Join(programs, "etcd"), "--data-dir="+data, "--name=sandbox",
+	etcd, err := c.run(filepath.Join(bin, "etcd"), "--data-dir="+data, "--name=sandbox",
 		"--listen-client-urls="+etcdURL, "--advertise-client-urls="+etcdURL,
 		"--listen-peer-urls="+peerURL, "--initial-advertise-peer-urls="+peerURL, "--initial-cluster=sandbox="+peerURL,
 		"--heartbeat-interval=20", "--election-timeout=200")
@@ -103,7 +103,7 @@ func (c *Cluster) start(ctx context.Context, programs string, opts Options) (err
 	if err := c.writeCredentials("https://127.0.0.1:" + apiPort); err != nil {
 		return err
 	}
-	apiserver, err := c.run(filepath.Join(programs, "kube-apiserver"), apiserverArgs(etcdURL, apiPort, opts)...)
+	apiserver, err := c.run(filepath.Join(bin, "kube-apiserver"), apiserverArgs(etcdURL, apiPort, opts)...)
 	if err != nil {
 		return err
 	}
