@@ -92,7 +92,7 @@ func (d *demo) setUp(ctx context.Context) error {
 	if err := d.makeFolders(); err != nil {
 		return err
 	}
-	d.screen.event("demo", "starting etcd and kube-apiserver (the first run downloads them)")
+	d.screen.event("demo", "starting etcd and kube-apiserver (downloaded once)")
 	if err := d.startCluster(ctx); err != nil {
 		return err
 	}

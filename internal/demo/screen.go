@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mitchellh/go-wordwrap"
 	"golang.org/x/term"
 )
 
@@ -47,12 +48,25 @@ func (s *screen) heading(text string) {
 
 // event logs something that happened, under the name of who did it.
 func (s *screen) event(who, what string) {
-	s.update(fmt.Sprintf("%s  %-10s %s\n", s.paint(dim, fmt.Sprintf("%6.1fs", time.Since(s.start).Seconds())), who, what), s.board)
+	elapsed := s.paint(dim, fmt.Sprintf("%6.1fs", time.Since(s.start).Seconds()))
+	s.update(fmt.Sprintf("%s  %-10s %s\n", elapsed, who, s.wrap(what, 20)), s.board)
 }
 
 // proven logs a claim that has been checked.
 func (s *screen) proven(format string, args ...any) {
-	s.update(s.paint(green, "     ok")+"  "+fmt.Sprintf(format, args...)+"\n", s.board)
+	s.update(s.paint(green, "     ok")+"  "+s.wrap(fmt.Sprintf(format, args...), 9)+"\n", s.board)
+}
+
+// wrap fits text that starts in a column into the terminal. A log keeps it on one line.
+func (s *screen) wrap(text string, column int) string {
+	if !s.terminal {
+		return text
+	}
+	width, _, err := term.GetSize(int(s.out.(*os.File).Fd()))
+	if err != nil || width < 2*column {
+		return text
+	}
+	return strings.ReplaceAll(wordwrap.WrapString(text, uint(width-column-1)), "\n", "\n"+strings.Repeat(" ", column))
 }
 
 // showBoard draws each node's phase, and what the rollout waits for.
