@@ -138,7 +138,7 @@ func describe(conditions []metav1.Condition) string {
 		}
 	}
 	if parts == nil {
-		return "not polled yet"
+		return "the GitSource is on an earlier commit"
 	}
 	return strings.Join(parts, ", ")
 }
