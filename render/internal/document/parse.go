@@ -5,12 +5,12 @@ package document
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -21,6 +21,9 @@ const (
 	// documents of a file may weigh spareWeight more than the densest file of that size without aliases.
 	nodeWeight  = 16
 	spareWeight = 4 << 20
+
+	noBreakSpace  = "\u00a0" // comes with text copied from a web page
+	noBreakAdvice = "the line has a no-break space (U+00A0); type a plain one"
 )
 
 // Node is a YAML value with its aliases and merge keys resolved. Nodes are never changed.
@@ -116,9 +119,18 @@ func syntaxProblem(err error, data []byte, pos func(line int) Pos) *Problem {
 	}
 	line, _ := strconv.Atoi(match[1]) // some errors have no line
 	text := "not valid YAML: " + match[2]
-	for i, l := range bytes.SplitN(data, []byte("\n"), line+2) {
-		if i >= line-1 && i <= line && bytes.HasPrefix(bytes.TrimLeft(l, " "), []byte("\t")) {
+	// The parser stops at the cause or a line from it, and gives no line for the first or for bad bytes.
+	for i, l := range strings.Split(string(data), "\n") {
+		near := i >= line-2 && i <= line
+		switch {
+		case strings.Contains(text, "UTF-8") && !utf8.ValidString(l):
+			return pos(i+1).Problemf("%s; save the file as UTF-8", text)
+		case near && strings.HasPrefix(strings.TrimLeft(l, " "), "\t"):
 			return pos(i+1).Problemf("%s; indent with spaces, not tabs", text)
+		case near && strings.HasPrefix(l, "```"):
+			return pos(i+1).Problemf("%s; remove the Markdown fence", text)
+		case near && strings.Contains(l, noBreakSpace):
+			return pos(i+1).Problemf("%s; %s", text, noBreakAdvice)
 		}
 	}
 	return pos(line).Problemf("%s", text)
@@ -193,6 +205,9 @@ func (n *Node) setFields(pairs []*Node) *Problem {
 		if key.Kind != yaml.ScalarNode {
 			return key.Problemf("a key must be plain text; put text that starts with { or [ in quotes")
 		}
+		if strings.Contains(key.Text, noBreakSpace) {
+			return key.Problemf(noBreakAdvice)
+		}
 		if first, ok := lines[key.Text]; ok {
 			return key.Problemf("duplicate key %q, first on line %d", key.Text, first)
 		}
@@ -250,41 +265,4 @@ func (n *Node) List(key string) []*Node {
 		return nil
 	}
 	return n.Items
-}
-
-// Pos is a place in the repository. Line is 0 for a whole file.
-type Pos struct {
-	File string
-	Line int
-}
-
-func (p Pos) String() string {
-	if p.Line == 0 {
-		return p.File
-	}
-	return fmt.Sprintf("%s:%d", p.File, p.Line)
-}
-
-// Problemf returns a Problem at p.
-func (p Pos) Problemf(format string, args ...any) *Problem {
-	return &Problem{Pos: p, Text: fmt.Sprintf(format, args...)}
-}
-
-// Problem is a fault of the content. Its text never quotes a string value, which may be a password.
-type Problem struct {
-	Pos
-	// Object is Kind/name, if the fault is inside one.
-	Object string
-	Field  string
-	Text   string
-}
-
-func (p Problem) String() string {
-	var line strings.Builder
-	for _, part := range []string{p.Pos.String(), p.Object, p.Field} {
-		if part != "" {
-			line.WriteString(part + ": ")
-		}
-	}
-	return line.String() + p.Text
 }

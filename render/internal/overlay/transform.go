@@ -45,15 +45,16 @@ func (b *builder) transform(k *kustomization, objects []*Object) []*Object {
 			each(labelfilter.Filter{Labels: l.Pairs, FsSlice: slices.Concat(l.FieldSpecs, ownLabels)}, entry.Get("pairs"))
 		}
 	}
-	if len(k.CommonLabels) > 0 {
-		each(labelfilter.Filter{Labels: k.CommonLabels, FsSlice: ownLabels}, k.doc.Get("commonLabels"))
+	commonLabels, jsonPatches := k.CommonLabels, k.PatchesJson6902 //nolint:staticcheck // deprecated, but repositories have them
+	if len(commonLabels) > 0 {
+		each(labelfilter.Filter{Labels: commonLabels, FsSlice: ownLabels}, k.doc.Get("commonLabels"))
 	}
 	if len(k.CommonAnnotations) > 0 {
 		own := types.FsSlice{{Path: "metadata/annotations", CreateIfNotPresent: true}}
 		each(annotations.Filter{Annotations: k.CommonAnnotations, FsSlice: own}, k.doc.Get("commonAnnotations"))
 	}
 	for i, entry := range k.doc.List("patchesJson6902") {
-		objects = b.patch(objects, k.PatchesJson6902[i], entry, b.patchText(k.dir, entry))
+		objects = b.patch(objects, jsonPatches[i], entry, b.patchText(k.dir, entry))
 	}
 	for i, entry := range k.doc.List("replacements") {
 		b.replacements(objects, k.dir, k.Replacements[i], entry)
