@@ -31,6 +31,7 @@ type compiler struct {
 	kinds    kinds.Set
 	files    map[string]tree.Entry // read for from.file
 	problems []document.Problem
+	warnings []document.Problem
 	noFile   bool
 }
 
@@ -41,7 +42,7 @@ func compile(j job, ask func(tree.Request) tree.Entry) (outcome, error) {
 		return outcome{}, err
 	}
 	built := overlay.Build(overlay.Input{Ask: ask, Kinds: known, MaxObjects: j.Options.MaxObjects}, j.Dir)
-	c := &compiler{ask: ask, kinds: known, files: map[string]tree.Entry{}, problems: built.Problems}
+	c := &compiler{ask: ask, kinds: known, files: map[string]tree.Entry{}, problems: built.Problems, warnings: built.Warnings}
 	slices.SortFunc(built.Objects, func(a, b *overlay.Object) int {
 		return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name))
 	})
@@ -56,23 +57,27 @@ func compile(j job, ask func(tree.Request) tree.Entry) (outcome, error) {
 	if len(c.problems) == 0 {
 		c.checkTogether(j.Dir, built.Objects, objects)
 	}
-	out := outcome{Warnings: lines(built.Warnings)}
+	var encoded []encodedObject
 	for i := 0; i < len(objects) && len(c.problems) == 0; i++ {
 		data, err := c.encode(built.Objects[i], objects[i])
 		if err != nil {
 			return outcome{}, err
 		}
-		out.Objects = append(out.Objects, encodedObject{built.Objects[i].Kind, data})
+		encoded = append(encoded, encodedObject{built.Objects[i].Kind, data})
 	}
 	if len(c.problems) > 0 {
 		return outcome{Invalid: &contentError{summary(c.problems), built.Outside, c.noFile}}, nil
 	}
-	return out, nil
+	return outcome{Objects: encoded, Warnings: lines(c.warnings)}, nil
 }
 
 // encode returns the JSON of object, and reports what of it would not reach the API server as it is.
 func (c *compiler) encode(o *overlay.Object, object v1alpha1.Object) ([]byte, error) {
 	data, err := json.Marshal(object)
+	if len(data) > nodestate.MaxSize { // not an error, since it may select no node
+		c.warnings = append(c.warnings, *o.Pos().Problemf("%s has %d bytes, and all that one node gets must fit in %s",
+			o, len(data), tree.FormatSize(nodestate.MaxSize)))
+	}
 	if err == nil && bytes.ContainsFunc(data, isUnsendable) {
 		var value any
 		err = json.Unmarshal(data, &value)

@@ -44,6 +44,16 @@ func TestFileSizeLimit(t *testing.T) {
 	refused(t, from.with("f", strings.Repeat("x", 201)).fs(), ".", render.Options{MaxFileSize: 200}, "from.file: f has 201 bytes", "--max-file-size")
 }
 
+func TestAnObjectTooLargeForANodeIsAWarning(t *testing.T) {
+	repo := only(item("files: [{path: /a, from: {file: f}}]"))
+	if got := accepted(t, repo.with("f", strings.Repeat("x", 1000<<10)), ".", render.Options{}).Warnings; len(got) > 0 {
+		t.Errorf("got %q", got)
+	}
+	if got := accepted(t, repo.with("f", strings.Repeat("x", 1<<20)), ".", render.Options{}).Warnings; len(got) != 1 || !strings.Contains(got[0], "must fit in 1 MiB") {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestObjectLimit(t *testing.T) {
 	patient := render.Options{Timeout: 10 * time.Minute}
 	if got := len(accepted(t, fleet(5000, "namePrefix: prod-"), "prod", patient).Objects); got != 5000 {
