@@ -4,7 +4,6 @@ import (
 	"log/slog"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
 	"github.com/nodeseal/nodeseal/internal/agent"
@@ -24,9 +23,8 @@ With --root, a folder stands for the host: files change under it, and nothing el
 		Args:    cobra.NoArgs,
 	}
 	var opts agent.Options
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	cluster := addClusterFlags(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&rules.ExplicitPath, "kubeconfig", "", "kubeconfig `file` (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
 	flags.StringVar(&opts.MetricsAddr, "metrics-addr", ":9746", "`address` of /metrics; 0 turns it off")
 	flags.StringVar(&opts.HealthAddr, "health-addr", "127.0.0.1:9747", "`address` of /healthz and /readyz; 0 turns it off")
 	node := addNodeFlags(cmd)
@@ -35,8 +33,8 @@ With --root, a folder stands for the host: files change under it, and nothing el
 		if err != nil {
 			return err
 		}
-		if opts.Config, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig(); err != nil {
-			return usagef("find the cluster: %w", err)
+		if opts.Config, err = cluster.config("nodeseal-agent"); err != nil {
+			return err
 		}
 		opts.NodeName, opts.Root = node.name, node.root
 		opts.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)).With("node", node.name)

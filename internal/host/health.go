@@ -50,7 +50,7 @@ func (h *Host) prove(ctx context.Context, tx *transaction, state v1alpha1.NodeSt
 	defer h.stopAsking()
 	var first, last []setting.Probe
 	for _, p := range h.probes(tx, t) {
-		if p.Timeout = cmp.Or(p.Timeout, probeTimeout); t.Booted {
+		if p.Timeout = cmp.Or(p.Timeout, probeTimeout); t.Booted && !p.Last {
 			p.Timeout += bootTimeout
 		}
 		switch {

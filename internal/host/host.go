@@ -20,6 +20,7 @@ import (
 	"github.com/nodeseal/nodeseal/internal/host/hostfs"
 	"github.com/nodeseal/nodeseal/internal/host/kubelet"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
+	"github.com/nodeseal/nodeseal/internal/host/staticpods"
 	"github.com/nodeseal/nodeseal/internal/host/sysctl"
 	"github.com/nodeseal/nodeseal/internal/host/units"
 	"github.com/nodeseal/nodeseal/internal/nodestate"
@@ -27,7 +28,9 @@ import (
 
 // kinds are in the order in which they claim: keys go on top of whole files, and units react last
 // because they tidy the restarts that the others asked for.
-var kinds = []setting.Kind{files.Kind, sysctl.Kind, containerd.Kind, kubelet.Kind, cgroups.Kind, units.Kind, checks.Kind}
+var kinds = []setting.Kind{
+	files.Kind, sysctl.Kind, containerd.Kind, kubelet.Kind, cgroups.Kind, staticpods.Kind, units.Kind, checks.Kind,
+}
 
 // A Request asks for one transaction.
 type Request struct {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nodeseal/nodeseal/internal/host/setting"
+	"github.com/nodeseal/nodeseal/internal/host/staticpods"
 	"github.com/nodeseal/nodeseal/internal/host/systemd"
 )
 
@@ -61,8 +62,8 @@ func (h *Host) clusterProbe(before Sighting, t setting.Trial) setting.Probe {
 		}
 		return nil
 	}}
-	if h.ControlPlane() && len(t.Plan.Expectations)+len(t.Plan.Commands) > 0 {
-		probe.Timeout = 3 * time.Minute // the API server itself may be restarting
+	if h.ControlPlane() && staticpods.Changed(t.Plan) {
+		probe.Timeout = staticpods.Timeout // the API server itself may be restarting
 	}
 	return probe
 }
