@@ -133,7 +133,7 @@ func TestNodeIsWhollyOldAfterAPowerCut(t *testing.T) {
 }
 
 // boots counts a node's boots.
-func (n *Node) boots() int { return n.starts("systemd-journald.service") }
+func (n *Node) boots() int { return n.starts("systemd-logind.service") }
 
 // badAfterReboot needs a reboot, and has a check that fails.
 func badAfterReboot(content string) Files {
