@@ -2,6 +2,8 @@ package source_test
 
 import (
 	"bytes"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -51,8 +53,8 @@ func TestHTTPAuthentication(t *testing.T) {
 	// What others fetched is in the cache, and is not for these.
 	for _, wrong := range [][]string{{"username", "bot", "password", "s3cret"}, {"bearerToken", "s3cret"}, {"token", "s3cret"}} {
 		s.credentials(wrong...)
-		if e := s.wantError(source.ReasonAuthenticationFailed, "bearerToken"); strings.Contains(e.Message, "s3cret") {
-			t.Errorf("the message holds the secret: %s", e.Message)
+		if message := s.wantError(source.ReasonAuthenticationFailed, "bearerToken"); strings.Contains(message, "s3cret") {
+			t.Errorf("the message holds the secret: %s", message)
 		}
 	}
 	s.credentials("password", "right", "bearerToken", "right")
@@ -68,8 +70,8 @@ func TestUnusableURLs(t *testing.T) {
 	host := strings.TrimPrefix(s.remote.URL, "http://")
 	for _, url := range []string{"", s.remote.Dir, "file://" + s.remote.Dir, "git://" + host, host, "http://bot:s3cret@" + host, "http://bot:s3cret%@" + host, "http://" + host + "?token=s3cret"} {
 		s.req.URL = url
-		if e := s.wantError(source.ReasonInvalidRequest, "unusable URL"); strings.Contains(e.Message, "s3cret") {
-			t.Errorf("the message holds the secret: %s", e.Message)
+		if message := s.wantError(source.ReasonInvalidRequest, "unusable URL"); strings.Contains(message, "s3cret") {
+			t.Errorf("the message holds the secret: %s", message)
 		}
 	}
 	if got := s.remote.Requests(); got != 0 {
@@ -89,7 +91,7 @@ func TestServerFaults(t *testing.T) {
 	s.req.URL = strings.Replace(s.req.URL, "fleet", "flet", 1)
 	s.wantError(source.ReasonRepositoryNotFound, "check the URL")
 
-	s.front(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "<html>Sign in") })
+	s.front(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html>Sign in") })
 	s.wantError(source.ReasonRepositoryNotFound, "sign-in page")
 	s.front(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
 	s.wantError(source.ReasonUnreachable, "HTTP 502")
@@ -110,10 +112,29 @@ func TestServerFaults(t *testing.T) {
 			answer.Body.Truncate(answer.Body.Len() / 2)
 		}
 		w.Header().Set("Content-Type", answer.Header().Get("Content-Type"))
-		io.Copy(w, answer.Body)
+		_, _ = io.Copy(w, answer.Body)
 	})
 	s.wantError(source.ReasonUnreachable, "pack")
 	s.wantConf("one")
+}
+
+func TestAPackThatLacksWhatWasAskedFor(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	first := s.publish("one")
+	second := s.publish("two")
+	var honest atomic.Bool
+	s.front(func(w http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); honest.Load() {
+			r.Body = io.NopCloser(bytes.NewReader(body))
+		} else {
+			r.Body = io.NopCloser(strings.NewReader(strings.Replace(string(body), second, first, 1)))
+		}
+		s.remote.ServeHTTP(w, r)
+	})
+	s.wantError(source.ReasonDamaged, second)
+	honest.Store(true)
+	s.wantConf("two")
 }
 
 func TestPrivateCA(t *testing.T) {
@@ -141,6 +162,29 @@ func TestPrivateCA(t *testing.T) {
 	}
 	s.req.URL = server.URL + "/plain"
 	s.wantError(source.ReasonServerNotTrusted, "from https to http")
+}
+
+func TestClientCertificate(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.publish("one")
+	server := httptest.NewUnstartedServer(s.remote)
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert}
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	key, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	cert := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	s.req.URL = server.URL + "/fleet.git"
+	s.credentials("ca.crt", cert)
+	s.wantError(source.ReasonUnreachable, "")
+	s.credentials("ca.crt", cert, "tls.crt", cert)
+	s.wantError(source.ReasonInvalidCredentials, "tls.key")
+	s.credentials("ca.crt", cert, "tls.crt", cert, "tls.key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
+	s.wantConf("one")
 }
 
 func TestRedirectsAreFollowedWithoutTheCredentials(t *testing.T) {
@@ -225,7 +269,7 @@ func TestASilentServerEndsInATimeout(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	s.restart(source.Options{Timeout: 300 * time.Millisecond})
-	address := listen(t, func(conn net.Conn) { io.Copy(io.Discard, conn) })
+	address := listen(t, func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) })
 	s.sshCredentials(s.ana, address, s.ana)
 	for _, scheme := range []string{"http", "https", "ssh"} {
 		s.req.URL = scheme + "://" + address + "/fleet.git"

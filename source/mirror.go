@@ -108,7 +108,13 @@ func (c *cache) lacking(ids []objects.ID) []objects.ID {
 }
 
 func (c *cache) fetch(ctx context.Context, session *remote.Session, wants []objects.ID) error {
-	return c.Add(ctx, func(pack io.Writer) error { return session.Fetch(ctx, wants, c.tips, pack) })
+	if err := c.Add(ctx, func(pack io.Writer) error { return session.Fetch(ctx, wants, c.tips, pack) }); err != nil {
+		return err
+	}
+	if lacking := c.lacking(wants); len(lacking) > 0 {
+		return fmt.Errorf("object %s is %w: the server did not send it", lacking[0], objects.ErrDamaged)
+	}
+	return nil
 }
 
 func (c *cache) remember(tips []objects.ID) {

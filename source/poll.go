@@ -115,7 +115,7 @@ func (p *poll) fetchTips(ctx context.Context, choose func(*remote.Listing) []obj
 		p.cache.remember(wanted)
 	case errors.Is(err, objects.ErrTooLarge) && !p.fresh:
 		return errCacheFull
-	case errors.Is(err, objects.ErrTooLarge) && len(wanted) == 1:
+	case errors.Is(err, objects.ErrTooLarge) && len(wanted) == 1 && p.cache.Len() == 0:
 		p.mirror.oversized[wanted[0]] = true
 	}
 	return err

@@ -116,7 +116,7 @@ func socksTo(t *testing.T, client net.Conn, address string) {
 			t.Errorf("the proxy got %q, %v", got, err)
 			return
 		}
-		io.WriteString(client, turn[1])
+		_, _ = io.WriteString(client, turn[1])
 	}
 	server, err := net.Dial("tcp", address)
 	if err != nil {
@@ -124,6 +124,6 @@ func socksTo(t *testing.T, client net.Conn, address string) {
 		return
 	}
 	defer server.Close()
-	go io.Copy(client, server)
-	io.Copy(server, client)
+	go func() { _, _ = io.Copy(client, server) }()
+	_, _ = io.Copy(server, client)
 }

@@ -81,14 +81,15 @@ func (s *site) wantConf(want string) *source.Result {
 	return result
 }
 
-func (s *site) wantError(reason, text string) *source.Error {
+// wantError returns the message.
+func (s *site) wantError(reason, text string) string {
 	s.t.Helper()
 	_, err := s.store.Resolve(s.t.Context(), s.req)
 	var e *source.Error
 	if !errors.As(err, &e) || e.Reason != reason || !strings.Contains(e.Message, text) {
 		s.t.Fatalf("Resolve: %#v; want %s with %q", err, reason, text)
 	}
-	return e
+	return e.Message
 }
 
 func TestResolveFollowsSignedCommitsAndStopsAtAnUnsignedOne(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -69,18 +70,32 @@ func BenchmarkResolve(b *testing.B) {
 					result.Snapshot.Close()
 				}
 				b.Run("all", func(b *testing.B) {
-					for b.Loop() {
+					measure(b, func() {
 						store.Retain(nil)
 						resolve(b, "")
-					}
+					})
 				})
 				b.Run("one", func(b *testing.B) {
 					resolve(b, line[len(line)-2].String())
-					for b.Loop() {
-						resolve(b, line[len(line)-2].String())
-					}
+					measure(b, func() { resolve(b, line[len(line)-2].String()) })
 				})
 			})
 		}
 	}
+}
+
+// measure also reports this process's CPU time, which leaves out the server and a busy machine's other work.
+func measure(b *testing.B, work func()) {
+	used := func() int64 {
+		var usage syscall.Rusage
+		if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+			b.Fatal(err)
+		}
+		return usage.Utime.Nano() + usage.Stime.Nano()
+	}
+	before := used()
+	for b.Loop() {
+		work()
+	}
+	b.ReportMetric(float64(used()-before)/1e6/float64(b.N), "cpu-ms/op")
 }

@@ -51,7 +51,12 @@ func (j *judge) record(c *history.Commit) *record {
 	return nil
 }
 
-func (j *judge) judgeSteps(ctx context.Context) error {
+func (j *judge) judgeSteps(ctx context.Context, tip *history.Commit) (err error) {
+	if j.steps == nil {
+		if j.steps, err = j.graph.Since(ctx, tip, j.anchor); err != nil {
+			return err
+		}
+	}
 	for i, step := range j.steps {
 		j.step = step
 		if err := j.judgeAll(ctx, step.Brings, true); err != nil {

@@ -96,6 +96,9 @@ func (o origin) names(names ...string) []string {
 	return names
 }
 
+// asTyped undoes what editors and web pages do to pasted keys.
+var asTyped = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ")
+
 func (r *keyring) addEntry(name string, data []byte) error {
 	data, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
 	if err != nil {
@@ -105,7 +108,7 @@ func (r *keyring) addEntry(name string, data []byte) error {
 	from := origin{person: cmp.Or(strings.TrimSuffix(name, ext), name), revokes: strings.EqualFold(ext, ".revoked")}
 	var block []string
 	empty := true
-	for i, line := range strings.Split(string(data), "\n") {
+	for i, line := range strings.Split(asTyped.Replace(string(data)), "\n") {
 		line = strings.TrimSpace(line)
 		switch {
 		case strings.HasPrefix(line, "-----BEGIN ") && strings.Contains(line, "PRIVATE KEY"), strings.HasPrefix(line, "PuTTY-User-Key-File"):

@@ -113,7 +113,10 @@ func TestEntriesAsPeopleSaveThem(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, text := range []string{clean, "\ufeff" + clean, utf16, strings.ReplaceAll(clean, "\n", "\r\n"), strings.ReplaceAll(clean, "\n", " \n\t")} {
+	for _, text := range []string{
+		clean, "\ufeff" + clean, utf16, strings.ReplaceAll(clean, " ", "\u00a0"),
+		strings.ReplaceAll(clean, "\n", "\r\n"), strings.ReplaceAll(clean, "\n", "\r"), strings.ReplaceAll(clean, "\n", " \n\t"),
+	} {
 		m.keys = map[string][]byte{"team.keys": []byte(text)}
 		var signers []string
 		for _, c := range m.wantTrusted().Commits {
@@ -207,7 +210,7 @@ func TestRevocationWinsOverAnyOtherCopy(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	certificate := stored[bytes.Index(stored, []byte("-----BEGIN")):]
+	_, certificate, _ := bytes.Cut(stored, []byte("\n:")) // gpg disarms its stored copy with a colon
 	cem.GPG("--command-file", tempFile(t, "key 1\nrevkey\ny\n3\n\ny\nsave\n"), "--edit-key", cem.Fingerprint)
 	cem.Export()
 	retiredSubkey := cem.Public

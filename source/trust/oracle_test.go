@@ -41,10 +41,11 @@ func mergeOf(a, b *node) (content, bool) {
 	if len(common) == 0 {
 		return content{}, false
 	}
-	base, ok := common[0], true
+	base := common[0]
 	for _, next := range common[1:] {
 		virtual := &node{ancestors: maps.Clone(base.ancestors)}
 		maps.Copy(virtual.ancestors, next.ancestors)
+		var ok bool
 		if virtual.content, ok = mergeOf(base, next); !ok {
 			return content{}, false
 		}

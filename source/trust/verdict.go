@@ -75,6 +75,9 @@ func (j *judge) start(ctx context.Context, v *Verdict, tip *history.Commit, anch
 	if j.keys, err = j.keysAt(j.anchor); err != nil || tip == j.anchor {
 		return err
 	}
+	if j.anchor == nil {
+		return nil // the steps can wait: a signed tip or tag may need none, and a shallow clone has none
+	}
 	if j.steps, err = j.graph.Since(ctx, tip, j.anchor); err != nil {
 		return err
 	}
@@ -136,7 +139,7 @@ func (j *judge) decide(ctx context.Context, v *Verdict, tip *history.Commit) err
 			return nil
 		}
 	}
-	if err := j.judgeSteps(ctx); err != nil {
+	if err := j.judgeSteps(ctx, tip); err != nil {
 		return err
 	}
 	deploy, obstacle := j.choose()
@@ -213,7 +216,7 @@ func (j *judge) tagVote(ctx context.Context, tip *history.Commit, tag *history.T
 		return nil, faultf(ReasonWrongTag, "the tag %q points to another tag", name), nil
 	}
 	if j.policy.KeysPath != "" {
-		if err := j.judgeSteps(ctx); err != nil {
+		if err := j.judgeSteps(ctx, tip); err != nil {
 			return nil, nil, err
 		}
 		r := j.records[tip]

@@ -63,7 +63,7 @@ func (f *fleet) wantDeployed(way trust.Way, want string) {
 	}
 }
 
-func (f *fleet) wantRefused(reason trust.Reason) *trust.Refusal {
+func (f *fleet) wantRefused(reason trust.Reason) trust.Refusal {
 	f.t.Helper()
 	before := f.req.Anchor
 	v, _ := f.poll()
@@ -71,7 +71,7 @@ func (f *fleet) wantRefused(reason trust.Reason) *trust.Refusal {
 		f.t.Fatalf("verdict = %+v (%v), want %s and no change", v, v.Refusal, reason)
 	}
 	f.Git("fetch", "-q")
-	return v.Refusal
+	return *v.Refusal
 }
 
 func TestATeamOnGitea(t *testing.T) {

@@ -30,7 +30,7 @@ func FuzzPack(f *testing.F) {
 			}
 		}
 		packs := NewPacks(dir, 1<<20)
-		defer packs.Delete()
+		defer func() { _ = packs.Delete() }()
 		if packs.Add(t.Context(), func(w io.Writer) error { _, err := w.Write(pack); return err }) != nil {
 			return
 		}
