@@ -17,6 +17,9 @@ type oracle struct {
 	passes   map[*node]bool
 	approved map[*node]bool
 	signers  map[*node]map[string]bool
+	// generous is set if a signed squash, or a merge in one, speaks for an unsigned ancestor of the tip.
+	// The product allows that only for commits that joined the branch no later, so it may deploy less.
+	generous bool
 }
 
 // everyone stands for the signers of an approved tree, whoever they were.
@@ -137,6 +140,7 @@ func (o *oracle) pass(n *node) {
 		for _, b := range brought(n.parents[0], o.allParents(n)[1:]...) {
 			if o.merged[n] {
 				o.passes[b] = true
+				o.generous = o.generous || b.person == "" && o.tip.ancestors[b] && !o.anchor.ancestors[b] && (len(n.parents) == 1 || !o.tip.ancestors[n])
 			}
 		}
 	}

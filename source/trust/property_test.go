@@ -235,7 +235,8 @@ func (w *world) check(deployed *node, mode trust.Mode) string {
 	case !sound(deployed.content, w.anchor):
 		return "brings back an old file"
 	}
-	if want := newOracle(w).deploy(mode); want != deployed {
+	o := newOracle(w)
+	if want := o.deploy(mode); !want.ancestors[deployed] || want != deployed && !o.generous {
 		return fmt.Sprintf("is not what the oracle does, which deploys %.6s", want.id)
 	}
 	return ""

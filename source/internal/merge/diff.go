@@ -23,7 +23,7 @@ type region struct{ a, aEnd, b, bEnd int }
 func diff(before, after []string) []hunk {
 	a, b := &version{before, make([]bool, len(before))}, &version{after, make([]bool, len(after))}
 	// The histogram can take quadratic time. What is left when the budget ends gets the plain diff.
-	budget := 1<<20 + 64*(len(before)+len(after))
+	budget := 1<<21 + 2*(len(before)+len(after))
 	for todo := []region{{0, len(before), 0, len(after)}}; len(todo) > 0; {
 		r := todo[len(todo)-1]
 		todo = todo[:len(todo)-1]
