@@ -70,8 +70,7 @@ func (h *Host) submit(ctx context.Context, req Request) (*Result, error) {
 		return nil, errors.New("a change is staged, and waits for the host to reboot")
 	case j.Open != nil:
 		j.Open.Next = &req
-		req.Cluster = h.sight(ctx)
-		return nil, errors.Join(h.install(ctx), h.save(j))
+		return nil, h.handOver(ctx, j, j.Open.Next)
 	}
 	j.Open = &transaction{Request: req, Phase: requested}
 	if !h.Live {
@@ -81,11 +80,17 @@ func (h *Host) submit(ctx context.Context, req Request) (*Result, error) {
 	if ended, err := h.judge(ctx, j); ended {
 		return j.resultOf(req.ID), err
 	}
+	j.Open.Plan = nil // the host's process plans again, with the host as it is by then
+	return nil, h.handOver(ctx, j, &j.Open.Request)
+}
+
+// handOver leaves a request, which is part of j, for the host's process.
+func (h *Host) handOver(ctx context.Context, j *journal, req *Request) error {
 	if err := h.install(ctx); err != nil {
-		return nil, err
+		return err
 	}
-	j.Open.Plan, j.Open.Request.Cluster = nil, h.sight(ctx)
-	return nil, h.save(j)
+	req.Cluster = h.sight(ctx)
+	return h.save(j)
 }
 
 // sight returns nil if the cluster cannot be seen, in which case it need not be seen afterwards.

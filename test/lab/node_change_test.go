@@ -119,10 +119,10 @@ func TestNodeUsesAMirrorForTheNextPullWithNoRestart(t *testing.T) {
 		l.check(remote.Write(ref, image, remote.WithTransport(l.Transport())))
 
 		l.RollOut("Use a mirror", nodeScenario(nodeItem(`runtimecfg: {registries: [{name: registry.invalid, host: "http://`+address+`"}]}`)))
+		t.Cleanup(func() { node.Run("ctr -n k8s.io images rm registry.invalid/" + repository + ":1") })
 		l.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: %s}, spec: {nodeName: %s, terminationGracePeriodSeconds: 0,
   automountServiceAccountToken: false, containers: [{name: c, image: "registry.invalid/%[1]s:1", command: [/none]}]}}`, repository, node.Name))
 		node.await("ctr -n k8s.io images ls -q | grep registry.invalid/" + repository + ":1")
-		t.Cleanup(func() { node.Run("ctr -n k8s.io images rm registry.invalid/" + repository + ":1") })
 	}
 	if !maps.Equal(before, footprints(l.Nodes)) {
 		t.Error("a service was restarted or reconfigured")
@@ -195,8 +195,10 @@ files:
 
 	l.RollOut("Change the command, and add a static pod", scenario("two", "b", `- path: /etc/kubernetes/manifests/idle.yaml
   content: |
-    {apiVersion: v1, kind: Pod, metadata: {name: idle}, spec: {terminationGracePeriodSeconds: 0,
-      containers: [{name: c, image: "`+BusyboxImage+`", command: [sleep, "31337"]}]}}`))
+    apiVersion: v1
+    kind: Pod
+    metadata: {name: idle}
+    spec: {terminationGracePeriodSeconds: 1, containers: [{name: c, image: "`+BusyboxImage+`", command: [sleep, "31337"]}]}`))
 	node.expect("cat /run/ran; pgrep -cf '^sleep 31337'", "a\na\nb\n1")
 	if got := node.starts("greeter.service") - starts; got != 2 {
 		t.Errorf("the unit was started %d times, want once and one restart", got)

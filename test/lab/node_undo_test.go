@@ -60,6 +60,14 @@ systemdunits: [{name: kubelet, dropins: [{name: proxy, content: "[Service]\nEnvi
 files: [{path: /etc/checked/file, content: wrong}]
 sysctl: {param: {net.ipv4.tcp_keepalive_time: "321"}}
 checks: [{name: content, command: "grep right /etc/checked/file || { echo not right >&2; false; }", timeout: 1s}]`), "check content fails: exit status 1: not right"},
+		{"static pod that crashes", nodeItem(onWorkers + `
+files:
+- path: /etc/kubernetes/manifests/crash.yaml
+  content: |
+    apiVersion: v1
+    kind: Pod
+    metadata: {name: crash}
+    spec: {containers: [{name: c, image: "` + BusyboxImage + `", command: ["false"]}]}`), "static pod crash keeps crashing"},
 		{"value that the kernel refuses", nodeItem(`sysctl: {param: {net.ipv4.tcp_keepalive_time: "321", net.ipv4.tcp_syn_retries: many}}`), "the kernel refuses"},
 		{"file that containerd refuses", nodeItem(`files: [{path: ` + containerdTOML + `, content: "version = 2\noom_score = 'high'\n"}]`), "containerd"},
 	} {
@@ -129,6 +137,18 @@ func TestNodeIsWhollyOldAfterAPowerCut(t *testing.T) {
 	node.expect(keepalive, value)
 	if got := node.starts("kubelet.service") - starts; node.configuration() != disk || node.KubeletConfig().MaxPods != 110 || got != 1 {
 		t.Errorf("the node is not as it was, or its kubelet started %d times", got)
+	}
+}
+
+func TestNodeIsWhollyOldAfterItsTransactionIsKilled(t *testing.T) {
+	l := Use(t)
+	disk := l.Workers[0].configuration()
+	node, _ := gated(l)
+	node.await("test -e /run/at-gate")
+	node.Run("systemctl kill --signal=KILL nodeseal-transaction")
+	node.awaitStatus("RolledBack: the transaction was interrupted")
+	if node.healthy(); node.configuration() != disk || node.KubeletConfig().MaxPods != 110 {
+		t.Error("the node is not as it was")
 	}
 }
 

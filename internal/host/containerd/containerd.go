@@ -30,6 +30,9 @@ func claim(_ context.Context, d *setting.Draft) error {
 	if err := d.Regenerated("containerd"); err != nil {
 		return err
 	}
+	if d.Live && systemd.Gone(d.View, systemd.Containerd) {
+		return fmt.Errorf("the host has no %s to configure", systemd.Containerd)
+	}
 	c, err := Read(d.View)
 	if err != nil {
 		return err

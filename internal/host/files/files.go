@@ -142,8 +142,9 @@ func onChange(ctx context.Context, d *setting.Draft, on v1alpha1.OnChange, comma
 		if err != nil {
 			return err
 		}
+		// A kubelet that is not running waits for "kubeadm join", and could not start.
 		if !keptDown(d, string(unit)) {
-			d.Restart(setting.Restart{Unit: string(unit), Always: true, WasRunning: status.Running()}, command.For)
+			d.Restart(setting.Restart{Unit: string(unit), Always: unit != systemd.Kubelet, WasRunning: status.Running()}, command.For)
 		}
 	}
 	for _, unit := range on.Reload {

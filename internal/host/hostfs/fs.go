@@ -8,8 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -50,7 +50,7 @@ func (f *FS) Resolve(name string) (string, error) { return Resolve(f.Stat, name,
 // Real returns the name by which this process reaches a path, such as a socket to dial.
 func (f *FS) Real(name string) (string, error) {
 	resolved, err := f.Resolve(name)
-	return filepath.Join(f.Dir(), resolved), err
+	return strings.TrimSuffix(f.Dir(), "/") + resolved, err
 }
 
 // Exists reports whether a path leads to anything.
@@ -81,12 +81,13 @@ func (f *FS) ReadFile(name string) ([]byte, error) {
 
 // Stat returns an entry without its content.
 func (f *FS) Stat(name string) (Entry, error) {
-	if name != "/" {
-		if parent, err := f.Stat(path.Dir(name)); err != nil || parent.Type != Directory {
-			return Entry{}, err
-		}
+	if name == "/" {
+		return Entry{Type: Directory, Mode: Any, UID: Any, GID: Any}, nil
 	}
-	info, err := f.root.Lstat("." + name)
+	if parent, err := f.Stat(path.Dir(name)); err != nil || parent.Type != Directory {
+		return Entry{}, err
+	}
+	info, err := os.Lstat(f.Dir() + name) // every part above is known to be a folder
 	if errors.Is(err, fs.ErrNotExist) {
 		return Entry{}, nil
 	} else if err != nil {
@@ -145,7 +146,7 @@ func (f *FS) List(dir string) ([]string, error) {
 // Stamp returns a text that changes when the path does, at the cost of one system call. That of a
 // folder covers the names in it only if listed is set.
 func (f *FS) Stamp(name string, listed bool) string {
-	info, err := os.Lstat(filepath.Join(f.Dir(), name))
+	info, err := os.Lstat(f.Dir() + name)
 	if err != nil {
 		return ""
 	}

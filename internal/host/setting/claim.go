@@ -140,11 +140,13 @@ func (d *Draft) OwnValue(ctx context.Context, family *Values, name, value string
 		d.LeaveOut("%s %s = %s", family.Name, name, value)
 		return nil
 	}
+	owned, known := d.before.Values[family.Name][name]
 	have, err := d.getValue(ctx, family, name)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) && known && owned.Wanted == value {
+		have = value // it comes and goes with a module or an interface, and must not block the rest
+	} else if err != nil {
 		return err
 	}
-	owned, known := d.before.Values[family.Name][name]
 	if !known {
 		owned.Original = have
 	}
