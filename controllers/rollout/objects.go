@@ -23,8 +23,9 @@ const (
 	notFromGit       = "no GitSource applied this object, so it reaches no node; commit it to Git"
 	// listedNodes bounds the lists of names in an object's status.
 	listedNodes = 100
-	// progressInterval spaces the status writes of objects while nodes are in turns.
+	// While nodes are in turns, objects' statuses are written in batches, so that they never hold up the next turn for long.
 	progressInterval = 2 * time.Second
+	progressBatch    = 32
 )
 
 // cohort is the nodes that want one state and have another.
@@ -48,7 +49,8 @@ func (p *pass) writeObjects(ctx context.Context) error {
 	if p.anyMismatch() {
 		return nil
 	}
-	if p.now.Before(p.objectsDueAt) && slices.ContainsFunc(p.plan.Groups, func(g schedule.GroupPlan) bool { return g.Updating > 0 }) {
+	busy := slices.ContainsFunc(p.plan.Groups, func(g schedule.GroupPlan) bool { return g.Updating > 0 })
+	if busy && p.now.Before(p.objectsDueAt) {
 		p.wakeAt(p.objectsDueAt)
 		return nil
 	}
@@ -74,6 +76,10 @@ func (p *pass) writeObjects(ctx context.Context) error {
 			p.writes.Wrote(obj)
 			return nil
 		})
+	}
+	if busy && len(writes) > progressBatch {
+		writes = writes[:progressBatch]
+		p.wakeAt(p.now.Add(progressInterval))
 	}
 	err = cluster.Each(writes, func(write func() error) error { return write() })
 	p.objectsDueAt = time.Now().Add(progressInterval)

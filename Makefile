@@ -1,0 +1,49 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+IMAGE ?= nodeseal:dev
+
+# One static binary, and one build cache for it and the tests.
+export CGO_ENABLED = 0
+
+.PHONY: help build demo test test-lab lab image lint generate check-generated check bench
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: ## Build bin/nodeseal
+	go build -ldflags '-X main.version=$(VERSION)' -o bin/nodeseal ./cmd/nodeseal
+
+demo: build ## Watch four commits meet a nine-node cluster; ARGS=--keep leaves it up
+	bin/nodeseal demo $(ARGS)
+
+test: ## Run all tests but the lab's; needs git, gpg and ssh-keygen
+	go run ./test/tools kubernetes >/dev/null
+	NODESEAL_TOOLS=$$(command -v micromamba >/dev/null && dirname "$$(go run ./test/tools gitea)") \
+		go test -count=1 -p 2 -parallel 4 -timeout 30m ./...
+
+test-lab: ## Run the scenarios on real nodes; needs root
+	go test -count=1 -tags lab -timeout 40m -v ./test/lab
+
+lab: ## Start a three-node cluster that runs Nodeseal; needs root
+	go run ./test/lab/cmd/lab
+
+image: build ## Build dist/nodeseal-image.tar, with no Docker engine
+	mkdir -p dist
+	go run ./hack/image --binary bin/nodeseal --tag $(IMAGE) -o dist/nodeseal-image.tar
+
+lint: ## Run go vet and golangci-lint
+	go vet -tags lab ./...
+	GOOS=darwin go vet ./cmd/nodeseal
+	PATH="$$PATH:$$(command -v golangci-lint >/dev/null || go run ./test/tools golangci-lint)" golangci-lint run ./...
+
+generate: ## Write the deep-copy code and the CRDs
+	go tool controller-gen object crd paths=./api/... output:crd:dir=config/crd
+
+check-generated: ## Fail if generated files or go.mod are out of date
+	@before=$$(cat api/*/zz_* config/crd/* | cksum) && $(MAKE) -s generate && \
+		{ test "$$before" = "$$(cat api/*/zz_* config/crd/* | cksum)" || { echo "generated files were out of date; commit them"; exit 1; }; }
+	go mod tidy -diff
+
+check: check-generated lint test ## Everything that CI runs but the lab
+
+bench: ## Run the benchmarks that need no lab
+	go test -run '^$$' -bench . -benchtime 3x -timeout 30m ./...

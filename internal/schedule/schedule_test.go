@@ -1,0 +1,141 @@
+package schedule
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+)
+
+var noon = time.Date(2026, 3, 28, 12, 0, 0, 0, time.UTC)
+
+// at returns a Ready node that has long been on the revision "old", and should be on "new".
+// Its name's first letter gives its group: c for control-plane, w for workers, x for "late".
+func at(name string, changes ...func(*Node)) Node {
+	long := &metav1.MicroTime{Time: noon.Add(-24 * time.Hour)}
+	n := Node{
+		Name: name, Group: map[byte]string{'c': v1alpha1.ControlPlaneGroup, 'w': v1alpha1.WorkersGroup, 'x': "late"}[name[0]],
+		Ready: true, Since: long.Add(-time.Hour), Target: "new", LastGood: "old",
+		Spec: v1alpha1.NodeConfigSpec{Revision: "old", PreviousRevision: "older", Turn: 1, Purpose: v1alpha1.Update, GivenAt: long},
+		Status: v1alpha1.NodeConfigStatus{
+			Revision: "old", Turn: 1, StartedTurn: 1, AppliedAt: long,
+			Conditions: []metav1.Condition{{Type: v1alpha1.ConfigAppliedCondition, Reason: v1alpha1.AppliedReason}},
+		},
+	}
+	for _, change := range changes {
+		change(&n)
+	}
+	return n
+}
+
+func done(n *Node)     { n.Spec.Revision, n.Status.Revision = "new", "new" }
+func down(n *Node)     { n.Ready, n.Since = false, noon.Add(-time.Minute) }
+func longDown(n *Node) { n.Ready, n.Since = false, noon.Add(-20*time.Minute) }
+func held(n *Node)     { n.Hold = ptr.To("") }
+func failed(n *Node)   { n.Spec.Revision, n.Status.FailedRevision = "new", "new" }
+func asks(n *Node)     { n.Spec.Revision, n.Status.Needs = "new", v1alpha1.Reboot }
+func back(n *Node)     { n.Spec.PreviousRevision = "new" }
+func joining(n *Node) {
+	n.Unconfigured, n.Spec, n.Status.Revision = true, v1alpha1.NodeConfigSpec{Turn: 1}, ""
+}
+func soaking(n *Node) { done(n); n.Status.AppliedAt = &metav1.MicroTime{Time: noon.Add(-time.Second)} }
+func inTurn(n *Node) {
+	n.Spec.Revision, n.Spec.Turn, n.Status.StartedTurn = "new", 2, 2
+	n.Spec.GivenAt = &metav1.MicroTime{Time: noon.Add(-30 * time.Minute)}
+}
+
+func staged(n *Node) {
+	asks(n)
+	n.NoReboot, n.Status.Conditions[0].Reason = ptr.To(""), v1alpha1.RebootPendingReason
+}
+
+func groups(workers v1alpha1.ApplyGroupSpec) []*v1alpha1.ApplyGroup {
+	return []*v1alpha1.ApplyGroup{
+		{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.ControlPlaneGroup}},
+		{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.WorkersGroup}, Spec: workers},
+		{ObjectMeta: metav1.ObjectMeta{Name: "late"}, Spec: v1alpha1.ApplyGroupSpec{Order: ptr.To[int32](200)}},
+	}
+}
+
+// started lists the turns that a plan reserves, as "node" or, if not for "new", "node=revision".
+func started(plan Plan) (turns []string) {
+	for _, g := range plan.Groups {
+		for _, r := range g.Turns {
+			turns = append(turns, strings.TrimSuffix(r.Node+"="+r.Revision, "=new"))
+		}
+	}
+	return turns
+}
+
+func TestWhoUsesBudgetAndWhoHoldsTheGate(t *testing.T) {
+	type spec = v1alpha1.ApplyGroupSpec
+	two := spec{MaxUnavailable: ptr.To(intstr.FromInt32(2))}
+	shut := spec{Windows: []v1alpha1.Window{{Cron: "0 22 * * *", Duration: "1h"}}}
+	for _, c := range []struct {
+		name    string
+		workers spec
+		nodes   []Node
+		want    []string
+		// last is what the last node waits for.
+		last Reason
+	}{
+		{"a turn uses budget and holds the gate", spec{}, []Node{at("w1", inTurn), at("w0", done), at("w2"), at("x1")}, nil, ReasonGate},
+		{"a window holds the gate, not the budget", shut, []Node{at("w1", asks), at("w2"), at("x1")}, []string{"w2"}, ReasonGate},
+		{"so does a person's reboot", spec{}, []Node{at("w1", staged), at("w2"), at("x1")}, []string{"w2"}, ReasonGate},
+		{"a worker that is down holds neither", spec{}, []Node{at("w1", down), at("w2", done), at("x1")}, []string{"x1"}, ReasonUpdating},
+		{"but uses the budget of drains", spec{}, []Node{at("w1", down), at("w2", asks)}, nil, ReasonNodesDown},
+		{"unless it is held", spec{}, []Node{at("w1", down, held), at("w2", asks)}, []string{"w2"}, ReasonDraining},
+		{"a control-plane node that is down stops all", spec{}, []Node{at("c1", done, down), at("w1")}, nil, ReasonControlPlaneDown},
+		{"a failure halts all groups", spec{}, []Node{at("w1", failed), at("c1")}, nil, ReasonHalted},
+		{"unless the group allows it", spec{MaxFailures: 1}, []Node{at("w1", failed), at("x1")}, []string{"x1"}, ReasonUpdating},
+		{"an observed group holds nothing", spec{Mode: v1alpha1.Observe}, []Node{at("w1"), at("x1")}, []string{"x1"}, ReasonUpdating},
+		{"the canary goes alone", two, []Node{at("w1"), at("w2")}, []string{"w1"}, ReasonCanary},
+		{"and soaks", two, []Node{at("w1", soaking), at("w2")}, nil, ReasonCanary},
+		{"then the budget fills", two, []Node{at("w1", done), at("w2"), at("w3"), at("w4")}, []string{"w2", "w3"}, ReasonBudget},
+		{"a node that died in its turn has failed", spec{}, []Node{at("w1", inTurn, longDown), at("w2")}, nil, ReasonHalted},
+		{"going back skips the canary", two, []Node{at("w1", back), at("w2", back)}, []string{"w1", "w2"}, ReasonUpdating},
+		{"keeps the order of groups", spec{}, []Node{at("c1", back), at("w1", back)}, []string{"c1"}, ReasonGate},
+		{"waits for no soak", spec{}, []Node{at("c1", soaking), at("w1", back)}, []string{"w1"}, ReasonUpdating},
+		{"passes the failed and the dead", spec{}, []Node{at("c1", down), at("c2", failed), at("w1", down), at("w2", back, asks)}, []string{"w2"}, ReasonDraining},
+		{"but not a node that is rebooting", spec{}, []Node{at("c1", inTurn, down), at("c2", back, asks)}, nil, ReasonBudget},
+		{"a joining node gets the last good state", spec{}, []Node{at("w1", failed), at("w2", joining)}, []string{"w2=old"}, ReasonUpdating},
+		{"or the target once it has soaked", spec{}, []Node{at("w0", done), at("w1", inTurn), at("w2", joining)}, []string{"w2"}, ReasonUpdating},
+		{"and its failure halts no one", spec{}, []Node{at("w0", done), at("w1", joining, failed), at("w2")}, []string{"w2"}, ReasonUpdating},
+	} {
+		plan := Decide(Cluster{Now: noon, Groups: groups(c.workers), Nodes: c.nodes})
+		if got, last := started(plan), plan.Nodes[len(c.nodes)-1].Wait; !slices.Equal(got, c.want) || last.Reason != c.last {
+			t.Errorf("%s: turns for %v and the last waits with %v; want %v and %s", c.name, got, last, c.want, c.last)
+		}
+	}
+}
+
+func TestAWindowThatClosesAtNodeFourOpensAgainWithNodeFive(t *testing.T) {
+	var nodes []Node
+	for i := range 10 {
+		state := asks
+		if i < 4 {
+			state = done
+		}
+		nodes = append(nodes, at(fmt.Sprintf("w%02d", i+1), state))
+	}
+	// The night in which Berlin's clocks go forward.
+	cluster := Cluster{
+		Now: time.Date(2026, 3, 29, 3, 0, 0, 0, time.UTC), Nodes: nodes,
+		Groups: groups(v1alpha1.ApplyGroupSpec{Windows: []v1alpha1.Window{{Cron: "0 22 * * *", Duration: "6h", TimeZone: "Europe/Berlin"}}}),
+	}
+	plan := Decide(cluster)
+	if len(started(plan)) > 0 || stamp(plan.Wake) != "2026-03-29T20:00:00Z" {
+		t.Fatalf("after the window: turns for %v, waking at %s", started(plan), stamp(plan.Wake))
+	}
+	cluster.Now = plan.Wake
+	if got := started(Decide(cluster)); !slices.Equal(got, []string{"w05"}) {
+		t.Errorf("the next window starts with %v, want w05", got)
+	}
+}

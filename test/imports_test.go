@@ -1,0 +1,72 @@
+// Package test holds the tests that concern the whole program.
+package test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/nodeseal/nodeseal/"
+
+// mayImport says which of this module's folders each folder may import, besides its own.
+var mayImport = map[string][]string{
+	"api":                nil,
+	"config":             nil,
+	"source/trust":       {"source/internal"},
+	"source":             nil,
+	"render":             {"api", "config", "internal/nodestate"},
+	"controllers":        {"api", "source", "render", "internal/nodestate", "internal/schedule"},
+	"internal/nodestate": {"api"},
+	"internal/schedule":  {"api"},
+	"internal/agent":     {"api", "internal/nodestate", "internal/host"},
+	"internal/host":      {"api", "internal/nodestate"},
+}
+
+// mayNotReach says what a folder may not depend on, however indirectly.
+var mayNotReach = map[string][]string{
+	"api":                clients,
+	"internal/nodestate": clients,
+	"internal/schedule":  clients,
+	"source/trust":       clients,
+	"internal/agent":     {"github.com/go-git", "sigs.k8s.io/kustomize"},
+	"internal/host":      append([]string{"github.com/go-git", "sigs.k8s.io/kustomize"}, clients...),
+}
+
+var clients = []string{"k8s.io/client-go/rest", "k8s.io/client-go/kubernetes", "sigs.k8s.io/controller-runtime"}
+
+func within(path string, folders ...string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") })
+}
+
+func TestImportBoundaries(t *testing.T) {
+	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}};{{join .Imports " "}};{{join .Deps " "}}`, module+"...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	checked := map[string]bool{}
+	for line := range strings.Lines(string(out)) {
+		fields := strings.Split(line, ";")
+		pkg := strings.TrimPrefix(fields[0], module)
+		for folder, allowed := range mayImport {
+			if !within(pkg, folder) {
+				continue
+			}
+			checked[folder] = true
+			for _, imported := range strings.Fields(fields[1]) {
+				if own, ours := strings.CutPrefix(imported, module); ours && !within(own, folder) && !within(own, allowed...) {
+					t.Errorf("%s imports %s", pkg, own)
+				}
+			}
+			for _, dep := range strings.Fields(fields[2]) {
+				if within(dep, mayNotReach[folder]...) {
+					t.Errorf("%s depends on %s", pkg, dep)
+				}
+			}
+		}
+	}
+	if len(checked) != len(mayImport) {
+		t.Errorf("only %v of the folders exist", checked)
+	}
+}
