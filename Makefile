@@ -21,7 +21,7 @@ test: ## Run all tests but the lab's; needs git, gpg and ssh-keygen
 		go test -count=1 -p 2 -parallel 4 -timeout 30m ./...
 
 test-lab: ## Run the scenarios on real nodes; needs root
-	go test -count=1 -tags lab -timeout 40m -v ./test/lab
+	go test -count=1 -tags lab -timeout 40m -v ./test/lab/...
 
 lab: ## Start a three-node cluster that runs Nodeseal; needs root
 	go run ./test/lab/cmd/lab

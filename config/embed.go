@@ -12,7 +12,7 @@ import (
 
 // FS is this folder's kustomization, with everything that it names.
 //
-//go:embed */*.yaml
+//go:embed kustomization.yaml */*.yaml
 var FS embed.FS
 
 // CRDs returns the definitions of all kinds.

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/sandbox"
@@ -44,6 +45,10 @@ func (f *fleet) addNode(name string, taints ...corev1.Taint) (token string) {
 	f.must(f.admin.Create(f.Context(), node))
 	token, err := f.cluster.PodToken(f.Context(), namespace, "nodeseal-agent", name)
 	f.must(err)
+	// The token's pod stands for the agent's, so a drain must take it for the DaemonSet's.
+	var pods corev1.PodList
+	f.must(f.admin.List(f.Context(), &pods, client.MatchingFields{"spec.nodeName": name}))
+	f.patch(f.admin, &pods.Items[0], `{"metadata":{"ownerReferences":[{"apiVersion":"apps/v1","kind":"DaemonSet","name":"nodeseal-agent","uid":"1","controller":true}]}}`)
 	return token
 }
 
