@@ -102,7 +102,7 @@ func await(ctx context.Context, probes []setting.Probe) error {
 
 // pause is short at first, since most changes settle at once.
 func pause(began time.Time) time.Duration {
-	return min(max(time.Since(began)/20, 100*time.Millisecond), time.Second)
+	return min(max(time.Since(began)/20, 50*time.Millisecond), time.Second)
 }
 
 func attempt(ctx context.Context, probes []setting.Probe) []error {

@@ -58,7 +58,7 @@ func (h *Host) clusterProbe(before Sighting, t setting.Trial) setting.Probe {
 			}
 		}
 		if newKubelet && !before.Heartbeat.IsZero() && a.Sighting.Heartbeat.Before(asked) {
-			return systemd.Explain(ctx, h.Machine, systemd.Kubelet, t.Since, "has not reached the API server")
+			return systemd.Trouble(h.Machine, systemd.Kubelet, t.Since, "has not reached the API server")
 		}
 		return nil
 	}}

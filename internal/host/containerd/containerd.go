@@ -160,7 +160,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 	}
 	for _, key := range impact.Changed {
 		if key != "version" {
-			d.Plan().Keys = append(d.Plan().Keys, "containerd "+short(key))
+			d.NameKey(after.File, "containerd "+short(key))
 		}
 	}
 	if file, err := d.Resolve(after.File); err == nil {

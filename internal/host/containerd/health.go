@@ -83,7 +83,7 @@ func condition(m *setting.Machine, t setting.Trial, name string) setting.Probe {
 		return WithCRI(m, func(conn *grpc.ClientConn) error {
 			resp, err := cri.NewRuntimeServiceClient(conn).Status(ctx, &cri.StatusRequest{})
 			if status.Code(err) == codes.Unimplemented {
-				return setting.Hopeless{Err: systemd.Explain(ctx, m, systemd.Containerd, t.Since, "runs without CRI")}
+				return setting.Hopeless{Err: systemd.Trouble(m, systemd.Containerd, t.Since, "runs without CRI")}
 			} else if err != nil {
 				return fmt.Errorf("containerd's CRI does not answer: %s", status.Convert(err).Message())
 			}

@@ -18,8 +18,10 @@ import (
 	"github.com/nodeseal/nodeseal/internal/host/systemd"
 )
 
-// Topics of expectations: a key that can bring pressure, and a hard threshold with its new value.
+// Topics of expectations: a running kubelet that has managersSocket, a key that can bring pressure,
+// and a hard threshold with its new value.
 const (
+	managersTopic  = "kubelet managers"
 	pressureTopic  = "pressure"
 	thresholdTopic = "eviction threshold"
 )
@@ -100,21 +102,25 @@ func probes(m *setting.Machine, t setting.Trial) []setting.Probe {
 		}
 		return nil
 	}}
-	if t.Plan.Restarted(systemd.Kubelet) {
-		health.Steady = 500 * time.Millisecond
+	if t.Plan.Restarted(systemd.Kubelet) && len(t.Plan.Expected(managersTopic)) == 0 {
+		health.Steady = 5 * time.Second // with no socket to go by, only time tells
 	}
 	if t.Changed && len(t.Plan.Expected(pressureTopic)) > 0 {
 		health.Steady = pressureDelay
 	}
-	return []setting.Probe{health, {Name: "kubelet managers", Check: func(ctx context.Context) error {
-		socket, err := m.FS.Real(managersSocket)
-		if err != nil {
-			return err
+	return []setting.Probe{health, {Name: managersTopic, Check: func(ctx context.Context) error {
+		if !managersRun(ctx, m) {
+			return systemd.Trouble(m, systemd.Kubelet, t.Since, "has not finished starting")
 		}
-		conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
-		if err != nil {
-			return systemd.Explain(ctx, m, systemd.Kubelet, t.Since, "has not finished starting")
-		}
-		return conn.Close()
+		return nil
 	}}}
+}
+
+func managersRun(ctx context.Context, m *setting.Machine) bool {
+	socket, err := m.FS.Real(managersSocket)
+	if err != nil {
+		return false
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
+	return err == nil && conn.Close() == nil
 }

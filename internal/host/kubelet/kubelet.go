@@ -94,6 +94,9 @@ func react(ctx context.Context, d *setting.Draft) error {
 	if len(d.Plan().Files) == 0 {
 		return nil
 	}
+	if d.Live && managersRun(ctx, d.Machine) {
+		d.Expect(managersTopic, "", "")
+	}
 	before, wasBroken := Read(ctx, d.Machine, d.Host)
 	after, broken := Read(ctx, d.Machine, d.View)
 	if broken != nil && wasBroken == nil {
@@ -109,7 +112,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 	}
 	for _, key := range impact.Changed {
 		if key != "apiVersion" && key != "kind" {
-			d.Plan().Keys = append(d.Plan().Keys, "kubelet "+key)
+			d.NameKey(after.File, "kubelet "+key)
 		}
 	}
 	expectThresholds(d, impact.Changed, after)

@@ -125,6 +125,11 @@ func (d *Draft) Changed(name string) bool {
 	return false
 }
 
+// NameKey has summaries name a changed key in place of its file.
+func (d *Draft) NameKey(file, key string) {
+	d.plan.Keys = append(d.plan.Keys, KeyChange{File: d.follow(file), Name: key})
+}
+
 // LeaveOut lists something that is not done because the host is a folder, or the user is not root.
 func (d *Draft) LeaveOut(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); !slices.Contains(d.plan.LeftOut, text) {

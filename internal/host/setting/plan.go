@@ -2,6 +2,7 @@ package setting
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -11,10 +12,9 @@ import (
 
 // A Plan holds all that is needed to carry a change out, and to undo it. It goes into the journal.
 type Plan struct {
-	Files  []FileChange  `json:"files,omitempty"`
-	Values []ValueChange `json:"values,omitempty"`
-	// Keys names the changed keys of shared files, for people.
-	Keys         []string      `json:"keys,omitempty"`
+	Files        []FileChange  `json:"files,omitempty"`
+	Values       []ValueChange `json:"values,omitempty"`
+	Keys         []KeyChange   `json:"keys,omitempty"`
 	DaemonReload bool          `json:"daemonReload,omitempty"`
 	Commands     []Command     `json:"commands,omitempty"`
 	Restarts     []Restart     `json:"restarts,omitempty"`
@@ -36,6 +36,12 @@ type FileChange struct {
 	Path   string       `json:"path"`
 	Before hostfs.Entry `json:"before"`
 	After  hostfs.Entry `json:"after"`
+}
+
+// A KeyChange tells people what changes inside one of Files.
+type KeyChange struct {
+	File string `json:"file"`
+	Name string `json:"name"`
 }
 
 // A ValueChange is one member of a family of Values.
@@ -98,14 +104,19 @@ func (p *Plan) Stale() bool {
 
 // Summary names what changes in a few words, with no content.
 func (p *Plan) Summary() string {
-	names := slices.Clone(p.Keys)
+	var names []string
+	told := map[string]bool{}
+	for _, k := range p.Keys {
+		names, told[k.File] = append(names, k.Name), true
+	}
+	for _, f := range p.Files {
+		told[path.Dir(f.Path)] = true // a folder that comes or goes with what is in it
+	}
 	for _, v := range p.Values {
 		names = append(names, v.Family+" "+v.Name)
 	}
 	for _, f := range p.Files {
-		_, shared := p.Owned.Shared[f.Path]
-		holdsMore := slices.ContainsFunc(p.Files, func(other FileChange) bool { return strings.HasPrefix(other.Path, f.Path+"/") })
-		if !holdsMore && (!shared || len(p.Keys) == 0) {
+		if !told[f.Path] {
 			names = append(names, f.Path)
 		}
 	}

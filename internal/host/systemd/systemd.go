@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nodeseal/nodeseal/internal/host/setting"
@@ -71,7 +72,7 @@ func Start(ctx context.Context, m *setting.Machine, verb string, units ...string
 	}
 	for _, unit := range units {
 		if s, showErr := Show(ctx, m, unit); showErr == nil && s.Active != "active" && s.Load == "loaded" {
-			return Explain(ctx, m, unit, began, "does not "+verb)
+			return Trouble(m, unit, began, "does not "+verb)
 		}
 	}
 	return err
@@ -100,30 +101,36 @@ func Running(m *setting.Machine, unit string, t setting.Trial) setting.Probe {
 		}
 		switch {
 		case deaths > tolerated:
-			return setting.Hopeless{Err: Explain(ctx, m, unit, t.Since, "keeps crashing")}
+			return setting.Hopeless{Err: Trouble(m, unit, t.Since, "keeps crashing")}
 		case s.Active == "failed":
-			return setting.Hopeless{Err: Explain(ctx, m, unit, t.Since, "failed")}
+			return setting.Hopeless{Err: Trouble(m, unit, t.Since, "failed")}
 		case again && deaths > 0:
 			return fmt.Errorf("%s has started again", unit)
 		case s.Active == "active", s.Type == "oneshot" && s.Active == "inactive" && s.Result == "success":
 			return nil
 		case deaths > 0:
-			return Explain(ctx, m, unit, t.Since, "crashed")
+			return Trouble(m, unit, t.Since, "crashed")
 		default:
 			return fmt.Errorf("%s is %s", unit, s.Active)
 		}
 	}}
 }
 
-// Explain returns an error that says what a unit does, with its last complaint since a time.
-func Explain(ctx context.Context, m *setting.Machine, unit string, since time.Time, does string) error {
-	log, _ := m.Run(ctx, "journalctl", "--quiet", "--no-pager", "--output=cat", "--lines=1000",
-		fmt.Sprintf("--since=@%d", since.Unix()), "_SYSTEMD_UNIT="+unit)
-	if line := LastError(log); line != "" {
-		return fmt.Errorf("%s %s: %s", unit, does, line)
-	}
-	return fmt.Errorf("%s %s", unit, does)
+// Trouble returns an error that says what a unit does, with its last complaint since a time. The
+// journal is read only when the words are first wanted, since most errors of probes are dropped.
+func Trouble(m *setting.Machine, unit string, since time.Time, does string) error {
+	return lazyError(sync.OnceValue(func() string {
+		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+		defer cancel()
+		log, _ := m.Run(ctx, "journalctl", "--quiet", "--no-pager", "--output=cat", "--lines=1000",
+			fmt.Sprintf("--since=@%d", since.Unix()), "_SYSTEMD_UNIT="+unit)
+		return strings.TrimSuffix(fmt.Sprintf("%s %s: %s", unit, does, LastError(log)), ": ")
+	}))
 }
+
+type lazyError func() string
+
+func (e lazyError) Error() string { return e() }
 
 // complaints match log lines, the most telling kind first. The group is the part worth showing.
 var complaints = []*regexp.Regexp{
