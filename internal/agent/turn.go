@@ -97,13 +97,24 @@ type survey struct {
 	repairAfter time.Time
 }
 
+func (s *survey) drift() *drift {
+	switch {
+	case s.err != nil:
+		return &drift{Err: s.err}
+	case s.plan.Empty():
+		return nil
+	default:
+		return &drift{What: s.plan.Summary(), Needs: s.plan.Needs}
+	}
+}
+
 // surveyAge bounds how long a change can hide that leaves every stamp as it was.
 const surveyAge = time.Minute
 
 // look compares the host with its revision, and repairs what it may. It returns nil if they match
 // or there is nothing to compare.
 func (a *agent) look(ctx context.Context, nc *v1alpha1.NodeConfig, f facts) (d *drift, repaired bool, err error) {
-	if f.JournalErr != nil || f.Journal.Unsettled || f.Journal.Staged {
+	if f.Journal == nil || f.Journal.Unsettled || f.Journal.Staged {
 		return nil, false, nil
 	}
 	revision, s := f.Journal.Applied.Revision, &a.survey
@@ -122,18 +133,11 @@ func (a *agent) look(ctx context.Context, nc *v1alpha1.NodeConfig, f facts) (d *
 		}
 		s.revision, s.journal, s.err, s.at = revision, f.Journal, err, time.Now()
 	}
-	switch {
-	case ctx.Err() != nil:
-		return nil, false, ctx.Err()
-	case s.err != nil:
-		return &drift{Err: s.err}, false, nil
-	case s.plan.Empty():
+	if d = s.drift(); d == nil {
 		s.repairErr, s.repairAfter = nil, time.Time{}
-		return nil, false, nil
 	}
-	d = &drift{What: s.plan.Summary(), Needs: s.plan.Needs}
-	if d.Needs != v1alpha1.NoDisruption || !enforces(nc, f) {
-		return d, false, nil
+	if d == nil || d.What == "" || d.Needs != v1alpha1.NoDisruption || !enforces(nc, f) {
+		return d, false, ctx.Err()
 	}
 	if time.Now().After(s.repairAfter) {
 		a.repair(ctx, d.What)

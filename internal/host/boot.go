@@ -12,15 +12,11 @@ import (
 // Boot runs before containerd and the kubelet, so that they never start on half a change. It deals
 // with files only. What has to wait for services is left to the transaction's process.
 func (h *Host) Boot(ctx context.Context) error {
-	unlock, err := h.lock(ctx, true)
+	j, unlock, err := h.take(ctx)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	j, err := h.load()
-	if err != nil {
-		return err
-	}
 	tx := j.Open
 	switch {
 	case tx == nil || tx.Phase == requested:

@@ -123,6 +123,17 @@ func (h *Host) reserve(j *journal) error {
 	return h.FS.Write(h.path(reserveFile), 0o600, bytes.NewReader(make([]byte, size)))
 }
 
+// take waits for the lock, and returns the journal as it is then.
+func (h *Host) take(ctx context.Context) (j *journal, unlock func(), err error) {
+	if unlock, err = h.lock(ctx, true); err != nil {
+		return nil, nil, err
+	}
+	if j, err = h.load(); err != nil {
+		unlock()
+	}
+	return j, unlock, err
+}
+
 // errBusy is what lock returns in place of waiting.
 var errBusy = errors.New("another transaction is under way")
 

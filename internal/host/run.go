@@ -53,15 +53,12 @@ func (h *Host) submit(ctx context.Context, req Request) (*Result, error) {
 	if h.Held() {
 		return nil, ErrHeld
 	}
-	unlock, err := h.lock(ctx, true)
+	j, unlock, err := h.take(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	j, err := h.load()
 	switch {
-	case err != nil:
-		return nil, err
 	case j.resultOf(req.ID) != nil:
 		return j.resultOf(req.ID), nil
 	case h.unsettled(j):
@@ -128,15 +125,11 @@ func (h *Host) Settle(ctx context.Context) error {
 
 // Resume drives the journal's open transaction in this process.
 func (h *Host) Resume(ctx context.Context) error {
-	unlock, err := h.lock(ctx, true)
+	j, unlock, err := h.take(ctx)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	j, err := h.load()
-	if err != nil {
-		return err
-	}
 	if j.Open != nil && j.Open.Boot != "" && !h.Live {
 		return errors.New("the journal holds an open transaction of a live host, which only that host can settle")
 	}
@@ -189,12 +182,12 @@ func (h *Host) abandon(ctx context.Context, launchErr error) error {
 		return ctx.Err()
 	}
 	cause := errors.Join(fmt.Errorf("%s does not run; see its journal", transactionUnit), launchErr)
-	unlock, err := h.lock(ctx, true)
+	j, unlock, err := h.take(ctx)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	if j, err := h.load(); err == nil && j.Open != nil && j.Open.Phase == requested {
+	if j.Open != nil && j.Open.Phase == requested {
 		return h.end(j, Refused, cause.Error())
 	}
 	return cause

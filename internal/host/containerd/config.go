@@ -54,7 +54,7 @@ func Read(v setting.View) (Config, error) {
 	file, _ := c.Flags.Flag("--config", "-c")
 	c.File = cmp.Or(file, nodestate.ContainerdConfigPath)
 	var err error
-	if c.main, err = parse(v, c.File); errors.Is(err, fs.ErrNotExist) {
+	if c.main, err = v.Parse(keyfile.TOML, c.File); errors.Is(err, fs.ErrNotExist) {
 		return c, nil
 	} else if err != nil {
 		return c, err
@@ -64,7 +64,7 @@ func Read(v setting.View) (Config, error) {
 	} else if len(c.main) > 0 {
 		c.version = 1
 	}
-	whole, _ := parse(v, c.File) // a copy to merge into
+	whole, _ := v.Parse(keyfile.TOML, c.File) // a copy to merge into
 	c.Doc.Merge(whole)
 	return c, c.readImports(v, c.File, c.main)
 }
@@ -86,7 +86,7 @@ func (c *Config) readImports(v setting.View, from string, doc keyfile.Doc) error
 			if match, _ := path.Match(glob, name); !match || seen {
 				continue
 			}
-			doc, err := parse(v, file)
+			doc, err := v.Parse(keyfile.TOML, file)
 			if err != nil {
 				return err
 			}
@@ -98,18 +98,6 @@ func (c *Config) readImports(v setting.View, from string, doc keyfile.Doc) error
 		}
 	}
 	return nil
-}
-
-func parse(v setting.View, name string) (keyfile.Doc, error) {
-	text, err := v.ReadFile(name)
-	if err != nil {
-		return nil, err
-	}
-	doc, err := keyfile.TOML.Parse(text)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	return doc, nil
 }
 
 // at translates a path of version 3 to the file's own version.

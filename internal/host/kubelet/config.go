@@ -54,7 +54,7 @@ func Read(ctx context.Context, m *setting.Machine, v setting.View) (Config, erro
 		c.File = usualFiles[max(0, slices.IndexFunc(usualFiles, v.Exists))]
 	}
 	if c.File != "" {
-		doc, err := parse(v, c.File)
+		doc, err := v.Parse(keyfile.YAML, c.File)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return c, err
 		}
@@ -78,7 +78,7 @@ func (c *Config) readDropIns(v setting.View, dir string) error {
 				return err
 			}
 		} else if strings.HasSuffix(name, ".conf") {
-			doc, err := parse(v, name)
+			doc, err := v.Parse(keyfile.YAML, name)
 			if err != nil {
 				return err
 			}
@@ -87,18 +87,6 @@ func (c *Config) readDropIns(v setting.View, dir string) error {
 		}
 	}
 	return nil
-}
-
-func parse(v setting.View, name string) (keyfile.Doc, error) {
-	text, err := v.ReadFile(name)
-	if err != nil {
-		return nil, err
-	}
-	doc, err := keyfile.YAML.Parse(text)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	return doc, nil
 }
 
 // Setting returns the value in force of a top-level field, as text, or "" for the default.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/nodeseal/nodeseal/internal/host/hostfs"
+	"github.com/nodeseal/nodeseal/internal/host/keyfile"
 )
 
 // A View is the host's files, as they are or with changes laid over them.
@@ -57,6 +58,19 @@ func (v View) ReadFile(name string) ([]byte, error) {
 	default:
 		return nil, fmt.Errorf("%s is a %s", name, e.Type)
 	}
+}
+
+// Parse returns the keys of the file that a path leads to.
+func (v View) Parse(format keyfile.Format, name string) (keyfile.Doc, error) {
+	text, err := v.ReadFile(name)
+	if err != nil {
+		return nil, err
+	}
+	doc, err := format.Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return doc, nil
 }
 
 // List returns the sorted names in a folder, and none for anything else.
