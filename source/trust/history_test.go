@@ -1,10 +1,13 @@
 package trust_test
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/nodeseal/nodeseal/internal/gittest"
 	"github.com/nodeseal/nodeseal/source/trust"
 )
 
@@ -218,6 +221,10 @@ func TestMergesThatCannotBeExact(t *testing.T) {
 	m.Git("checkout", "-q", good)
 	m.wantRefused(m.merge(m.forge, m.feature(m.root, m.ana), m.feature(m.root, m.ana)), trust.ReasonInexactMerge, "more than two parents", good)
 
+	m.Git("checkout", "-q", good)
+	moved := m.branch(m.root, func() { m.Git("mv", "shared", "moved"); m.Commit(m.ana, "Move") })
+	m.wantRefused(m.merge(m.forge, moved), trust.ReasonInexactMerge, `"shared", which one changed and the other moved`, good)
+
 	unrelated := m.craft(m.ana, "Another root", good)
 	m.wantRefused(m.craft(nil, "Merge", good, good, unrelated), trust.ReasonInexactMerge, "no common ancestor", good)
 }
@@ -312,6 +319,37 @@ func TestARevertedCommitDoesNotComeBack(t *testing.T) {
 	m.wantRefused(twin, trust.ReasonReplayed, "copy of commit "+old, reverted)
 	m.since = m.root
 	m.wantRefused(twin, trust.ReasonReplayed, "copy of commit "+old, reverted)
+}
+
+func TestSigningACommitAgainIsNoReplay(t *testing.T) {
+	m, cem := newTeam(t), gittest.NewPGPSigner(t, "cem")
+	m.trustAlso(cem)
+	unsigned := m.edit(nil)
+	signAt := func(date string) string {
+		return m.branch(unsigned, func() {
+			m.resign(func(payload string) string {
+				file := filepath.Join(t.TempDir(), "payload")
+				if err := os.WriteFile(file, []byte(payload), 0o600); err != nil {
+					t.Fatal(err)
+				}
+				return cem.GPG("--faked-system-time", date, "--armor", "--output", "-", "--detach-sign", file)
+			})
+		})
+	}
+	first, again := signAt("20210101T000000!"), signAt("20210102T000000!")
+	twin := m.branch(first, func() {
+		m.rewrite(func(raw string) string {
+			return strings.Replace(raw, "SIGNATURE-----\n", "SIGNATURE-----\n Comment: twin\n", 1)
+		})
+	})
+	m.Git("checkout", "-q", first)
+	m.As(m.ana).Git("revert", first)
+	reverted := m.Head()
+	m.merge(nil, twin)
+	m.wantRefused(twin, trust.ReasonReplayed, "copy of commit "+first, reverted)
+	m.Git("checkout", "-q", reverted)
+	m.merge(nil, again)
+	m.wantTrusted()
 }
 
 func TestTheNumberOfASquashIsOnlyAHint(t *testing.T) {

@@ -161,7 +161,9 @@ func (j *judge) original(c *history.Commit, text *history.Text) (*history.Commit
 		if err != nil {
 			return nil, err
 		}
-		if theirs.Signature != nil && theirs.Signature.Issuer == text.Signature.Issuer && bytes.Equal(signed(theirs), signed(text)) {
+		// An OpenPGP signature covers its own time, so one of another time was made afresh.
+		a, b := theirs.Signature, text.Signature
+		if a != nil && a.Issuer == b.Issuer && a.Time.Equal(b.Time) && bytes.Equal(signed(theirs), signed(text)) {
 			return other, nil
 		}
 	}

@@ -175,6 +175,9 @@ func (m *merger) file(name string, sides [3]objects.Entry) (objects.Entry, error
 	if ok {
 		return e, nil
 	}
+	if sides[1] == (objects.Entry{}) || sides[2] == (objects.Entry{}) {
+		return e, inexactf("the two sides conflict in %q, which one changed and the other moved or deleted (renames are not followed)", name)
+	}
 	if !sides[0].IsFile() || !sides[1].IsFile() || !sides[2].IsFile() {
 		return e, conflict(name)
 	}
