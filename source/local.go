@@ -142,6 +142,12 @@ func (l *Local) resolve(ctx context.Context, req LocalRequest) (*Result, error) 
 	if err != nil {
 		return nil, err
 	}
+	// Only a whole history shows that an absent anchor is no ancestor.
+	if r := result.Verdict.Refusal; r != nil && r.Reason == trust.ReasonRewound && result.Snapshot == nil {
+		if cut, _ := l.storage.Shallow(); len(cut) > 0 {
+			return nil, fmt.Errorf("the anchor %s is %w", result.Verdict.Deploy, objects.ErrDamaged)
+		}
+	}
 	if ref != plumbing.HEAD {
 		result.RefName = ref.Short()
 	}

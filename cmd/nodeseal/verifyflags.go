@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -106,6 +108,11 @@ func (f *verifyFlags) resolve(ctx context.Context, repo *source.Local, rev strin
 	}
 	if policy.Mode == trust.ModeNone {
 		fmt.Fprintln(f.cmd.ErrOrStderr(), "warning: mode None checks no signature")
+	} else if f.keysPath != "" && result.Snapshot != nil {
+		// With a mistyped folder, the repository's revocations would go unheard.
+		if _, err := result.Snapshot.Stat(path.Clean(f.keysPath)); errors.Is(err, fs.ErrNotExist) {
+			fmt.Fprintf(f.cmd.ErrOrStderr(), "warning: commit %.12s has no folder %s, so only the keys from --keys count\n", result.Verdict.Deploy, f.keysPath)
+		}
 	}
 	return result, nil
 }
@@ -149,16 +156,16 @@ func (f *verifyFlags) policy() (trust.Policy, error) {
 }
 
 // readKeyFiles reads one file, or those of a folder.
-func readKeyFiles(path string) (map[string][]byte, error) {
-	info, err := os.Stat(path)
+func readKeyFiles(name string) (map[string][]byte, error) {
+	info, err := os.Stat(name)
 	if err != nil {
 		return nil, err
 	}
 	if !info.IsDir() {
-		data, err := os.ReadFile(path)
+		data, err := os.ReadFile(name)
 		return map[string][]byte{info.Name(): data}, err
 	}
-	files, err := os.ReadDir(path)
+	files, err := os.ReadDir(name)
 	if err != nil {
 		return nil, err
 	}
@@ -168,7 +175,7 @@ func readKeyFiles(path string) (map[string][]byte, error) {
 		if strings.HasPrefix(file.Name(), "..") {
 			continue
 		}
-		if entries[file.Name()], err = os.ReadFile(filepath.Join(path, file.Name())); err != nil {
+		if entries[file.Name()], err = os.ReadFile(filepath.Join(name, file.Name())); err != nil {
 			return nil, err
 		}
 	}
