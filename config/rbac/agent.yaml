@@ -31,3 +31,23 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodeseal-agent}
 subjects:
   - {kind: ServiceAccount, name: nodeseal-agent, namespace: nodeseal-system}
+---
+# The kubelet's heartbeat shows that a change has not cut it off from the API server.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nodeseal-agent
+  namespace: kube-node-lease
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: nodeseal-agent
+  namespace: kube-node-lease
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nodeseal-agent}
+subjects:
+  - {kind: ServiceAccount, name: nodeseal-agent, namespace: nodeseal-system}
