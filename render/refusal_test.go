@@ -53,6 +53,11 @@ func TestEachRefusalNamesFileLineAndCause(t *testing.T) {
 		{"a kubelet field of the wrong type", only(kubelet("maxPods: many")), "a.yaml:6: KubeletConfig/a: spec.kubeletConfig.maxPods: must be a whole number"},
 		{"a kubelet number out of range", only(kubelet("maxPods: 4294967296")), "a.yaml:6: KubeletConfig/a: spec.kubeletConfig.maxPods: "},
 		{"a kubelet duration with no unit", only(kubelet("syncFrequency: 30")), "a.yaml:6: KubeletConfig/a: spec.kubeletConfig.syncFrequency: time: missing unit"},
+		{"a reservation in GB", only(kubelet("kubeReserved: {cpu: 0.5, memory: 1GB}")), "a.yaml:6: KubeletConfig/a: spec.kubeletConfig.kubeReserved[memory]: must be a quantity"},
+		{"a misspelt reservation", only(kubelet("systemReserved: {memroy: 1Gi}")), `systemReserved[memroy]: supported values: "cpu", "memory"`},
+		{"a misspelt eviction signal", only(kubelet("evictionHard: {memory.availble: 5%}")), `evictionHard[memory.availble]: supported values: "memory.available"`},
+		{"a threshold with its operator", only(kubelet("evictionHard: {nodefs.available: 7.5%, memory.available: <1Gi}")), "evictionHard[memory.available]: must be a quantity such as 500Mi, or a percentage"},
+		{"a header with no space after its colon", only(object("ContainerdConfig", "a", "registry: {configs: {r.io: {header: {X-Team:blue}}}}")), "r.io.header: an entry in { } has no value"},
 		{"a pattern", only(item("files:", "- path: /a", "  mode: 0999")), "a.yaml:7: NodeConfigItem/a: spec.files[0].mode: should match"},
 		{"an enum", only(item("runtimecfg:", "  cgroupdriver: System")), `a.yaml:6: NodeConfigItem/a: spec.runtimecfg.cgroupdriver: supported values: "systemd", "cgroupfs"`},
 		{"a required field", only(object("KubeletConfig", "a", "files:", "- path: /a")), "a.yaml:6: KubeletConfig/a: spec.files[0].content: required value"},
@@ -172,6 +177,31 @@ func TestErrorsHoldNoCredentials(t *testing.T) {
 	}
 	if text := refused(t, repo.fs(), ".", render.Options{}, "a.yaml:5", "b.yaml:5", "c.yaml:5", "d.yaml:5", "k/kustomization.yaml:1"); strings.Contains(text, "hunter2") {
 		t.Error(text)
+	}
+}
+
+func TestSlipsBesideASecretDoNotPrintIt(t *testing.T) {
+	auth := func(text string) files {
+		return only(object("ContainerdConfig", "a", "registry: {configs: {r.io: {auth: {username: u, "+text+"}}}}"))
+	}
+	secret := item("files: [{path: /a, content: hunter2}]")
+	replaced := func(source, target string) files {
+		return kustomized(secret, "replacements: [{source: {name: a, "+source+"}, targets: [{select: {name: a}, fieldPaths: ["+target+"], options: {create: true}}]}]")
+	}
+	for _, c := range []struct {
+		repo files
+		want string
+	}{
+		{auth("password:hunter2"), "r.io.auth: an entry in { } has no value"},
+		{auth("password: a,hunter2"), "r.io.auth: an entry in { } has no value"},
+		{replaced("fieldPath: spec.files.content", "spec.selector"), "wrong node kind"},
+		{replaced("fieldPath: metadata.name", "spec.files.0.content.x"), "wrong node kind"},
+		{replaced("fieldPath: spec.files.0.content, options: {delimiter: ':', index: 3}", "spec.selector"), "out of bounds"},
+		{kustomized(secret, "labels: [{pairs: {a: b}, fields: [{path: spec/files/content, create: true}]}]"), "wrong node kind"},
+	} {
+		if text := refused(t, c.repo.fs(), ".", render.Options{}, c.want); strings.Contains(text, "hunter2") {
+			t.Error(text)
+		}
 	}
 }
 

@@ -292,3 +292,12 @@ replacements:
 		t.Error(diff)
 	}
 }
+
+func TestDeletingAnEntryThatIsNotThereIsAWarning(t *testing.T) {
+	repo := merged(item(twoFiles, "systemdunits: [{name: u, dropins: [{name: d, content: x}]}]"),
+		item("files:", "- {path: /a, $patch: delete}", "- {path: /typo, $patch: delete}", "systemdunits: [{name: u, dropins: [{name: e, $patch: delete}]}]"))
+	const text = "the patch deletes an entry that the object does not have"
+	if diff := cmp.Diff([]string{"p.yaml:7: " + text, "p.yaml:8: " + text}, build(t, repo.fs(), ".").Warnings); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -96,6 +96,9 @@ func (c *converter) fields(n *Node, s *Shape, parent string) map[string]any {
 		item, field := n.Items[i], parent+key
 		child, known := s.Child(key)
 		switch {
+		case n.style&yaml.FlowStyle != 0 && item.isNull() && item.Text == "" && (!known || s.typ() != Struct):
+			// The key is not named: it may be a password that lost its space, or its part after a comma.
+			c.refuse(item, strings.TrimSuffix(parent, "."), "an entry in { } has no value; put a space after each colon, and text with a comma in quotes")
 		case key == Directive && !c.patch:
 			c.refuse(item, field, "has a meaning only in a merge patch")
 		case key == Directive && !slices.Contains([]string{"delete", "replace", "merge"}, item.Text):

@@ -54,7 +54,7 @@ func (k *Kind) Validate(object map[string]any) (field.ErrorList, error) {
 	for _, e := range errs {
 		e.Detail = strings.TrimPrefix(e.Detail, e.Field+" in body ")
 	}
-	return slices.Concat(validateMetadata(&unstructured.Unstructured{Object: object}), errs, validateKubelet(object)), nil
+	return slices.Concat(validateMetadata(&unstructured.Unstructured{Object: object}), errs, validateKubelet(object), validateAmounts(object)), nil
 }
 
 func validateMetadata(object *unstructured.Unstructured) field.ErrorList {

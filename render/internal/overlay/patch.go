@@ -71,7 +71,11 @@ func (b *builder) patch(objects []*Object, p types.Patch, entry *document.Node, 
 			b.report(doc.Problemf("a patch is part of an object, or a list of JSON patch operations"))
 			continue
 		}
-		for _, o := range b.targets(objects, p.Target, entry, doc) {
+		targets := b.targets(objects, p.Target, entry, doc)
+		if len(targets) == 1 { // of several, some may well lack the entry
+			b.warnOfIdleDeletes(doc, targets[0].Value, targets[0].shape)
+		}
+		for _, o := range targets {
 			if doc.Kind == yaml.SequenceNode {
 				b.jsonPatch(o, doc)
 			} else {

@@ -1,6 +1,7 @@
 package overlay
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -64,11 +65,17 @@ func (b *builder) transform(k *kustomization, objects []*Object) []*Object {
 
 func toRNode(value any) *kyaml.RNode { return kyaml.NewRNode(document.ToYAML(value)) }
 
+// quotedValue matches the end of an error in which kustomize prints a value, which may be a password.
+var quotedValue = regexp.MustCompile(`(?s)(: node contents:| for value ).*`)
+
 // run calls a filter, some of which panic on input that they do not expect.
 func run(f kio.Filter, nodes ...*kyaml.RNode) (out []*kyaml.RNode, err error) {
 	defer func() {
 		if fault := recover(); fault != nil {
 			err = fmt.Errorf("kustomize cannot do this: %v", fault)
+		}
+		if err != nil {
+			err = errors.New(quotedValue.ReplaceAllString(err.Error(), ""))
 		}
 	}()
 	return f.Filter(nodes)
