@@ -144,7 +144,10 @@ func (a *api) witness(ctx context.Context) (s host.Sighting, err error) {
 	}
 	var lease coordinationv1.Lease
 	err = a.fresh.Get().AbsPath("/apis/coordination.k8s.io/v1/namespaces", corev1.NamespaceNodeLease, "leases", a.name).Do(ctx).Into(&lease)
-	if renewed := lease.Spec.RenewTime; err == nil && renewed != nil && time.Since(renewed.Time) < time.Minute {
+	if err != nil && !apierrors.IsNotFound(err) {
+		return s, err
+	}
+	if renewed := lease.Spec.RenewTime; renewed != nil && time.Since(renewed.Time) < time.Minute {
 		s.Heartbeat = renewed.Time
 	}
 	return s, nil

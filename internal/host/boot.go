@@ -23,7 +23,7 @@ func (h *Host) Boot(ctx context.Context) error {
 		err = h.putBack(ctx, j)
 	case tx.Boot == h.boot: // started by hand, not by a boot
 	case tx.Phase == staged || tx.Phase == rebooting:
-		err = h.putAtBoot(ctx, tx, forward)
+		err = errors.Join(tx.Plan.Rebase(h.FS, j.Base.Owned), h.save(j), h.putAtBoot(ctx, tx, forward))
 	case tx.Phase == undoReboot || tx.Phase == unstaging:
 		err = h.putAtBoot(ctx, tx, backward)
 	default:

@@ -86,21 +86,28 @@ func (h *Host) handOver(ctx context.Context, j *journal, req *Request) error {
 	if err := h.install(ctx); err != nil {
 		return err
 	}
-	req.Cluster = h.sight(ctx)
+	req.Cluster = h.sight(ctx, req)
 	return h.save(j)
 }
 
-// sight returns nil if the cluster cannot be seen, in which case it need not be seen afterwards.
-func (h *Host) sight(ctx context.Context) *Sighting {
+// sight returns how the cluster sees the node before a change. A repair goes ahead without the
+// cluster. A turn has just come from it, so it must be reachable afterwards in any case.
+func (h *Host) sight(ctx context.Context, req *Request) *Sighting {
 	if h.Witness == nil {
 		return nil
 	}
-	s, err := h.Witness(ctx)
-	if err != nil {
+	for tries := 1; ; tries++ {
+		s, err := h.Witness(ctx)
+		if err == nil {
+			return &s
+		}
 		h.Log.Warn("the API server cannot be reached before the change", "error", err)
-		return nil
+		if req.Repair {
+			return nil
+		} else if tries == 5 || sleep(ctx, time.Second) != nil {
+			return new(Sighting)
+		}
 	}
-	return &s
 }
 
 // Settle returns when no transaction is running or left half done. A staged one may remain.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodeseal/nodeseal/internal/host/hostfs"
@@ -104,7 +105,11 @@ func (h *Host) setValues(ctx context.Context, p *setting.Plan, dir direction, pi
 				have, err = family.Get(ctx, h.Machine, v.Name)
 			}
 		}
-		if err != nil {
+		if err != nil && excused(v, dir, err) && ctx.Err() == nil {
+			h.Log.Warn("a value stays as it is", "value", v.Family+" "+v.Name, "error", err)
+			p.LeftOut = append(p.LeftOut, fmt.Sprintf("%s %s stays as it is: %v", v.Family, v.Name, err))
+			return nil
+		} else if err != nil {
 			return fmt.Errorf("set %s %s: %w", v.Family, v.Name, err)
 		}
 		if owned, ok := p.Owned.Values[v.Family][v.Name]; ok && dir == forward {
@@ -113,6 +118,43 @@ func (h *Host) setValues(ctx context.Context, p *setting.Plan, dir direction, pi
 		}
 		return nil
 	})
+}
+
+// excused reports whether a transaction goes on without a value. Some kernel parameters can be
+// raised but not lowered before the next boot, and that must not stand in the way of a revert.
+func excused(v setting.ValueChange, dir direction, err error) bool {
+	return v.Drift || (v.Release || dir == backward) && errors.Is(err, setting.ErrRefused)
+}
+
+// reassert sets again the values that a boot has reset, such as a unit that is active but not
+// enabled. The probes decide whether a failure matters.
+func (h *Host) reassert(ctx context.Context, owned setting.Owned) {
+	var lost setting.Plan
+	for _, kind := range kinds {
+		for _, family := range kind.Values {
+			for name, value := range owned.Values[family.Name] {
+				if have, _ := family.Get(ctx, h.Machine, name); family.Volatile && have != value.Seen {
+					lost.Values = append(lost.Values, setting.ValueChange{Family: family.Name, Name: name, After: value.Wanted, Drift: true})
+				}
+			}
+		}
+	}
+	_ = h.setValues(ctx, &lost, forward, anyValue) // all of them are excused
+}
+
+// revive starts the services that ran before the change and do not now. One that requires another
+// stops with it, and does not come back when that is mended.
+func (h *Host) revive(ctx context.Context, tx *transaction) {
+	for _, unit := range tx.Baseline {
+		if path.Ext(unit) != ".service" || strings.Contains(unit, " ") {
+			continue
+		}
+		if s, err := systemd.Show(ctx, h.Machine, unit); err == nil && s.Load == "loaded" && s.Type != "oneshot" && (!s.Running() || s.Active == "failed") {
+			if err := systemd.Start(ctx, h.Machine, "start", unit); err != nil {
+				h.Log.Error("start after the rollback", "error", err)
+			}
+		}
+	}
 }
 
 // commandTimeout bounds an onchange command.

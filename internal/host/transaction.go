@@ -33,6 +33,7 @@ func (h *Host) drive(ctx context.Context, j *journal) error {
 	case tx.Phase == staged || tx.Phase == rebooting:
 		return h.afterReboot(ctx, j)
 	case tx.Phase == undoReboot:
+		h.reassert(ctx, j.Base.Owned)
 		return h.proveUndone(ctx, j, h.setValues(ctx, j.Open.Plan, backward, anyValue))
 	case tx.Phase == undoing:
 		return h.undo(ctx, j)
@@ -206,6 +207,7 @@ func (h *Host) afterReboot(ctx context.Context, j *journal) error {
 	err := h.enter(j, proving)
 	if err == nil {
 		err = h.setValues(ctx, tx.Plan, forward, anyValue)
+		h.reassert(ctx, tx.Plan.Owned)
 	}
 	return h.conclude(ctx, j, err)
 }
@@ -217,6 +219,9 @@ func (h *Host) reconsider(ctx context.Context, j *journal) error {
 		return nil
 	}
 	if nodestate.Digest(tx.Next.State) != nodestate.Digest(tx.Request.State) {
+		if err := tx.Plan.Rebase(h.FS, j.Base.Owned); err != nil {
+			return err
+		}
 		if err := h.enter(j, unstaging); err != nil {
 			return err
 		}
@@ -270,6 +275,7 @@ func (h *Host) undo(ctx context.Context, j *journal) error {
 		if err := h.restart(ctx, tx.Plan, backward); err != nil {
 			h.Log.Error("restart after the rollback", "error", err)
 		}
+		h.revive(ctx, tx)
 	}
 	if stuck != nil && ctx.Err() == nil {
 		tx.Stuck++

@@ -16,7 +16,6 @@ import (
 // and restarts one kubelet after another, going on as each answers its health endpoint.
 func BenchmarkNodePush(b *testing.B) {
 	l := Use(b)
-	l.Apply(agentsReadLeases)
 	maxPods := func(n int) Files {
 		return nodeScenario(nodeObject("KubeletConfig", fmt.Sprintf("kubeletConfig: {maxPods: %d}", n)))
 	}

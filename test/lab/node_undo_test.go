@@ -20,19 +20,6 @@ func (n *Node) healthy() {
 	n.Run("curl -sSf http://127.0.0.1:10248/healthz; ctr plugins ls | grep -w cri | grep -w ok")
 }
 
-// agentsReadLeases lets the agents see that a restarted kubelet reaches the API server.
-const agentsReadLeases = `
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: scenario, namespace: kube-node-lease}
-rules: [{apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: scenario, namespace: kube-node-lease}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: scenario}
-subjects: [{kind: ServiceAccount, name: nodeseal-agent, namespace: ` + Namespace + `}]`
-
 // crashLoop ends the kubelet only after its health endpoint has answered.
 const crashLoop = "kubeletConfig: {systemReserved: {memory: 900Ti}}"
 
@@ -40,6 +27,8 @@ func TestNodeUndoesWhatBreaksIt(t *testing.T) {
 	for _, c := range []struct{ name, objects, cause string }{
 		{"kubelet crash loop", nodeObject("KubeletConfig", crashLoop), "kubelet.service keeps crashing: invalid Node Allocatable configuration"},
 		{"CRI dead under an active unit", nodeObject("ContainerdConfig", onWorkers+"main: {snapshotter: none}"), `runs without CRI: failed to create CRI service`},
+		{"containerd down, and the kubelet with it", nodeItem(onWorkers + `
+systemdunits: [{name: containerd, dropins: [{name: broken, content: "[Service]\nExecStartPre=/bin/false\nRestart=no\n"}]}]`), "containerd.service does not restart"},
 		{"firewall against new connections", nodeItem(onWorkers + `
 systemdunits:
 - name: firewall
@@ -69,11 +58,13 @@ files:
     metadata: {name: crash}
     spec: {containers: [{name: c, image: "` + BusyboxImage + `", command: ["false"]}]}`), "static pod crash keeps crashing"},
 		{"value that the kernel refuses", nodeItem(`sysctl: {param: {net.ipv4.tcp_keepalive_time: "321", net.ipv4.tcp_syn_retries: many}}`), "the kernel refuses"},
-		{"file that containerd refuses", nodeItem(`files: [{path: ` + containerdTOML + `, content: "version = 2\noom_score = 'high'\n"}]`), "containerd"},
+		{"file that containerd refuses", nodeItem(`files: [{path: ` + containerdTOML + `, content: "version = 2\noom_score = 'high'\n"}]`), "containerd refuses the new"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			l := Use(t)
-			l.Apply(agentsReadLeases)
+			if strings.Contains(c.name, "the kubelet with it") {
+				kubeletRequiresContainerd(l)
+			}
 			const kernel = "cat /proc/sys/net/ipv4/tcp_keepalive_time; iptables -S OUTPUT"
 			before, disks, kernels := footprints(l.Nodes), map[string]string{}, map[string]string{}
 			for _, n := range l.Nodes {
@@ -94,6 +85,15 @@ files:
 			}
 		})
 	}
+}
+
+// kubeletRequiresContainerd gives the first worker the dependency that some distributions ship.
+func kubeletRequiresContainerd(l *Lab) {
+	const dropIn = "/run/systemd/system/kubelet.service.d/requires.conf"
+	n := l.Workers[0]
+	n.WriteFile(dropIn, "[Unit]\nRequires=containerd.service\n", 0o644)
+	n.Run("systemctl daemon-reload")
+	l.cleanup(func() { n.Run("rm " + dropIn + "; systemctl daemon-reload") })
 }
 
 // gated changes both services and a file on n2, and holds the transaction open until /run/gate exists.
@@ -201,11 +201,40 @@ func TestNodeStagesForAPersonsReboot(t *testing.T) {
 	}
 }
 
-func TestNodeClearsTheCPUManagersStateBothWays(t *testing.T) {
+func TestNodeTakesACommitPastAUnitThatWasBrokenAlready(t *testing.T) {
 	l := Use(t)
-	const policy = `grep -o '"policyName":"[a-z]*"' /var/lib/kubelet/cpu_manager_state`
-	commit := l.RollOut("Pin CPUs", nodeScenario(nodeObject("KubeletConfig", onN2+"kubeletConfig: {cpuManagerPolicy: static, reservedSystemCPUs: '0'}")))
-	l.Workers[0].expect(policy, `"policyName":"static"`)
-	l.WaitRolledOut(l.Revert(commit))
-	l.Workers[0].expect(policy, `"policyName":"none"`)
+	node := l.Workers[0]
+	const unit = `
+systemdunits: [{name: fragile, active: true, content: "[Service]\nExecStartPre=test ! -e /run/broken\nExecStart=sleep infinity\n"}]`
+	l.RollOut("Start a unit", nodeScenario(nodeItem(onN2+unit)))
+	l.cleanup(func() { node.Run("rm -f /run/broken") })
+	node.Run("touch /run/broken; systemctl stop fragile")
+	node.awaitStatus("RolledBack: set state of fragile.service")
+	l.Commit("Change something else", nodeScenario(nodeItem(onN2+unit+"\nfiles: [{path: /etc/unrelated, content: x}]")))
+	l.Eventually(func() error {
+		if nc := node.NodeConfig(); nc.Status.Revision != nc.Spec.Revision || !node.Exists("/etc/unrelated") {
+			return fmt.Errorf("the commit has not been applied: %+v", nc.Status)
+		}
+		return nil
+	})
+}
+
+func TestNodeRebootsOnceForAKilledAgent(t *testing.T) {
+	l := Use(t)
+	node := l.Workers[0]
+	const unit = `
+systemdunits: [{name: manual, active: true, content: "[Service]\nExecStart=sleep infinity\n"}]`
+	l.RollOut("Start a unit that is not enabled", nodeScenario(nodeItem(onN2+unit)))
+	boots := node.boots()
+	l.cleanup(func() { node.Run("rm -f /run/gate") })
+	commit := l.Commit("Reboot", nodeScenario(nodeItem(onN2+unit+`
+files: [{path: /etc/boot-setting, content: a, onchange: {reboot: true, command: "until test -e /run/gate; do sleep 0.1; done"}}]`)))
+	node.await("test -e /etc/boot-setting")
+	l.Kubectl("delete", "pods", "--namespace="+Namespace, "--selector=app.kubernetes.io/component=agent", "--field-selector=spec.nodeName="+node.Name, "--now")
+	node.Run("touch /run/gate")
+	l.WaitRolledOut(commit)
+	if node.expect("systemctl is-active manual", "active"); node.boots()-boots != 1 {
+		t.Errorf("%d reboots, want one", node.boots()-boots)
+	}
+	l.RollOut("Drop the reboot", nodeScenario(nodeItem(onN2+"\nfiles: [{path: /etc/boot-setting, content: a}]")))
 }

@@ -127,23 +127,18 @@ func watchDrains(t *testing.T, l *Lab, change func()) []string {
 	return watch.cordoned
 }
 
-// bootCount reads the node's own journal, which holds a line for each time that systemd started.
-func bootCount(n *Node) int {
-	return strings.Count(n.Run("journalctl --no-pager --output=cat --merge --unit=systemd-journald.service"), "Journal started")
-}
-
 func TestARebootGoesNodeByNodeUnderADisruptionBudget(t *testing.T) {
 	l := Use(t)
 	boots := map[string]int{}
 	for _, n := range l.Nodes {
-		boots[n.Name] = bootCount(n)
+		boots[n.Name] = n.boots()
 	}
 	cordoned := watchDrains(t, l, func() { l.RollOut("Change a boot setting", gitObject("NodeConfigItem", rebootingFile)) })
 	if want := []string{"n1", "n2", "n3"}; !slices.Equal(cordoned, want) {
 		t.Errorf("nodes were drained in the order %v, want %v", cordoned, want)
 	}
 	for _, n := range l.Nodes {
-		if got := bootCount(n) - boots[n.Name]; got != 1 || n.ReadFile("/etc/boot-setting") != "fast" {
+		if got := n.boots() - boots[n.Name]; got != 1 || n.ReadFile("/etc/boot-setting") != "fast" {
 			t.Errorf("%s rebooted %d times, want once and with the file", n.Name, got)
 		}
 	}
@@ -180,17 +175,17 @@ func TestANoRebootNodeWaitsForAPerson(t *testing.T) {
 	n := l.Workers[0]
 	l.Kubectl("annotate", "node", n.Name, v1alpha1.NoRebootAnnotation+"=")
 	t.Cleanup(func() { l.Kubectl("annotate", "node", n.Name, v1alpha1.NoRebootAnnotation+"-") })
-	boots := bootCount(n)
+	boots := n.boots()
 
 	commit := l.Commit("Change a boot setting", gitObject("NodeConfigItem", "selector: kubernetes.io/hostname=n2, "+rebootingFile))
 	l.WaitSource(v1alpha1.RolledOutCondition, metav1.ConditionFalse, "n2 waits for a person to reboot it")
 	time.Sleep(5 * time.Second)
-	if bootCount(n) != boots || n.ReadFile("/etc/boot-setting") != "fast" || n.NodeConfig().Status.Ready {
+	if n.boots() != boots || n.ReadFile("/etc/boot-setting") != "fast" || n.NodeConfig().Status.Ready {
 		t.Fatal("want the file staged, and the node neither rebooted nor ready")
 	}
 	n.Reboot()
 	l.WaitRolledOut(commit)
-	if got := bootCount(n) - boots; got != 1 {
+	if got := n.boots() - boots; got != 1 {
 		t.Errorf("the node booted %d times, want only the person's once", got)
 	}
 }

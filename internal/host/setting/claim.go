@@ -150,11 +150,13 @@ func (d *Draft) OwnValue(ctx context.Context, family *Values, name, value string
 	if !known {
 		owned.Original = have
 	}
-	if !known || owned.Wanted != value {
+	wantedBefore := known && owned.Wanted == value
+	if !wantedBefore {
 		owned.Wanted, owned.Seen = value, value
 	}
 	if have != value && have != owned.Seen {
-		d.changeValue(family, name, have, value)
+		repair := nodestate.Digest(d.Want) == nodestate.Digest(d.Base.State)
+		d.changeValue(family, ValueChange{Name: name, Before: have, After: value, Drift: wantedBefore && !repair})
 	}
 	if d.plan.Owned.Values[family.Name] == nil {
 		d.plan.Owned.Values[family.Name] = map[string]Value{}
@@ -176,7 +178,7 @@ func (d *Draft) releaseValues(ctx context.Context, family *Values) error {
 			return err
 		}
 		if original := d.before.Values[family.Name][name].Original; have != original {
-			d.changeValue(family, name, have, original)
+			d.changeValue(family, ValueChange{Name: name, Before: have, After: original, Release: true})
 		}
 	}
 	return nil
@@ -191,9 +193,10 @@ func (d *Draft) getValue(ctx context.Context, family *Values, name string) (stri
 	return value, nil
 }
 
-func (d *Draft) changeValue(family *Values, name, before, after string) {
-	d.plan.Values = append(d.plan.Values, ValueChange{Family: family.Name, Name: name, Before: before, After: after})
-	d.Need(family.Needs, family.Name+" "+name)
+func (d *Draft) changeValue(family *Values, change ValueChange) {
+	change.Family = family.Name
+	d.plan.Values = append(d.plan.Values, change)
+	d.Need(family.Needs, family.Name+" "+change.Name)
 }
 
 func (d *Draft) claimable(name string, follow bool) (string, error) {

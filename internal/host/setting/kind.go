@@ -8,6 +8,7 @@ package setting
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
@@ -43,6 +44,9 @@ type Values struct {
 	// Needs is what a change disturbs.
 	Needs v1alpha1.Disruption
 }
+
+// ErrRefused is a host's refusal of a value, which trying again will not change.
+var ErrRefused = errors.New("the kernel refuses the value")
 
 // A Trial is the occasion on which probes run.
 type Trial struct {

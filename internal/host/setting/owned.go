@@ -135,3 +135,57 @@ func sameKeys(format keyfile.Format, a, b []byte) bool {
 		return a.Value == b.Value && slices.Equal(a.Path, b.Path)
 	})
 }
+
+// Rebase takes in what other writers have done to shared files while the plan was staged, so that
+// neither side of it undoes their work. base is what was owned before the plan.
+func (p *Plan) Rebase(fs *hostfs.FS, base Owned) error {
+	for i, f := range p.Files {
+		old, wasShared := base.Shared[f.Path]
+		next, isShared := p.Owned.Shared[f.Path]
+		if !wasShared && !isShared {
+			continue
+		}
+		have, err := fs.Read(f.Path)
+		if err != nil {
+			return err
+		}
+		if have.Type != hostfs.File || have.SameBody(f.Before) || have.SameBody(f.After) {
+			continue
+		}
+		if theirs, ok := without(have, next, old); ok {
+			if before, after, ok := withEach(theirs, old, next); ok {
+				p.Files[i].Before, p.Files[i].After = before, after
+				if isShared {
+					next.Original, next.Written = theirs, sum(after.Content)
+					p.Owned.Shared[f.Path] = next
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// without takes our keys out of a file. One that does not parse is not worth keeping.
+func without(e hostfs.Entry, ours ...Shared) (_ hostfs.Entry, ok bool) {
+	for _, shared := range ours {
+		var err error
+		if len(shared.Keys) > 0 {
+			if e.Content, err = shared.Format.Unset(e.Content, shared.Original.Content, shared.Keys); err != nil {
+				return e, false
+			}
+		}
+	}
+	return e, true
+}
+
+func withEach(e hostfs.Entry, a, b Shared) (withA, withB hostfs.Entry, ok bool) {
+	with := func(shared Shared) (out hostfs.Entry, err error) {
+		if out = e; len(shared.Keys) > 0 {
+			out.Content, err = shared.Format.Set(e.Content, shared.Keys)
+		}
+		return out, err
+	}
+	withA, errA := with(a)
+	withB, errB := with(b)
+	return withA, withB, errA == nil && errB == nil
+}

@@ -50,6 +50,11 @@ type ValueChange struct {
 	Name   string `json:"name"`
 	Before string `json:"before"`
 	After  string `json:"after"`
+	// Release says that After is the original, which the host may no longer take.
+	Release bool `json:"release,omitempty"`
+	// Drift says that the value was wanted before and has been lost since. A new state tries to set
+	// it again, but does not fail over what it did not break.
+	Drift bool `json:"drift,omitempty"`
 }
 
 // A Command is shell text that runs after a setting changes (Do) or after that is undone (Undo).

@@ -50,7 +50,7 @@ func procPath(name string) string {
 // oneLine hides that the kernel prints tabs where people write spaces.
 func oneLine(value string) string { return strings.Join(strings.Fields(value), " ") }
 
-func get(_ context.Context, m *setting.Machine, name string) (string, error) {
+func read(m *setting.Machine, name string) (string, error) {
 	text, err := m.FS.ReadFile(procPath(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("the kernel has no such parameter (%w)", err)
@@ -59,14 +59,40 @@ func get(_ context.Context, m *setting.Machine, name string) (string, error) {
 	return oneLine(first), err
 }
 
+// twins are parameters of which only one counts: setting either zeroes the other. So a zero reads as
+// what its twin holds, and is put back by writing that.
+var twins = map[string]string{
+	"vm.dirty_bytes": "vm.dirty_ratio", "vm.dirty_ratio": "vm.dirty_bytes",
+	"vm.dirty_background_bytes": "vm.dirty_background_ratio", "vm.dirty_background_ratio": "vm.dirty_background_bytes",
+	"vm.overcommit_kbytes": "vm.overcommit_ratio", "vm.overcommit_ratio": "vm.overcommit_kbytes",
+}
+
+func zeroBeside(twin string) string { return "0, with " + twin + " = " }
+
+func get(_ context.Context, m *setting.Machine, name string) (string, error) {
+	value, err := read(m, name)
+	if twin := twins[name]; twin != "" && value == "0" && err == nil {
+		value, err = read(m, twin)
+		return zeroBeside(twin) + value, err
+	}
+	return value, err
+}
+
 func set(_ context.Context, m *setting.Machine, name, value string) error {
+	if twin := twins[name]; twin != "" {
+		if twinValue, ok := strings.CutPrefix(value, zeroBeside(twin)); ok {
+			name, value = twin, twinValue
+		} else if have, _ := read(m, name); have == value {
+			return nil
+		}
+	}
 	f, err := m.FS.OpenFile(procPath(name), os.O_WRONLY|os.O_TRUNC, 0)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	if _, err = f.WriteString(value + "\n"); errors.Is(err, syscall.EINVAL) {
-		return fmt.Errorf("the kernel refuses the value %q", value)
+	if _, err = f.WriteString(value + "\n"); errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EPERM) {
+		return fmt.Errorf("%w %q", setting.ErrRefused, value)
 	}
 	return err
 }

@@ -108,7 +108,10 @@ func react(ctx context.Context, d *setting.Draft) error {
 			return err
 		}
 		for line := range strings.Lines(running) {
-			d.Restart(setting.Restart{Unit: strings.Fields(line)[0], WasRunning: true}, change.Path)
+			// One that had failed is not running, and its failing again would be no news.
+			if fields := strings.Fields(line); !slices.Contains(fields[:min(len(fields), 3)], "failed") || essential(fields[0]) {
+				d.Restart(setting.Restart{Unit: fields[0], WasRunning: true}, change.Path)
+			}
 		}
 	}
 	// A unit that is started or stopped anyway is not restarted too.
@@ -119,6 +122,8 @@ func react(ctx context.Context, d *setting.Draft) error {
 	})
 	return nil
 }
+
+func essential(unit string) bool { return unit == systemd.Kubelet || unit == systemd.Containerd }
 
 // unitOf returns the unit that a path is the file of, or a drop-in for.
 func unitOf(d *setting.Draft, file string) (string, bool) {
@@ -151,17 +156,20 @@ func probes(m *setting.Machine, t setting.Trial) (all []setting.Probe) {
 			watched = append(watched, u.Name)
 		}
 	}
+	// A unit that the state does not call for may rightly not start with the host.
 	for _, r := range t.Plan.Restarts {
-		if r.Always || r.WasRunning {
+		if (r.Always || r.WasRunning) && !t.Booted {
 			touched[r.Unit], watched = r.Always && !r.WasRunning, append(watched, r.Unit)
 		}
 	}
 	for _, unit := range t.Plan.Reloads {
-		touched[unit], watched = false, append(watched, unit)
+		if !t.Booted {
+			touched[unit], watched = false, append(watched, unit)
+		}
 	}
 	for _, v := range t.Plan.Values {
 		if v.Family == activity.Name && v.After == "active" {
-			touched[v.Name], watched = true, append(watched, v.Name)
+			touched[v.Name], watched = !v.Drift, append(watched, v.Name)
 		} else if v.Family == activity.Name && t.Changed {
 			watched = slices.DeleteFunc(watched, func(unit string) bool { return unit == v.Name })
 		}
@@ -175,7 +183,7 @@ func probes(m *setting.Machine, t setting.Trial) (all []setting.Probe) {
 		starts, ok := touched[unit]
 		probe.Required = starts && t.Changed && !t.Booted
 		// Other kinds know when the kubelet and containerd are up. Of the rest only time tells.
-		if ok && unit != systemd.Kubelet && unit != systemd.Containerd {
+		if ok && !essential(unit) {
 			probe.Steady = 3 * time.Second
 		}
 		all = append(all, probe)
