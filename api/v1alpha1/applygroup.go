@@ -183,6 +183,9 @@ type Mark struct {
 	Turn int64 `json:"turn"`
 	// What happened.
 	Kind MarkKind `json:"kind"`
+	// The revision that the node went down on. Such a mark outlives a Node that is deleted.
+	// +optional
+	Revision string `json:"revision,omitempty"`
 	// When a blocked drain is tried again.
 	// +optional
 	Until *metav1.Time `json:"until,omitempty"`

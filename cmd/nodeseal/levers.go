@@ -55,7 +55,7 @@ func newHoldCommand() *cobra.Command {
 	cmd := lever(&cobra.Command{
 		Use:     "hold NODE...",
 		Short:   "Leave nodes alone, and do not wait for them",
-		Long:    "Leave the nodes alone, drift included. The rollout passes over them, even if they have\nfailed or are down. They take their turn when the hold ends.",
+		Long:    "Leave the nodes alone, drift included. The rollout passes over them, even if they are\ndown, and they take their turn when the hold ends. A failure still halts it until you retry.",
 		Example: "  nodeseal hold worker-7 --for 2h",
 		Args:    cobra.MinimumNArgs(1),
 	}, func(ctx context.Context, c client.Client, nodes []string) ([]string, error) {

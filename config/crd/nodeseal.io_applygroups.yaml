@@ -266,6 +266,10 @@ spec:
                     node:
                       description: The node's name.
                       type: string
+                    revision:
+                      description: The revision that the node went down on. Such a
+                        mark outlives a Node that is deleted.
+                      type: string
                     turn:
                       description: The node's spec.turn when the mark was made.
                       format: int64

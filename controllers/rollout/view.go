@@ -145,6 +145,10 @@ func (p *pass) frozen(n *node, desired *nodestate.Desired, target *compiled) str
 
 func (p *pass) aim(n *node, target offer) {
 	n.view.Target, n.offers = target.Revision, []offer{target}
+	n.view.RolledOutBefore = !slices.ContainsFunc(n.sources, func(name string) bool {
+		s := p.sets[name]
+		return s != nil && !slices.ContainsFunc(s.source.Status.RolledOutSets, func(k v1alpha1.KeptSet) bool { return k.Digest == s.digest })
+	})
 	if target.Revision == n.live.Revision {
 		return
 	}

@@ -86,3 +86,10 @@ func anchor(src *v1alpha1.GitSource) string {
 	}
 	return last
 }
+
+// onlyRefMoved reports whether the anchor has gone back to since just because the ref changed. That
+// lets a new ref be judged; it is no request to deploy since, which may be years old.
+func onlyRefMoved(src *v1alpha1.GitSource) bool {
+	status, since := src.Status, src.Spec.Verify.Since
+	return since != "" && status.LastVerifiedRevision != "" && status.AnchoredBy != anchoredBy(src) && strings.HasSuffix(status.AnchoredBy, "since="+since)
+}

@@ -3,6 +3,9 @@ package sync
 import (
 	"context"
 	"errors"
+	"io/fs"
+	"path"
+	"strings"
 	"time"
 
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
@@ -36,6 +39,7 @@ type poll struct {
 	// revision names verdict.Deploy, and rendered holds its objects if they could be had.
 	revision string
 	rendered *rendering
+	warnings []string
 	failure  *failure
 
 	// rejected says why the cluster would not take the objects. The next poll tries them again.
@@ -131,15 +135,15 @@ func (p *poller) schedule(src *v1alpha1.GitSource, t *tracked, in inputs) time.D
 	ctx, cancel := context.WithCancel(p.life)
 	run := &poll{version: in.version, requestedAt: requestedAt, started: time.Now(), cancel: cancel, done: make(chan struct{}), failure: failed}
 	t.running = run
-	name, path, previous := src.Name, string(src.Spec.Path), t.rendered
+	o := overlay{source: src.Name, path: string(src.Spec.Path), previous: t.rendered, tipOnly: onlyRefMoved(src)}
 	go func() {
 		defer cancel()
 		if run.failure == nil {
-			p.resolve(ctx, run, req, overlay{name, path, previous})
+			p.resolve(ctx, run, req, o)
 		}
 		run.finished = time.Now()
 		close(run.done)
-		p.ended(name)
+		p.ended(o.source)
 	}()
 	return 0
 }
@@ -148,6 +152,8 @@ func (p *poller) schedule(src *v1alpha1.GitSource, t *tracked, in inputs) time.D
 type overlay struct {
 	source, path string
 	previous     *rendering
+	// tipOnly keeps what is applied unless the tip itself is approved.
+	tipOnly bool
 }
 
 func (p *poller) resolve(ctx context.Context, run *poll, req source.Request, o overlay) {
@@ -159,8 +165,13 @@ func (p *poller) resolve(ctx context.Context, run *poll, req source.Request, o o
 	defer result.Snapshot.Close()
 	result.Verdict.Commits = nil // there may be thousands, and nothing here reads them
 	run.verdict = &result.Verdict
-	if result.Snapshot == nil {
+	if result.Snapshot == nil || o.tipOnly && result.Verdict.Refusal != nil {
 		return
+	}
+	if keys := req.Policy.KeysPath; keys != "" {
+		if _, err := result.Snapshot.Stat(path.Clean(strings.Trim(keys, "/"))); errors.Is(err, fs.ErrNotExist) {
+			run.warnings = []string{"the repository has no " + keys + " (verify.keysPath), so the Secret's keys judge"}
+		}
 	}
 	if run.revision = "sha1:" + result.Verdict.Deploy; result.RefName != "" {
 		run.revision = result.RefName + "@" + run.revision

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -83,8 +84,8 @@ func recordPoll(src *v1alpha1.GitSource, run *poll, trouble *failure) {
 	f := cmp.Or(trouble, refusal, run.failure, run.rejected)
 	if f == nil {
 		message := fmt.Sprintf("applied %s (%d objects)", objectset.Short(run.revision), len(run.rendered.objects))
-		if len(run.rendered.warnings) > 0 {
-			message += "; warning: " + strings.Join(run.rendered.warnings, "; ")
+		if warnings := slices.Concat(run.warnings, run.rendered.warnings); len(warnings) > 0 {
+			message += "; warning: " + strings.Join(warnings, "; ")
 		}
 		conditions.MarkTrue(src, v1alpha1.ReadyCondition, reasonApplied, "%s", cluster.Brief(message))
 		return

@@ -32,6 +32,29 @@ type winner struct {
 	assignment
 	priority int32
 	owners   []Ref
+	// beneath is the file or directory that a winner with only a mode or an owner lies on.
+	beneath *winner
+}
+
+// body returns the winner that says what is at a path, or nil if that is left to the host.
+func (w *winner) body() *winner {
+	for w != nil && w.file.Kind == v1alpha1.FileAttributes {
+		w = w.beneath
+	}
+	return w
+}
+
+// settled returns what the winner adds to a state, and whose it is. A mode set from a higher
+// priority must not drop the content below it.
+func (w *winner) settled() (assignment, []Ref) {
+	if w.beneath == nil {
+		return w.assignment, w.owners
+	}
+	lower, owners := w.beneath.settled()
+	f, top := *lower.file, w.file
+	f.Mode, f.Owner, f.Group = cmp.Or(top.Mode, f.Mode), cmp.Or(top.Owner, f.Owner), cmp.Or(top.Group, f.Group)
+	f.OnChange = cmp.Or(top.OnChange, f.OnChange)
+	return assignFile(f), slices.Concat(owners, w.owners)
 }
 
 // contest picks each setting's value. A tie is an error even beneath a higher priority, since
@@ -44,7 +67,10 @@ func contest(objects []*object) (map[Setting]*winner, error) {
 		for _, a := range o.settings {
 			switch w := winners[a.Setting]; {
 			case w == nil || w.priority < o.priority:
-				winners[a.Setting] = &winner{a, o.priority, []Ref{o.Ref}}
+				winners[a.Setting] = &winner{assignment: a, priority: o.priority, owners: []Ref{o.Ref}}
+				if w != nil && a.file != nil && a.file.Kind == v1alpha1.FileAttributes && w.file.Kind != v1alpha1.FileAbsent && w.file.Kind != v1alpha1.FileSymlink {
+					winners[a.Setting].beneath = w
+				}
 			case w.value == a.value:
 				w.owners = append(w.owners, o.Ref)
 			default:
@@ -75,9 +101,9 @@ func settleSharedFiles(winners map[Setting]*winner) error {
 		case registryArea:
 			file.Name = path.Join(registries, s.Name, "hosts.toml")
 		}
-		whole, part := winners[file], winners[s]
+		whole, part := winners[file].body(), winners[s]
 		switch {
-		case whole == nil || !whole.replaces:
+		case whole == nil:
 		case whole.priority == part.priority:
 			what := fmt.Sprintf("%s (as a whole file, and by %s)", file.Name, s)
 			return &ConflictError{whole.owners[0].String(), part.owners[0].String(), what, whole.priority}

@@ -137,8 +137,9 @@ func (f *Fleet) desire(group string, objects []*object) *Desired {
 	}
 	state, owners := Empty(), make(map[Setting][]Ref, len(winners))
 	for setting, w := range winners {
-		w.addTo(&state)
-		owners[setting] = w.owners
+		var a assignment
+		a, owners[setting] = w.settled()
+		a.addTo(&state)
 	}
 	canonicalize(&state)
 	if n := size(state); n > MaxSize {

@@ -126,6 +126,14 @@ func TestWholeFilesAndTheirKeysRankByPriority(t *testing.T) {
 	}
 }
 
+func TestAModeFromAboveKeepsTheContentBelow(t *testing.T) {
+	d := desired(t, `nci a {files: [{path: /x, content: hi, owner: ana}]}`, `nci b {priority: 1, files: [{path: /x, mode: "0600"}]}`)
+	want := []v1alpha1.FileState{{Path: "/x", Kind: v1alpha1.FileContent, Content: []byte("hi"), Mode: "0600", Owner: "ana"}}
+	if diff := cmp.Diff(want, d.State.Files); diff != "" || len(d.Owners[Setting{"file", "/x"}]) != 2 {
+		t.Errorf("owners %v, files (-want +got):\n%s", d.Owners, diff)
+	}
+}
+
 func TestDigestCoversOnlyWhatTheNodeMustDo(t *testing.T) {
 	plain := desired(t, `nci a {files: [{path: /a, content: hi, mode: "0640"}, {path: /b, type: directory}], checks: [{name: c, command: "true"}]}`)
 	spelled := desired(t,

@@ -28,13 +28,19 @@ const (
 type assignment struct {
 	Setting
 	value [sha256.Size]byte
-	// replaces is set for a file that leaves nothing of what was at its path.
-	replaces bool
-	addTo    func(*v1alpha1.NodeState)
+	// file is set in the file area.
+	file  *v1alpha1.FileState
+	addTo func(*v1alpha1.NodeState)
 }
 
 func assign(area, name string, value any, addTo func(*v1alpha1.NodeState)) assignment {
 	return assignment{Setting: Setting{area, name}, value: sha256.Sum256(encode(value)), addTo: addTo}
+}
+
+func assignFile(f v1alpha1.FileState) assignment {
+	a := assign(fileArea, f.Path, f, func(s *v1alpha1.NodeState) { s.Files = append(s.Files, f) })
+	a.file = &f
+	return a
 }
 
 // assignments takes a state apart.
@@ -42,9 +48,7 @@ func assignments(state v1alpha1.NodeState) []assignment {
 	type nodeState = v1alpha1.NodeState
 	var all []assignment
 	for _, f := range state.Files {
-		a := assign(fileArea, f.Path, f, func(s *nodeState) { s.Files = append(s.Files, f) })
-		a.replaces = f.Kind != v1alpha1.FileAttributes
-		all = append(all, a)
+		all = append(all, assignFile(f))
 	}
 	for name, value := range state.Sysctl {
 		all = append(all, assign("sysctl", name, value, func(s *nodeState) {

@@ -20,7 +20,9 @@ func (p *pass) admit(g *group, forward, back Wait) {
 			queue = append(queue, n)
 		}
 	}
-	slices.SortFunc(queue, func(a, b *node) int { return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(queue, func(a, b *node) int {
+		return cmp.Or(cmp.Compare(a.rank(), b.rank()), a.blockedUntil().Compare(b.blockedUntil()), cmp.Compare(a.Name, b.Name))
+	})
 
 	for _, n := range queue {
 		purpose, gate := v1alpha1.Update, forward
@@ -50,14 +52,16 @@ func (p *pass) admit(g *group, forward, back Wait) {
 // worthRescuing reports whether a node that is not Ready should be offered a turn all the same:
 // its last revision may be the cause, and its agent may be alive.
 func (n *node) worthRescuing() bool {
-	return n.Frozen == "" && !n.lost && !n.silent && !n.plan.AtTarget && (n.goesBack() || n.retried || n.failure() != "")
+	return n.Frozen == "" && !n.lost && !n.silent && !n.plan.AtTarget && (n.goesBack() || n.inRescue() || n.retried || n.failure() != "")
 }
 
 // rank orders a group's queue: failed nodes, those going back, those that asked for more, the
-// rest, and last those that are down.
+// rest, those whose drain was blocked, and last those that are down.
 func (n *node) rank() int {
 	switch {
 	case n.down:
+		return 5
+	case !n.blockedUntil().IsZero():
 		return 4
 	case n.retried || n.failure() != "":
 		return 0
@@ -81,7 +85,7 @@ func (p *pass) stop(n *node, purpose v1alpha1.Purpose) Wait {
 		return Wait{}
 	case !n.retried && p.halt != Wait{}:
 		return p.halt
-	case !n.Ready && n.Group == v1alpha1.ControlPlaneGroup && (n.retried || n.failure() != ""):
+	case !n.Ready && n.Group == v1alpha1.ControlPlaneGroup && (n.inRescue() || n.retried || n.failure() != ""):
 		return Wait{} // the fix for a node that failed cannot wait for that node
 	default:
 		return p.controlPlaneDown
@@ -120,6 +124,9 @@ func (p *pass) pace(n *node, purpose v1alpha1.Purpose) Wait {
 	slots := g.budget()
 	if drains {
 		slots -= len(g.down)
+		if n.inRescue() {
+			slots = max(slots, 1) // it is down already
+		}
 	}
 	if purpose == v1alpha1.GoBack {
 		slots = max(slots, 1)

@@ -29,6 +29,8 @@ type group struct {
 	status v1alpha1.ApplyGroupStatus
 
 	nodes []*node
+	// lost are the marks of nodes that went down in soak and have been deleted since.
+	lost []v1alpha1.Mark
 	// busy counts the turns that use the budget; down names the nodes that use it for drains only.
 	busy   int
 	down   []string
@@ -81,9 +83,16 @@ func (g *group) budget() int {
 	return max(n, 1)
 }
 
-func (g *group) retries(n *node) bool {
-	names := func(s string) bool { return s == n.Name || slices.Contains(n.Addresses, s) }
+func (g *group) retries(name string, addresses []string) bool {
+	names := func(s string) bool { return s == name || slices.Contains(addresses, s) }
 	return g.retry != nil && (len(g.retry) == 0 || slices.ContainsFunc(g.retry, names))
+}
+
+// remembers reports whether a deleted node's failure still counts. Autoscalers delete dead nodes,
+// and that must not hand the same revision to the next canary.
+func (g *group) remembers(m v1alpha1.Mark) bool {
+	wanted := func(n *node) bool { return n.Target == m.Revision || n.Frozen != "" }
+	return m.Kind == v1alpha1.DownInSoak && !g.retries(m.Node, nil) && slices.ContainsFunc(g.nodes, wanted)
 }
 
 func (g *group) trial(revision string) *trial {
@@ -120,16 +129,22 @@ func (p *pass) tally(g *group) {
 			}
 		}
 	}
-	if len(failed) > g.maxFailures {
+	for _, m := range g.lost {
+		g.trial(m.Revision).failed = true
+	}
+	if len(failed)+len(g.lost) > g.maxFailures {
 		halt := halted(g, failed)
 		p.halt = cmp.Or(p.halt, halt)
 		for _, n := range failed {
 			n.plan.Wait, n.plan.HoldsGate = halt, true
 		}
 	}
-	if g.name != v1alpha1.ControlPlaneGroup {
-		return
+	if g.name == v1alpha1.ControlPlaneGroup {
+		p.tallyControlPlane(g)
 	}
+}
+
+func (p *pass) tallyControlPlane(g *group) {
 	if len(g.down) > 0 {
 		p.controlPlaneDown = controlPlaneDown(g.down)
 	}

@@ -48,10 +48,14 @@ func (p *pass) observe(n *node) {
 	n.silent = n.Spec.Withdrawn && n.Status.Turn < n.Spec.Turn || n.report.Reason == "" && !n.plan.AtTarget
 	n.down = !n.Ready || n.lost || n.silent && !p.before(n.givenAt().Add(TakeUp))
 	p.observeSoak(n)
-	if n.group.retries(n) && (n.failure() != "" || n.mark.Kind == v1alpha1.DrainBlocked) {
+	switch {
+	case !n.group.retries(n.Name, n.Addresses):
+	case n.failure() != "":
 		n.setMark(v1alpha1.Retry)
+	case n.mark.Kind == v1alpha1.DrainBlocked:
+		n.mark = v1alpha1.Mark{}
 	}
-	n.retried = n.mark.Kind == v1alpha1.Retry
+	n.retried = n.mark.Kind == v1alpha1.Retry && (n.mark.Turn == n.Spec.Turn || !n.open())
 	p.classify(n)
 }
 
@@ -130,7 +134,8 @@ func (n *node) soak() (from, until time.Time) {
 // observeSoak marks a node that its new revision seems to have taken down.
 func (p *pass) observeSoak(n *node) {
 	from, until := n.soak()
-	if n.Ready || n.held || n.working || !n.has(n.given) || n.mark.Kind != "" {
+	drifted := n.applied == n.given && !n.Spec.Withdrawn && n.report.Reason == v1alpha1.DriftedReason
+	if n.Ready || n.held || n.working || !n.has(n.given) && !drifted || n.mark.Kind != "" {
 		return
 	}
 	// A Node's times are whole seconds, and in doubt a node is only down.
@@ -143,6 +148,13 @@ func (p *pass) observeSoak(n *node) {
 		return
 	}
 	n.setMark(v1alpha1.DownInSoak)
+	n.mark.Revision = n.given
+}
+
+// keeps reports whether a mark still holds. A retry outlasts a turn that only asks for more.
+func (n *node) keeps(m v1alpha1.Mark) bool {
+	asking := n.Spec.Allow == v1alpha1.Restart && (n.open() || n.Status.FailedRevision == "" && n.Status.Needs.Exceeds(v1alpha1.Restart))
+	return m.Turn == n.Spec.Turn || m.Kind == v1alpha1.Retry && m.Turn+1 == n.Spec.Turn && asking
 }
 
 func (n *node) setMark(kind v1alpha1.MarkKind) {
@@ -157,7 +169,7 @@ func (n *node) failure() string {
 	case n.lost && n.started():
 		return "it never ended its turn"
 	case n.Status.FailedRevision != "":
-		return n.report.Message
+		return cmp.Or(n.report.Message, n.report.Reason)
 	default:
 		return ""
 	}
@@ -183,7 +195,7 @@ func (p *pass) classify(n *node) {
 		plan.State, plan.Wait = Draining, draining(n)
 	case n.working:
 		plan.State, plan.Wait = Updating, updating(n)
-	case n.held:
+	case n.held && (n.lost || !n.failedOn(target)): // a hold forgives no failure
 		plan.State = Held
 	case n.group.mode == v1alpha1.Observe:
 		plan.State = Observed
@@ -236,7 +248,8 @@ func (n *node) goesBack() bool {
 	if n.applied == n.Target && n.given == n.Target {
 		return false
 	}
-	return n.Rollback || n.Target == n.Spec.PreviousRevision || n.Target == n.applied && n.Spec.Revision != ""
+	// A node that joined on a bad commit has no past of its own to go by.
+	return n.Rollback || n.RolledOutBefore && n.Spec.Purpose == v1alpha1.Join || n.Target == n.Spec.PreviousRevision || n.Target == n.applied && n.Spec.Revision != ""
 }
 
 // wanted is the revision that the node's next turn should have; it is empty if there is none.
@@ -254,12 +267,25 @@ func (n *node) wanted() string {
 // needs is what a turn for revision must allow.
 func (n *node) needs(revision string) v1alpha1.Disruption {
 	needs := n.Status.Needs
-	if n.given != revision || !needs.Exceeds(v1alpha1.Restart) || needs == v1alpha1.Reboot && switchedOn(n.NoReboot) {
+	if n.given != revision || n.Spec.Withdrawn || !needs.Exceeds(v1alpha1.Restart) || needs == v1alpha1.Reboot && switchedOn(n.NoReboot) {
 		return v1alpha1.Restart // on a no-reboot node, that is enough to stage it
 	}
 	return needs
 }
 
+// blockedUntil is when a drain that the target needs may be tried again; zero if none was blocked.
+func (n *node) blockedUntil() time.Time {
+	if n.mark.Kind != v1alpha1.DrainBlocked || !n.needs(n.Target).Exceeds(v1alpha1.Restart) {
+		return time.Time{}
+	}
+	return n.mark.Until.Time
+}
+
+// inRescue reports whether a node took a turn while it was down, and asked for more.
+func (n *node) inRescue() bool {
+	return !n.Ready && n.Since.Before(n.givenAt().Truncate(time.Second)) && n.needs(n.Target).Exceeds(v1alpha1.Restart)
+}
+
 func (n *node) awaitsPerson(revision string) bool {
-	return n.given == revision && n.report.Reason == v1alpha1.RebootPendingReason && switchedOn(n.NoReboot)
+	return n.given == revision && !n.Spec.Withdrawn && n.report.Reason == v1alpha1.RebootPendingReason && switchedOn(n.NoReboot)
 }

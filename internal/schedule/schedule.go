@@ -57,6 +57,8 @@ type Node struct {
 	Target, Frozen string
 	// LastGood is the revision that the last rolled-out sets give a joining node, if there are any.
 	LastGood string
+	// RolledOutBefore is set when Target comes from sets that have already finished rolling out.
+	RolledOutBefore bool
 	// Rollback is set while an operator's rollback decides Target; Urgent if it ignores windows.
 	Rollback, Urgent bool
 
@@ -193,7 +195,7 @@ func newPass(c Cluster) *pass {
 		nodes[n.Name] = n
 		p.nodes = append(p.nodes, n)
 	}
-	// The ledgers are rebuilt from the nodes, so the entries of a deleted node fall away.
+	// The ledgers are rebuilt from the nodes, so the turn of a deleted node falls away.
 	for _, g := range p.groups {
 		for _, r := range g.status.Turns {
 			if n := nodes[r.Node]; n != nil && (n.reserved == nil || n.reserved.Turn < r.Turn) {
@@ -201,8 +203,10 @@ func newPass(c Cluster) *pass {
 			}
 		}
 		for _, m := range g.status.Marks {
-			if n := nodes[m.Node]; n != nil && m.Turn == n.Spec.Turn {
+			if n := nodes[m.Node]; n != nil && n.keeps(m) {
 				n.mark = m
+			} else if n == nil && g.remembers(m) {
+				g.lost = append(g.lost, m)
 			}
 		}
 	}
@@ -231,7 +235,7 @@ func (p *pass) plan() Plan {
 		}
 	}
 	for _, g := range p.groups {
-		gp := GroupPlan{Name: g.name, Turns: turns[g], Confirm: g.confirm, TookRetry: g.retry != nil, Summary: g.summary()}
+		gp := GroupPlan{Name: g.name, Turns: turns[g], Marks: g.lost, Confirm: g.confirm, TookRetry: g.retry != nil, Summary: g.summary()}
 		for _, n := range g.nodes {
 			if n.mark.Kind != "" {
 				gp.Marks = append(gp.Marks, n.mark)

@@ -51,6 +51,14 @@ func inTurn(n *Node) {
 	n.Spec.GivenAt = &metav1.MicroTime{Time: noon.Add(-30 * time.Minute)}
 }
 
+func withdrawn(n *Node)  { n.Spec.Withdrawn = true }
+func joinedOnIt(n *Node) { n.Spec.Purpose, n.RolledOutBefore = v1alpha1.Join, true }
+
+func askedWhileDown(n *Node) {
+	asks(n)
+	n.Ready, n.Since = false, n.Spec.GivenAt.Add(-time.Minute)
+}
+
 func staged(n *Node) {
 	asks(n)
 	n.NoReboot, n.Status.Conditions[0].Reason = ptr.To(""), v1alpha1.RebootPendingReason
@@ -94,6 +102,7 @@ func TestWhoUsesBudgetAndWhoHoldsTheGate(t *testing.T) {
 		{"unless it is held", spec{}, []Node{at("w1", down, held), at("w2", asks)}, []string{"w2"}, ReasonDraining},
 		{"a control-plane node that is down stops all", spec{}, []Node{at("c1", done, down), at("w1")}, nil, ReasonControlPlaneDown},
 		{"a failure halts all groups", spec{}, []Node{at("w1", failed), at("c1")}, nil, ReasonHalted},
+		{"even if the node is held", spec{}, []Node{at("w1", failed, held), at("w2")}, nil, ReasonHalted},
 		{"unless the group allows it", spec{MaxFailures: 1}, []Node{at("w1", failed), at("x1")}, []string{"x1"}, ReasonUpdating},
 		{"an observed group holds nothing", spec{Mode: v1alpha1.Observe}, []Node{at("w1"), at("x1")}, []string{"x1"}, ReasonUpdating},
 		{"the canary goes alone", two, []Node{at("w1"), at("w2")}, []string{"w1"}, ReasonCanary},
@@ -105,6 +114,9 @@ func TestWhoUsesBudgetAndWhoHoldsTheGate(t *testing.T) {
 		{"waits for no soak", spec{}, []Node{at("c1", soaking), at("w1", back)}, []string{"w1"}, ReasonUpdating},
 		{"passes the failed and the dead", spec{}, []Node{at("c1", down), at("c2", failed), at("w1", down), at("w2", back, asks)}, []string{"w2"}, ReasonDraining},
 		{"but not a node that is rebooting", spec{}, []Node{at("c1", inTurn, down), at("c2", back, asks)}, nil, ReasonBudget},
+		{"nodes that joined on the bad commit go back too", spec{}, []Node{at("c1", down), at("w1", joinedOnIt)}, []string{"w1"}, ReasonUpdating},
+		{"a fix that needs a reboot reaches the node that is down", spec{}, []Node{at("c1", askedWhileDown)}, []string{"c1"}, ReasonDraining},
+		{"what was staged before a withdrawn turn is not waited for", spec{}, []Node{at("w1", staged, withdrawn)}, []string{"w1"}, ReasonUpdating},
 		{"a joining node gets the last good state", spec{}, []Node{at("w1", failed), at("w2", joining)}, []string{"w2=old"}, ReasonUpdating},
 		{"or the target once it has soaked", spec{}, []Node{at("w0", done), at("w1", inTurn), at("w2", joining)}, []string{"w2"}, ReasonUpdating},
 		{"and its failure halts no one", spec{}, []Node{at("w0", done), at("w1", joining, failed), at("w2")}, []string{"w2"}, ReasonUpdating},
@@ -137,5 +149,35 @@ func TestAWindowThatClosesAtNodeFourOpensAgainWithNodeFive(t *testing.T) {
 	cluster.Now = plan.Wake
 	if got := started(Decide(cluster)); !slices.Equal(got, []string{"w05"}) {
 		t.Errorf("the next window starts with %v, want w05", got)
+	}
+}
+
+func TestMarks(t *testing.T) {
+	past := &metav1.Time{Time: noon.Add(-time.Minute)}
+	blocked := v1alpha1.Mark{Node: "w1", Turn: 1, Kind: v1alpha1.DrainBlocked, Until: past}
+	dead := v1alpha1.Mark{Node: "w0", Turn: 1, Kind: v1alpha1.DownInSoak, Revision: "new"}
+	asked := func(n *Node) { asks(n); n.Spec.Turn, n.Status.Turn, n.Spec.Allow = 2, 2, v1alpha1.Restart }
+	for _, c := range []struct {
+		name  string
+		mark  v1alpha1.Mark
+		retry string
+		nodes []Node
+		want  []string
+	}{
+		{"a blocked drain goes to the back", blocked, "", []Node{at("w1", asks), at("w2", asks)}, []string{"w2"}},
+		{"retrying it lifts no halt", blocked, "w1", []Node{at("w1", asks), at("w2", failed)}, nil},
+		{"a deleted canary still halts", dead, "", []Node{at("w1")}, nil},
+		{"until it is retried", dead, "w0", []Node{at("w1")}, []string{"w1"}},
+		{"or the target changes", dead, "", []Node{at("w1", func(n *Node) { n.Target = "fix" })}, []string{"w1=fix"}},
+		{"a retry outlasts a turn that only asks", v1alpha1.Mark{Node: "w1", Turn: 1, Kind: v1alpha1.Retry}, "", []Node{at("w1", asked), at("w2", failed)}, []string{"w1"}},
+		{"a hold and a retry pass over a failed node", v1alpha1.Mark{}, "w1", []Node{at("w1", failed, held), at("w2")}, []string{"w2"}},
+	} {
+		all := groups(v1alpha1.ApplyGroupSpec{})
+		if all[1].Status.Marks = []v1alpha1.Mark{c.mark}; c.retry != "" {
+			all[1].Annotations = map[string]string{v1alpha1.RetryAnnotation: c.retry}
+		}
+		if got := started(Decide(Cluster{Now: noon, Groups: all, Nodes: c.nodes})); !slices.Equal(got, c.want) {
+			t.Errorf("%s: turns for %v, want %v", c.name, got, c.want)
+		}
 	}
 }

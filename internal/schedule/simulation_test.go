@@ -158,6 +158,9 @@ func (s *simulation) group(name string) *simGroup {
 // the group has had the revision, only the canaries may be on their way to it.
 func (s *simulation) checkOrder(c *controller, g *simGroup, r v1alpha1.Reservation, turns []v1alpha1.Reservation) error {
 	trying, tried := 0, r.Revision == emptyRevision
+	if err := s.checkHalt(c, r); err != nil {
+		return err
+	}
 	for _, other := range s.nodes {
 		seen := c.nodes[other]
 		excused := other.excusedAt >= seen.step || slices.ContainsFunc(s.group(seen.Group).Status.Turns, joins(other))
@@ -177,6 +180,24 @@ func (s *simulation) checkOrder(c *controller, g *simGroup, r v1alpha1.Reservati
 	}
 	if canary := int(*g.Spec.Canary); canary > 0 && !tried && trying >= canary {
 		return fmt.Errorf("canary: %s joined %d others on an untried revision", r.Node, trying)
+	}
+	return nil
+}
+
+// checkHalt fails a turn that was reserved in plain sight of more failures than a group allows.
+func (s *simulation) checkHalt(c *controller, r v1alpha1.Reservation) error {
+	failures := map[string]int32{}
+	for _, n := range s.nodes {
+		seen := c.nodes[n]
+		reserved := slices.ContainsFunc(s.plan.Nodes, func(np NodePlan) bool { return np.Name == n.Name && (np.State == Updating || np.State == Draining) })
+		if !reserved && !seen.Unconfigured && seen.Spec.Turn == seen.Status.Turn && seen.Status.FailedRevision == c.commit[seen.Group] {
+			failures[seen.Group]++
+		}
+	}
+	for _, g := range s.groups {
+		if failures[g.Name] > g.Spec.MaxFailures && !s.retried {
+			return fmt.Errorf("halt: %s got a turn after %d failures in %s", r.Node, failures[g.Name], g.Name)
+		}
 	}
 	return nil
 }
@@ -303,8 +324,10 @@ func (s *simulation) operator() bool {
 		switch {
 		case np.Wait.Reason == ReasonRebootPending:
 			s.apply(n, n.staged)
-		case np.State == Failed:
-			s.annotate(s.group(n.Group), v1alpha1.RetryAnnotation, true)
+		case np.State == Failed || np.Wait.Reason == ReasonHalted:
+			for _, g := range s.groups {
+				s.annotate(g, v1alpha1.RetryAnnotation, true)
+			}
 		default:
 			continue
 		}
@@ -367,6 +390,7 @@ func TestTheSimulationCatchesBrokenRules(t *testing.T) {
 		"a wider budget": {groups(func(g *v1alpha1.ApplyGroup) { g.Spec.MaxUnavailable = ptr.To(intstr.FromInt32(3)) }), "budget:"},
 		"one order":      {groups(func(g *v1alpha1.ApplyGroup) { g.Spec.Order = ptr.To[int32](0) }), "order:"},
 		"no canary":      {groups(func(g *v1alpha1.ApplyGroup) { g.Spec.Canary = ptr.To[int32](0) }), "canary:"},
+		"no halt":        {groups(func(g *v1alpha1.ApplyGroup) { g.Spec.MaxFailures = 100 }), "halt:"},
 		"never resumed":  {groups(func(g *v1alpha1.ApplyGroup) { g.Annotations = map[string]string{v1alpha1.PausedAnnotation: ""} }), "stuck:"},
 	} {
 		caught := false

@@ -40,7 +40,7 @@ func (p *pass) tendDrain(n *node) {
 	r := n.reserved
 	// Every commit freezes nodes for a moment, which must not undo a drain.
 	wanted := n.Frozen != "" && !n.held ||
-		p.stillWanted(n, r.Revision, r.Purpose) && n.needs(r.Revision) == r.Allow && (n.Ready || r.Purpose != v1alpha1.Update || n.retried)
+		p.stillWanted(n, r.Revision, r.Purpose) && n.needs(r.Revision) == r.Allow && (n.Ready || r.Purpose != v1alpha1.Update || n.retried || n.inRescue())
 	switch {
 	case wanted && n.Frozen == "" && n.Drain.Turn == r.Turn && n.Drain.Done:
 		r.Draining = false
@@ -68,14 +68,19 @@ func (p *pass) microNow() *metav1.MicroTime {
 func (p *pass) give(n *node) {
 	r, spec := n.reserved, &n.plan.Spec
 	n.reservedIn.confirm = true
-	_, soaked := n.soak()
-	wasGood := (n.given == n.applied || n.Spec.Revision == "") && !p.now.Before(soaked) && n.failure() == "" && !n.retried
-	if r.Revision != n.applied && r.Revision != spec.PreviousRevision && wasGood {
-		spec.PreviousRevision = n.applied
-	}
+	p.leave(n, r.Revision)
 	spec.Turn, spec.Revision, spec.Allow, spec.Purpose = r.Turn, r.Revision, r.Allow, r.Purpose
 	spec.GivenAt, spec.Withdrawn = p.microNow(), false
 	p.before(p.now.Add(takeUpWhileDown))
+}
+
+// leave remembers the revision that a node is on, if that was good, before it is pointed at next.
+func (p *pass) leave(n *node, next string) {
+	_, soaked := n.soak()
+	wasGood := (n.given == n.applied || n.Spec.Revision == "") && !p.now.Before(soaked) && n.failure() == "" && !n.retried
+	if next != n.applied && next != n.Spec.PreviousRevision && wasGood {
+		n.plan.Spec.PreviousRevision = n.applied
+	}
 }
 
 // instruct fills in the rest of what is to be done to a node.
@@ -90,6 +95,7 @@ func (p *pass) instruct(n *node) {
 		plan.Spec.Mode = n.group.mode
 	}
 	if plan.State == Observed && n.Frozen == "" {
+		p.leave(n, n.Target)
 		plan.Spec.Revision, plan.Untaint = n.Target, n.Unconfigured
 	}
 

@@ -97,6 +97,9 @@ func Summarize(nodes []*NodePlan) Summary {
 	if len(parts) > 0 {
 		s.Wait.Message += "; passed over: " + strings.Join(parts, ", ")
 	}
+	if i := slices.IndexFunc(nodes, func(n *NodePlan) bool { return n.State == Joining && n.Wait != Wait{} }); i >= 0 {
+		s.Wait.Message += "; " + nodes[i].Wait.Message
+	}
 	return s
 }
 
@@ -112,12 +115,18 @@ func list(names []string) string {
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 func halted(g *group, failed []*node) Wait {
-	names := make([]string, len(failed))
+	var names []string
+	cause := "it went down while it soaked, and has been deleted"
 	for i, n := range failed {
-		names[i] = n.Name
+		if names = append(names, n.Name); i == 0 {
+			cause = n.failure()
+		}
+	}
+	for _, m := range g.lost {
+		names = append(names, m.Node)
 	}
 	return Wait{ReasonHalted, fmt.Sprintf("halted: %s failed in %s (%s); revert or fix the commit, or run 'nodeseal retry'",
-		list(names), g.name, failed[0].failure())}
+		list(names), g.name, cause)}
 }
 
 func paused(g *group) Wait {

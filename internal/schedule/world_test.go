@@ -65,6 +65,8 @@ type world struct {
 	commits   []simCommit
 	revisions map[string]simRevision
 	lastGood  simCommit
+	// retried is set once an operator has asked for a retry, which may lift a halt.
+	retried bool
 	// versions makes every write's version new, as resourceVersions are.
 	versions int
 }
@@ -141,7 +143,7 @@ func (w *world) setReady(n *simNode, ready bool) {
 func (w *world) annotate(g *simGroup, key string, on bool) {
 	g.Annotations = map[string]string{}
 	if on {
-		g.Annotations[key] = ""
+		g.Annotations[key], w.retried = "", w.retried || key == v1alpha1.RetryAnnotation
 	}
 	w.touch(&g.version)
 }

@@ -17,9 +17,9 @@ func rewound(v *Verdict) *Refusal {
 // refusal explains a commit that does not pass or is not approved.
 func (j *judge) refusal(r *record) *Refusal {
 	why := r.whyRefused()
-	approve := "review the changes and run `nodeseal approve`"
+	approve := "review the changes and run `nodeseal approve --keys <trusted keys>`"
 	if j.policy.Threshold > 1 {
-		approve = fmt.Sprintf("have %s review the changes and run `nodeseal approve`", countPeople(j.policy.Threshold))
+		approve = fmt.Sprintf("have %s review the changes and run `nodeseal approve --keys <trusted keys>`", countPeople(j.policy.Threshold))
 	}
 	wayOut := fmt.Sprintf("%s, which signs a commit with the trailer \"%s: %s\"; push that, or open a pull request with it", approve, AcceptTrailer, r.commit.ID)
 	switch {
@@ -27,7 +27,7 @@ func (j *judge) refusal(r *record) *Refusal {
 		wayOut = "repair the folder in a new commit, then " + wayOut
 	case r.passes != "":
 		why = j.whyNotApproved(r)
-		wayOut = "have another person with a valid key review the changes and run `nodeseal approve` (or git commit --allow-empty -S); push that, or open a pull request with it"
+		wayOut = "have another person with a valid key review the changes and run `nodeseal approve --keys <trusted keys>` (or git commit --allow-empty -S); push that, or open a pull request with it"
 	case why.reason == ReasonUnknownKey && !r.commit.IsMerge():
 		wayOut = "if this is a person's key, add it to the trusted keys; otherwise " + wayOut
 	}

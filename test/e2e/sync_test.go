@@ -199,3 +199,26 @@ func TestRequestsSecretsAndMetrics(t *testing.T) {
 		t.Error("mode None did not deploy the unsigned commit")
 	}
 }
+
+func TestARefusedTagDoesNotRollBackToSince(t *testing.T) {
+	f := newFleet(t)
+	f.motd("one")
+	since := f.rollOut()
+	release := func(tag string, signer *gittest.Signer) string {
+		f.motd(tag)
+		commit := f.repo.Commit(nil, tag)
+		f.repo.As(signer).Git("tag", "-a", "-m", tag, tag)
+		f.repo.Push(f.remote, "refs/tags/"+tag)
+		f.patchSource(fmt.Sprintf(`{"ref":{"tag":%q},"verify":{"mode":"Tag","since":%q,"keysPath":"kyes"}}`, tag, since))
+		return commit
+	}
+	good := release("v1", f.ana)
+	f.await(ready, "Applied", "v1@"+good[:7], "warning", "kyes")
+	release("v2", nil)
+	f.await(ready, "Unsigned", "staying at v1@"+good[:7])
+	f.idle()
+	if got := f.source().Status; got.LastVerifiedRevision != "v1@sha1:"+good || got.LastAppliedRevision != got.LastVerifiedRevision {
+		t.Errorf("after a refused tag: %+v", got)
+	}
+	f.await(ready, "Applied", "v3@"+release("v3", f.ana)[:7])
+}
