@@ -9,10 +9,12 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/host"
+	"github.com/nodeseal/nodeseal/internal/host/hostfs"
 )
 
 func TestRemovalRestoresWhatTheHostHad(t *testing.T) {
@@ -212,4 +214,28 @@ func TestAHostHasNoMemoryOfEarlierStates(t *testing.T) {
 		f.apply(state{})
 		f.is(before)
 	}
+}
+
+func TestExtendedAttributesOutlastEveryChange(t *testing.T) {
+	f := newFolder(t, "/etc/a", "original")
+	if err := unix.Setxattr(f.at("/etc/a"), "user.label", []byte("kept"), 0); err != nil {
+		t.Skipf("no extended attributes here: %v", err)
+	}
+	check := func(when string) {
+		value := make([]byte, 4)
+		if _, err := unix.Getxattr(f.at("/etc/a"), "user.label", value); err != nil || string(value) != "kept" {
+			t.Errorf("after %s: %q, %v", when, value, err)
+		}
+	}
+	f.apply(state{Files: files{{Path: "/etc/a", Kind: v1alpha1.FileContent, Content: []byte("new"), Mode: "0400"}}})
+	check("a change")
+	f.apply(state{Files: files{{Path: "/etc/a", Kind: v1alpha1.FileAbsent}}})
+	f.apply(state{})
+	check("the file was deleted and put back")
+}
+
+func TestAFileTooLargeToKeepIsNotReplaced(t *testing.T) {
+	f := newFolder(t, "/big", strings.Repeat("a", hostfs.MaxContent+1))
+	f.refuses(state{Files: files{file("/big", "small")}}, "/big: larger than 4 MiB")
+	f.apply(state{Files: files{{Path: "/big", Kind: v1alpha1.FileAttributes, Mode: "0600"}}})
 }

@@ -20,6 +20,8 @@ const (
 	containerdFile = "/etc/containerd/config.toml"
 	criV2          = "io.containerd.grpc.v1.cri"
 	images         = "io.containerd.cri.v1.images"
+	systemdRunc    = "version = 2\nimports = ['*.toml']\n[plugins.'" + criV2 + "'.containerd.runtimes.runc]\n" +
+		"runtime_type = 'io.containerd.runc.v2'\noptions = {SystemdCgroup = true}\n"
 )
 
 var mirror = []v1alpha1.RegistryState{{Name: "10.10.8.7:80", HostsTOML: "[host.\"http://10.10.8.7:80\"]\n"}}
@@ -246,6 +248,10 @@ func TestAFlagThatOverridesAKeyIsNamed(t *testing.T) {
 
 func TestServiceRefusals(t *testing.T) {
 	const cri = "version = 2\n[plugins.'" + criV2 + "'"
+	agreed := []string{kubeletFile, "cgroupDriver: systemd", containerdFile, systemdRunc}
+	cancelling := []string{
+		containerdFile, "imports = ['*.toml']\n" + cri + ".registry]\nconfig_path = '/certs'", "/etc/containerd/a.toml", cri + ".cni]\nbin_dir = '/a'",
+	}
 	systemdCgroup := runtimeKey("true", "runtimes", "runc", "options", "SystemdCgroup")
 	for words, c := range map[string]struct {
 		host  []string
@@ -257,12 +263,20 @@ func TestServiceRefusals(t *testing.T) {
 		"runtime kata needs a type":   {nil, state{Containerd: keys{runtimeKey("1", "runtimes", "kata", "options", "A")}}},
 		"runtime kata is not defined": {nil, state{Containerd: keys{runtimeKey(`"kata"`, "default_runtime_name")}}},
 		"cgroupDriver cgroupfs":       {[]string{kubeletFile, "cgroupDriver: cgroupfs"}, state{Containerd: keys{systemdCgroup}}},
-		"not supported on k3s":        {[]string{"/var/lib/rancher/k3s/agent/etc/containerd/config.toml", ""}, state{Registries: mirror}},
-		"not supported on rke2":       {[]string{"/usr/local/bin/rke2", ""}, state{Kubelet: keys{key("1", "maxPods")}}},
-		"neither --config":            {[]string{kubeletUnit, "[Service]\nExecStart=/bin/kubelet --v=2\n"}, state{Kubelet: keys{key("1", "maxPods")}}},
-		"hosts.toml: line 1":          {nil, state{Files: files{file("/etc/containerd/certs.d/a/hosts.toml", "[host")}}},
-		"containerd could not read":   {nil, state{Files: files{file(containerdFile, "[a")}}},
-		"kubelet could not read":      {nil, state{Files: files{file(kubeletFile, "a: [")}}},
+		"default runtime x would": {agreed, state{Containerd: keys{
+			runtimeKey(`"x"`, "default_runtime_name"), runtimeKey(`"io.containerd.runc.v2"`, "runtimes", "x", "runtime_type"),
+		}}},
+		"runc would have the cgroup driver cgroupfs":                     {agreed, state{Files: files{file(containerdFile, "version = 2\n")}}},
+		"SystemdCgroup in /etc/containerd/a.toml":                        {agreed, state{Files: files{file("/etc/containerd/a.toml", cri+".cni]\nbin_dir = '/a'")}}},
+		"the kubelet's cgroupDriver cgroupfs":                            {agreed, state{Files: files{file(kubeletFile, "cgroupDriver: cgroupfs")}}},
+		"a.toml, which containerd imports, cancels sandbox_image":        {cancelling, state{Containerd: keys{pause("a")}}},
+		"a.toml, which containerd imports, cancels registry.config_path": {cancelling, state{Registries: mirror}},
+		"not supported on k3s":                                           {[]string{"/var/lib/rancher/k3s/agent/etc/containerd/config.toml", ""}, state{Registries: mirror}},
+		"not supported on rke2":                                          {[]string{"/usr/local/bin/rke2", ""}, state{Kubelet: keys{key("1", "maxPods")}}},
+		"neither --config":                                               {[]string{kubeletUnit, "[Service]\nExecStart=/bin/kubelet --v=2\n"}, state{Kubelet: keys{key("1", "maxPods")}}},
+		"hosts.toml: line 1":                                             {nil, state{Files: files{file("/etc/containerd/certs.d/a/hosts.toml", "[host")}}},
+		"containerd could not read":                                      {nil, state{Files: files{file(containerdFile, "[a")}}},
+		"kubelet could not read":                                         {nil, state{Files: files{file(kubeletFile, "a: [")}}},
 		"conf.d/a.toml, which containerd imports, overrides sandbox_image": {
 			[]string{containerdFile, "version = 2\nimports = ['conf.d/*.toml']", "/etc/containerd/conf.d/a.toml", cri + "]\nsandbox_image = 'x'"},
 			state{Containerd: keys{pause("a")}},
@@ -281,5 +295,43 @@ func TestWholeFilesRestartTheirServiceAndKeysGoOnTop(t *testing.T) {
 	f.has(kubeletFile, "podPidsLimit: 5\nclusterDomain: \"yes\"\n")
 	if want := []string{"restart of containerd.service", "restart of kubelet.service"}; !slices.Equal(result.LeftOut, want) {
 		t.Errorf("left out %q, want %q", result.LeftOut, want)
+	}
+}
+
+func TestOnlyANewCgroupMismatchIsRefused(t *testing.T) {
+	f := newFolder(t, kubeletFile, "cgroupDriver: systemd", containerdFile, systemdRunc)
+	byDefault := runtimeKey(`"x"`, "default_runtime_name")
+	f.apply(state{Containerd: keys{byDefault, runtimeKey(`"io.containerd.runsc.v1"`, "runtimes", "x", "runtime_type")}})
+	f.apply(state{Containerd: keys{
+		byDefault, runtimeKey(`"io.containerd.runc.v2"`, "runtimes", "x", "runtime_type"), runtimeKey("true", "runtimes", "x", "options", "SystemdCgroup"),
+	}})
+	for _, host := range [][]string{
+		{kubeletFile, "cgroupDriver: systemd", containerdFile, "version = 2"}, {kubeletFile, "cgroupDriver: systemd"},
+		{kubeletFile, "maxPods: 1", containerdFile, systemdRunc}, {containerdFile, systemdRunc},
+	} {
+		newFolder(t, host...).apply(state{Files: files{file(containerdFile, "version = 2\noom_score = 1\n")}})
+	}
+}
+
+func TestAnImportThatCancelsNothingIsAccepted(t *testing.T) {
+	for version, imported := range map[string]string{
+		"2": "[plugins.'io.containerd.gc.v1.scheduler']\npause_threshold = 0.1", "3": "[plugins.'" + images + "']\nsnapshotter = 'zfs'",
+	} {
+		newFolder(t, containerdFile, "imports = ['a.toml']\nversion = "+version, "/etc/containerd/a.toml", imported).apply(state{Containerd: keys{pause("a")}})
+	}
+}
+
+func TestTheVersionOutlastsAnotherWriter(t *testing.T) {
+	for _, host := range [][]string{nil, {containerdFile, ""}} {
+		f, s := newFolder(t, host...), state{Containerd: keys{pause("a")}}
+		f.apply(s)
+		f.write(containerdFile, f.read(containerdFile)+"[plugins.'"+criV2+"'.cni]\nbin_dir = '/a'\n")
+		theirs := f.read(containerdFile)
+		f.apply(s)
+		f.has(containerdFile, theirs)
+		f.apply(state{})
+		if doc := f.doc(keyfile.TOML, containerdFile); doc.Get("version") != int64(2) || len(doc.Keys()) != 2 {
+			t.Errorf("after removal:\n%s", f.read(containerdFile))
+		}
 	}
 }

@@ -1,14 +1,12 @@
-// Package cgroups refuses a change that leaves the kubelet and runc with different cgroup drivers.
-// Both would start and look healthy, and no new pod would.
+// Package cgroups refuses a change that leaves the kubelet and containerd's default runtime with
+// different cgroup drivers. Both would start and look healthy, and no new pod would.
 package cgroups
 
 import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
-	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/host/containerd"
 	"github.com/nodeseal/nodeseal/internal/host/kubelet"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
@@ -18,31 +16,29 @@ import (
 var Kind = setting.Kind{React: react}
 
 func react(ctx context.Context, d *setting.Draft) error {
-	names := func(k v1alpha1.KeyState) bool {
-		last := k.Path[len(k.Path)-1]
-		return last == "cgroupDriver" || last == "SystemdCgroup" && slices.Contains(k.Path, "runc")
-	}
-	if !slices.ContainsFunc(slices.Concat(d.Want.Kubelet, d.Want.Containerd), names) {
+	if len(d.Plan().Files) == 0 {
 		return nil
 	}
-	k, err := kubelet.Read(ctx, d.Machine, d.View)
-	if err != nil {
-		return err
-	}
-	c, err := containerd.Read(d.View)
-	if err != nil {
-		return err
-	}
-	// An image may get the other half only when it boots.
-	driver, runc := k.Setting("cgroupDriver"), "cgroupfs"
-	if driver == "" && (!d.Live || len(k.Doc) == 0) || !d.Live && !d.Exists(c.File) {
+	// An image may get containerd's half only when it boots.
+	if c, _ := containerd.Read(d.View); !d.Live && !d.Exists(c.File) {
 		return nil
 	}
-	if c.SystemdCgroup() {
-		runc = "systemd"
+	// A host that disagrees already may use another runtime, or have its kubelet ask containerd.
+	if mismatch(ctx, d.Machine, d.Host) != nil {
+		return nil
 	}
-	if driver = cmp.Or(driver, "cgroupfs"); driver != runc {
-		return fmt.Errorf("containerd's cgroup driver would be %s and the kubelet's cgroupDriver %s; set both in one commit", runc, driver)
+	return mismatch(ctx, d.Machine, d.View)
+}
+
+// mismatch leaves files that cannot be read to their own kinds.
+func mismatch(ctx context.Context, m *setting.Machine, v setting.View) error {
+	k, kubeletErr := kubelet.Read(ctx, m, v)
+	c, containerdErr := containerd.Read(v)
+	driver, runtime := k.Setting("cgroupDriver"), c.DefaultRuntime()
+	known := kubeletErr == nil && containerdErr == nil && runtime.CgroupDriver != "" && (driver != "" || m.Live && len(k.Doc) > 0)
+	if driver = cmp.Or(driver, "cgroupfs"); known && driver != runtime.CgroupDriver {
+		return fmt.Errorf("containerd's default runtime %s would have the cgroup driver %s (by SystemdCgroup in %s) and the kubelet's cgroupDriver %s; set both in one commit",
+			runtime.Name, runtime.CgroupDriver, runtime.File, driver)
 	}
 	return nil
 }

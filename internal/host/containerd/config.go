@@ -123,9 +123,46 @@ func (c Config) at(key []string, more ...string) []string {
 	}
 }
 
-// SystemdCgroup reports whether runc uses systemd's cgroup driver.
-func (c Config) SystemdCgroup() bool {
-	return c.Doc.Get(c.at(runtimesKey, "runc", "options", "SystemdCgroup")...) == true
+// replacing returns the import whose table for a key's plugin is the only one that counts.
+// containerd 1.x, which may be what reads a file before version 3, does not merge those tables.
+func (c Config) replacing(key []string) (imported, bool) {
+	if c.version < 3 && len(key) > 1 && key[0] == "plugins" {
+		for _, i := range slices.Backward(c.imports) {
+			if i.doc.Get(key[:2]...) != nil {
+				return i, true
+			}
+		}
+	}
+	return imported{}, false
+}
+
+// A Runtime is one of the CRI plugin's runtimes.
+type Runtime struct {
+	Name string
+	// File is where its options belong.
+	File string
+	// CgroupDriver is empty unless the runtime is of runc's type.
+	CgroupDriver string
+
+	binary string
+}
+
+// DefaultRuntime returns the runtime of pods that name none.
+func (c Config) DefaultRuntime() Runtime {
+	from, replaced := c.replacing(c.at(runtimesKey))
+	if !replaced {
+		from = imported{c.File, c.Doc}
+	}
+	r := Runtime{Name: cmp.Or(from.doc.Text(c.at(defaultRuntimeKey)...), "runc"), File: from.path}
+	table := from.doc.Table(c.at(runtimesKey, r.Name)...)
+	if kind := table.Text("runtime_type"); strings.HasPrefix(kind, "io.containerd.runc.") || kind == "" && r.Name == "runc" {
+		r.CgroupDriver = "cgroupfs"
+		if table.Get("options", "SystemdCgroup") == true {
+			r.CgroupDriver = "systemd"
+		}
+	}
+	r.binary = table.Text("options", "BinaryName")
+	return r
 }
 
 // Socket returns where containerd listens.

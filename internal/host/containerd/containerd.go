@@ -42,7 +42,10 @@ func claim(_ context.Context, d *setting.Draft) error {
 		return err
 	}
 	if len(keys) > 0 {
-		if err := d.OwnKeys(c.File, keyfile.TOML, "", keys); err != nil {
+		if len(c.main) == 0 && d.Exists(c.File) { // an empty file gets no seed
+			keys = slices.Insert(keys, 0, keyfile.Key(c.version, "version"))
+		}
+		if err := d.OwnKeys(c.File, keyfile.TOML, fmt.Sprintf("version = %d\n", c.version), keys); err != nil {
 			return err
 		}
 		if c, err = Read(d.View); err != nil {
@@ -51,6 +54,12 @@ func claim(_ context.Context, d *setting.Draft) error {
 		if err := c.usable(keys); err != nil {
 			return err
 		}
+	}
+	if len(d.Want.Registries) > 0 {
+		keys = append(keys, keyfile.Key(c.Doc.Text(c.at(configPathKey)...), c.at(configPathKey)...))
+	}
+	if err := c.inForce(keys); err != nil {
+		return err
 	}
 	for _, r := range d.Want.Registries {
 		file := setting.File([]byte(r.HostsTOML))
@@ -101,9 +110,6 @@ func (c Config) keysFor(want v1alpha1.NodeState) ([]v1alpha1.KeyState, error) {
 	if len(want.Registries) > 0 && c.registryDir() == "" {
 		add(nodestate.RegistryDir, c.at(configPathKey))
 	}
-	if len(keys) > 0 && len(c.main) == 0 {
-		keys = slices.Insert(keys, 0, keyfile.Key(c.version, "version"))
-	}
 	return keys, nil
 }
 
@@ -125,6 +131,17 @@ func (c Config) usable(keys []v1alpha1.KeyState) error {
 			if name := key.Path[len(runtimes)]; c.Doc.Table(runtimes...).Text(name, "runtime_type") == "" {
 				return fmt.Errorf("containerd's runtime %s needs a type, since %s gives it none", name, c.File)
 			}
+		}
+	}
+	return nil
+}
+
+// inForce returns an error if an import takes the place of the table that holds one of the keys.
+func (c Config) inForce(keys []v1alpha1.KeyState) error {
+	for _, key := range keys {
+		if i, ok := c.replacing(key.Path); ok && !i.doc.Has(key) {
+			return fmt.Errorf("%s, which containerd imports, cancels %s: containerd 1.x takes all of the plugin %s from that file; move its keys to %s",
+				i.path, shortName(key.Path), key.Path[1], c.File)
 		}
 	}
 	return nil
@@ -166,9 +183,13 @@ func react(ctx context.Context, d *setting.Draft) error {
 	if file, err := d.Resolve(after.File); err == nil {
 		d.Expect(fileTopic, file, "")
 	}
+	if d.Live {
+		if err := checkBinary(d.View, before.DefaultRuntime(), after.DefaultRuntime()); err != nil {
+			return err
+		}
+	}
 	// An image that a removal brings back was in use before, and must not block the way back.
-	if image := after.Doc.Text(after.at(sandboxKey)...); image != before.Doc.Text(before.at(sandboxKey)...) &&
-		slices.ContainsFunc(d.Want.Containerd, func(k v1alpha1.KeyState) bool { return slices.Equal(k.Path, sandboxKey) }) {
+	if image := after.Doc.Text(after.at(sandboxKey)...); image != before.Doc.Text(before.at(sandboxKey)...) && after.choosesSandbox(d) {
 		d.Expect(sandboxTopic, image, "")
 	}
 	status, err := systemd.Show(ctx, d.Machine, systemd.Containerd)
@@ -176,6 +197,27 @@ func react(ctx context.Context, d *setting.Draft) error {
 	d.Need(impact.Disruption, cause)
 	d.Restart(setting.Restart{Unit: systemd.Containerd, WasRunning: status.Running()}, cause)
 	return err
+}
+
+// checkBinary refuses a new program for the default runtime that will not be there. containerd
+// looks for it only when a pod starts.
+func checkBinary(v setting.View, before, after Runtime) error {
+	if after.binary != before.binary && path.IsAbs(after.binary) && !v.Exists(after.binary) {
+		return fmt.Errorf("containerd's default runtime %s needs %s, which the host does not have", after.Name, after.binary)
+	}
+	return nil
+}
+
+// choosesSandbox reports whether the sandbox image comes from the wanted state, as a key or through
+// a whole file that changes.
+func (c Config) choosesSandbox(d *setting.Draft) bool {
+	written := func(i imported) bool {
+		file, _ := d.Resolve(i.path)
+		_, whole := d.Plan().Owned.Paths[file]
+		return whole && d.Changed(i.path)
+	}
+	return written(imported{path: c.File}) || slices.ContainsFunc(c.imports, written) ||
+		slices.ContainsFunc(d.Want.Containerd, func(k v1alpha1.KeyState) bool { return slices.Equal(k.Path, sandboxKey) })
 }
 
 // checkHostsFiles refuses a hosts.toml that does not parse: containerd would only log that, and

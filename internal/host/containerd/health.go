@@ -2,6 +2,7 @@ package containerd
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"path"
 	"strings"
@@ -18,7 +19,8 @@ import (
 	"github.com/nodeseal/nodeseal/internal/host/systemd"
 )
 
-// Topics of expectations: the resolved path of a changed config.toml, and a new sandbox image.
+// Topics of expectations: the resolved path of a changed config.toml, and a new sandbox image,
+// which is empty for containerd's built-in one.
 const (
 	fileTopic    = "containerd configuration"
 	sandboxTopic = "sandbox image"
@@ -99,6 +101,11 @@ func condition(m *setting.Machine, t setting.Trial, name string) setting.Probe {
 
 // haveImage pulls the sandbox image if need be. Without it all looks well, and no new pod starts.
 func haveImage(ctx context.Context, conn *grpc.ClientConn, image string) error {
+	if image == "" {
+		if image = builtInImage(ctx, conn); image == "" {
+			return nil
+		}
+	}
 	images, spec := cri.NewImageServiceClient(conn), &cri.ImageSpec{Image: image}
 	if have, err := images.ImageStatus(ctx, &cri.ImageStatusRequest{Image: spec}); err == nil && have.GetImage() != nil {
 		return nil
@@ -107,4 +114,28 @@ func haveImage(ctx context.Context, conn *grpc.ClientConn, image string) error {
 		return fmt.Errorf("the sandbox image cannot be pulled: %s", status.Convert(err).Message())
 	}
 	return nil
+}
+
+// builtInImage returns the sandbox image of a containerd that tells it, as 1.x does.
+func builtInImage(ctx context.Context, conn *grpc.ClientConn) string {
+	resp, _ := cri.NewRuntimeServiceClient(conn).Status(ctx, &cri.StatusRequest{Verbose: true})
+	var config struct {
+		SandboxImage string `json:"sandboxImage"`
+	}
+	_ = json.Unmarshal([]byte(resp.GetInfo()["config"]), &config)
+	return config.SandboxImage
+}
+
+// ImageDir returns a folder on the file system that the kubelet calls imagefs, or "".
+func ImageDir(ctx context.Context, m *setting.Machine) (dir string) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	_ = WithCRI(m, func(conn *grpc.ClientConn) error {
+		info, err := cri.NewImageServiceClient(conn).ImageFsInfo(ctx, &cri.ImageFsInfoRequest{})
+		if all := info.GetImageFilesystems(); len(all) > 0 {
+			dir = all[0].GetFsId().GetMountpoint()
+		}
+		return err
+	})
+	return dir
 }

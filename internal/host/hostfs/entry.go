@@ -37,6 +37,8 @@ type Entry struct {
 	// Unread stands for whatever content the file has on disk.
 	Unread bool   `json:"unread,omitempty"`
 	Target string `json:"target,omitempty"`
+	// Xattrs are a file's extended attributes. They go along when it is written, and are never compared.
+	Xattrs map[string][]byte `json:"xattrs,omitempty"`
 }
 
 // SameBody reports whether two entries differ at most in mode and owner.

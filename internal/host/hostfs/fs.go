@@ -14,7 +14,8 @@ import (
 )
 
 // MaxContent bounds a file whose content is read, and so one that can be replaced and put back.
-const MaxContent = 32 << 20
+// A transaction needs about thirteen times a file's size in memory, which the agent must have.
+const MaxContent = 4 << 20
 
 // tempName is where a path is prepared, in its own folder. One name is enough because one
 // transaction runs at a time, and it lets the next write clear what a crash left. The kubelet
@@ -101,6 +102,7 @@ func (f *FS) Stat(name string) (Entry, error) {
 	switch info.Mode().Type() {
 	case 0:
 		e.Type, e.Unread = File, true
+		e.Xattrs, err = readXattrs(f.Dir() + name)
 	case fs.ModeDir:
 		e.Type = Directory
 	case fs.ModeSymlink:
@@ -244,7 +246,7 @@ func (f *FS) replace(name string, have, e Entry, content io.Reader) error {
 		return fmt.Errorf("%s: %s is not a folder", name, dir)
 	}
 	temp := path.Join(dir, tempName)
-	err := f.create(temp, e, content)
+	err := f.create(temp, e.inheriting(have), content)
 	// A rename cannot put a folder in the place of anything else, or the reverse.
 	if err == nil && have.Type != Absent && (have.Type == Directory || e.Type == Directory) {
 		err = f.root.Remove("." + name)
@@ -279,7 +281,14 @@ func (f *FS) create(name string, e Entry, content io.Reader) error {
 	if _, err := io.Copy(file, content); err != nil {
 		return err
 	}
-	if err := f.setAttributes(name, e); err != nil {
+	// A new owner clears capabilities, and an ACL sets the mode, so they go between the two.
+	if err := f.setAttributes(name, Entry{Mode: Any, UID: e.UID, GID: e.GID}); err != nil {
+		return err
+	}
+	if err := writeXattrs(file, e.Xattrs); err != nil {
+		return err
+	}
+	if err := f.setAttributes(name, Entry{Mode: e.Mode, UID: Any, GID: Any}); err != nil {
 		return err
 	}
 	return file.Sync()

@@ -137,7 +137,7 @@ func (f Format) Set(data []byte, keys []v1alpha1.KeyState) ([]byte, error) {
 }
 
 // Unset takes keys that were once set on original back out of data. A key that someone has given
-// another value since is theirs, and stays.
+// another value since is theirs, and stays. So does a TOML file's version, by which their keys are read.
 func (f Format) Unset(data, original []byte, keys []v1alpha1.KeyState) ([]byte, error) {
 	doc, err := f.Parse(data)
 	if err != nil {
@@ -148,7 +148,7 @@ func (f Format) Unset(data, original []byte, keys []v1alpha1.KeyState) ([]byte, 
 		return nil, err
 	}
 	for _, key := range keys {
-		if !doc.Has(key) || was.Has(key) {
+		if !doc.Has(key) || was.Has(key) || f == TOML && Name(key.Path) == "version" {
 			continue
 		}
 		// The maps that were made for the key go with it.

@@ -64,12 +64,7 @@ func overridden(flags systemd.CommandLine, key v1alpha1.KeyState) error {
 		given = strings.Join(values, ",")
 	}
 	if mapFields.MatchString(key.Path[0]) && len(key.Path) == 2 {
-		given = ""
-		for pair := range strings.SplitSeq(strings.Join(values, ","), ",") {
-			if name, value, _ := strings.Cut(strings.Replace(pair, "<", "=", 1), "="); strings.TrimSpace(name) == key.Path[1] {
-				given = strings.TrimSpace(value)
-			}
-		}
+		given = pairs(values)[key.Path[1]]
 		// Feature gates merge one by one. Any other flag replaces its whole map.
 		if given == "" && key.Path[0] == "featureGates" {
 			return nil
@@ -79,6 +74,17 @@ func overridden(flags systemd.CommandLine, key v1alpha1.KeyState) error {
 		return nil
 	}
 	return fmt.Errorf("the kubelet's flag %s=%s overrides %s; remove the flag", flag, strings.Join(values, ","), keyfile.Name(key.Path))
+}
+
+// pairs reads the values of a flag that stands for a map.
+func pairs(values []string) map[string]string {
+	all := map[string]string{}
+	for pair := range strings.SplitSeq(strings.Join(values, ","), ",") {
+		if name, value, ok := strings.Cut(strings.Replace(pair, "<", "=", 1), "="); ok {
+			all[strings.TrimSpace(name)] = strings.TrimSpace(value)
+		}
+	}
+	return all
 }
 
 func sameValue(flag, asJSON string) bool {

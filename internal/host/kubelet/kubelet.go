@@ -115,7 +115,9 @@ func react(ctx context.Context, d *setting.Draft) error {
 			d.NameKey(after.File, "kubelet "+key)
 		}
 	}
-	expectThresholds(d, impact.Changed, after)
+	for _, e := range expectations(before, after) {
+		d.Expect(e.Topic, e.Name, e.Value)
+	}
 
 	status, err := systemd.Show(ctx, d.Machine, systemd.Kubelet)
 	restart := setting.Restart{Unit: systemd.Kubelet, WasRunning: status.Running()}

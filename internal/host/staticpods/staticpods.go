@@ -1,4 +1,4 @@
-// Package staticpods proves that a static pod runs after its manifest has changed.
+// Package staticpods proves that a static pod runs, and is ready, after its manifest has changed.
 package staticpods
 
 import (
@@ -60,6 +60,9 @@ func react(ctx context.Context, d *setting.Draft) error {
 		} else if status.Running() {
 			expect(d, oldPod, before)
 			expect(d, newPod, after)
+			nodeIP, _ := c.Flags.Flag("--node-ip")
+			expectReady(d, oldProbe, before, nodeIP)
+			expectReady(d, newProbe, after, nodeIP)
 		}
 	}
 	return nil
@@ -92,7 +95,7 @@ func probes(m *setting.Machine, t setting.Trial) (all []setting.Probe) {
 			},
 		})
 	}
-	return all
+	return append(all, readyProbes(t)...)
 }
 
 // runs returns nil if a static pod made after since has all its containers running. The mirror
