@@ -122,7 +122,7 @@ func (p *pass) lags(ctx context.Context) (map[nodestate.Ref][]*lag, error) {
 
 func (p *pass) lag(ctx context.Context, c cohort) (*lag, error) {
 	l := &lag{behind: map[nodestate.Ref]bool{}, unowned: c.desired.Err != nil}
-	if c.desired.Err != nil || c.desired.Revision == cmp.Or(c.applied, emptyRevision) {
+	if l.unowned || c.desired.Revision == cmp.Or(c.applied, emptyRevision) {
 		return l, nil
 	}
 	applied, err := p.state(ctx, c.applied)

@@ -128,16 +128,14 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	p := &pass{reconciler: r, now: time.Now()}
 	err := p.run(ctx)
 	p.writes.Await(ctx, r.client)
-	switch {
-	case err != nil && !isStale(err):
-		return reconcile.Result{}, err
-	case err != nil:
-		return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
-	case p.wake.IsZero():
-		return reconcile.Result{}, nil
-	default:
-		return reconcile.Result{RequeueAfter: max(time.Until(p.wake), time.Millisecond)}, nil
+	if isStale(err) {
+		err = nil
+		p.wakeAt(time.Now().Add(100 * time.Millisecond))
 	}
+	if err != nil || p.wake.IsZero() {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: max(time.Until(p.wake), time.Millisecond)}, nil
 }
 
 // isStale reports whether every error in err only says that the cache was behind.

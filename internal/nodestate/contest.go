@@ -74,7 +74,7 @@ func contest(objects []*object) (map[Setting]*winner, error) {
 			case w.value == a.value:
 				w.owners = append(w.owners, o.Ref)
 			default:
-				return nil, &ConflictError{w.owners[0].String(), o.String(), a.Setting.String(), o.priority}
+				return nil, &ConflictError{w.owners[0].String(), o.String(), a.String(), o.priority}
 			}
 		}
 	}

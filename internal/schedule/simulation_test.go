@@ -206,19 +206,24 @@ func joins(n *simNode) func(v1alpha1.Reservation) bool {
 	return func(r v1alpha1.Reservation) bool { return r.Node == n.Name && r.Purpose == v1alpha1.Join }
 }
 
+// note remembers what the checks will want to know of a node as it is now.
+func (s *simulation) note(n *simNode) {
+	silent := len(n.Status.Conditions) == 0 || n.Spec.Withdrawn && n.Spec.Turn > n.Status.Turn
+	if !n.Ready || !n.agentAlive || silent || n.Hold != nil || n.Unconfigured || n.Spec.Purpose == v1alpha1.Join && n.Spec.Turn > n.Status.Turn || n.failed != "" || n.killed {
+		n.excusedAt = s.step
+	}
+	n.lastHad[cmp.Or(n.applied, emptyRevision)] = s.step
+	// A turn that has been given up for lost stops counting, for good.
+	if n.working != nil && (!n.Ready && (n.Hold != nil || s.now.Sub(n.Since) >= lostWhileDown) || s.now.Sub(n.working.GivenAt.Time) >= lostAfter) {
+		n.chargedTo = ""
+	}
+}
+
 // checkBudget looks at the truth, after every step.
 func (s *simulation) checkBudget() error {
 	var size, busy [3]int
 	for _, n := range s.nodes {
-		silent := len(n.Status.Conditions) == 0 || n.Spec.Withdrawn && n.Spec.Turn > n.Status.Turn
-		if !n.Ready || !n.agentAlive || silent || n.Hold != nil || n.Unconfigured || n.Spec.Purpose == v1alpha1.Join && n.Spec.Turn > n.Status.Turn || n.failed != "" || n.killed {
-			n.excusedAt = s.step
-		}
-		n.lastHad[cmp.Or(n.applied, emptyRevision)] = s.step
-		// A turn that has been given up for lost stops counting, for good.
-		if n.working != nil && (!n.Ready && (n.Hold != nil || s.now.Sub(n.Since) >= lostWhileDown) || s.now.Sub(n.working.GivenAt.Time) >= lostAfter) {
-			n.chargedTo = ""
-		}
+		s.note(n)
 		inTurn := n.working != nil || n.Spec.Turn > n.Status.Turn && !n.Spec.Withdrawn
 		for i, g := range s.groups {
 			if n.Group == g.Name {
