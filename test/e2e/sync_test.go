@@ -204,21 +204,21 @@ func TestARefusedTagDoesNotRollBackToSince(t *testing.T) {
 	f := newFleet(t)
 	f.motd("one")
 	since := f.rollOut()
-	release := func(tag string, signer *gittest.Signer) string {
+	release := func(tag, how string) string {
 		f.motd(tag)
 		commit := f.repo.Commit(nil, tag)
-		f.repo.As(signer).Git("tag", "-a", "-m", tag, tag)
+		f.repo.As(f.ana).Git("tag", "--annotate", how, "-m", tag, tag)
 		f.repo.Push(f.remote, "refs/tags/"+tag)
 		f.patchSource(fmt.Sprintf(`{"ref":{"tag":%q},"verify":{"mode":"Tag","since":%q,"keysPath":"kyes"}}`, tag, since))
 		return commit
 	}
-	good := release("v1", f.ana)
+	good := release("v1", "--sign")
 	f.await(ready, "Applied", "v1@"+good[:7], "warning", "kyes")
-	release("v2", nil)
+	release("v2", "--no-sign")
 	f.await(ready, "Unsigned", "staying at v1@"+good[:7])
 	f.idle()
 	if got := f.source().Status; got.LastVerifiedRevision != "v1@sha1:"+good || got.LastAppliedRevision != got.LastVerifiedRevision {
 		t.Errorf("after a refused tag: %+v", got)
 	}
-	f.await(ready, "Applied", "v3@"+release("v3", f.ana)[:7])
+	f.await(ready, "Applied", "v3@"+release("v3", "--sign")[:7])
 }

@@ -58,7 +58,8 @@ files:
     metadata: {name: crash}
     spec: {containers: [{name: c, image: "` + BusyboxImage + `", command: ["false"]}]}`), "static pod crash keeps crashing"},
 		{"value that the kernel refuses", nodeItem(`sysctl: {param: {net.ipv4.tcp_keepalive_time: "321", net.ipv4.tcp_syn_retries: many}}`), "the kernel refuses"},
-		{"file that containerd refuses", nodeItem(`files: [{path: ` + containerdTOML + `, content: "version = 2\noom_score = 'high'\n"}]`), "containerd refuses the new"},
+		{"file that containerd refuses", nodeItem(`files: [{path: ` + containerdTOML + `, content: "version = 2\noom_score = 'high'\n` +
+			`[plugins.'io.containerd.grpc.v1.cri'.containerd.runtimes.runc]\nruntime_type = 'io.containerd.runc.v2'\noptions = {SystemdCgroup = true}\n"}]`), "containerd refuses the new"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			l := Use(t)
