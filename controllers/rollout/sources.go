@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/fluxcd/pkg/runtime/conditions"
 	corev1 "k8s.io/api/core/v1"
@@ -40,13 +41,15 @@ func (p *pass) writeSource(ctx context.Context, s *set) error {
 	old, src := s.source, s.source.DeepCopy()
 	recordRollout(src, s, schedule.Summarize(concerned))
 
-	if !equality.Semantic.DeepEqual(old.Status, src.Status) {
-		setsChanged := !slices.Equal(old.Status.RolledOutSets, src.Status.RolledOutSets)
-		if setsChanged && s.rollback == nil {
-			if err := p.keeper.Keep(ctx, src, s.objects); err != nil {
-				return err
-			}
+	setsChanged := !slices.Equal(old.Status.RolledOutSets, src.Status.RolledOutSets)
+	if setsChanged && s.rollback == nil {
+		if err := p.keeper.Keep(ctx, src, s.objects); err != nil {
+			src, setsChanged = old.DeepCopy(), false
+			conditions.MarkFalse(src, v1alpha1.RolledOutCondition, "NotKept", "%s", cluster.Brief("the nodes are done, but: "+err.Error()))
+			p.wakeAt(p.now.Add(10 * time.Second))
 		}
+	}
+	if !equality.Semantic.DeepEqual(old.Status, src.Status) {
 		if err := p.client.Status().Patch(ctx, src, cluster.Locked(old)); err != nil {
 			return err
 		}

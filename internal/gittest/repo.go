@@ -28,7 +28,7 @@ func NewRepo(t testing.TB, initArgs ...string) *Repo {
 	return r
 }
 
-// As returns a view of the repository in which s signs every commit, merge and annotated tag.
+// As returns a view of the repository in which s signs every commit, every merge, and a tag made with -m but not -a.
 // With nil, nothing is signed.
 func (r *Repo) As(s *Signer) *Repo {
 	view := *r

@@ -193,7 +193,7 @@ func TestControlPlaneGoesFirstWithinEachBudget(t *testing.T) {
 	if want := []string{"cp1", "cp2", "cp3", "a1", "a2", "a3", "a4", "gpu1"}; !slices.Equal(order, want) {
 		t.Fatalf("turns went to %v, want %v", order, want)
 	}
-	if len(turns[5].beside) != 1 {
+	if !get[v1alpha1.NodeConfig](f, "a2").Spec.GivenAt.Equal(get[v1alpha1.NodeConfig](f, "a3").Spec.GivenAt) {
 		t.Errorf("after the canary, two workers did not go together: %v", turns)
 	}
 	// Both the canary and the whole group soak before the next node goes.

@@ -24,10 +24,14 @@ func TestDownNodes(t *testing.T) {
 
 	// A worker that is down is passed over, and catches up.
 	f.hosts["w2"].die()
-	f.motd("two")
+	f.item("motd", "files: [{path: /etc/motd, content: two}], sysctl: {param: {vm.max_map_count: 262144}}")
 	f.rollOut()
 	f.await(rolledOut, "RolledOut", "7 of 8", "1 down (w2)")
-	f.wantMOTD("two", "w1", "w3", "w4", "w5")
+	for name, h := range f.hosts {
+		if got := h.read("etc/sysctl.d/99-zz-nodeseal.conf"); strings.Contains(got, "vm.max_map_count = 262144") == (name == "w2") {
+			t.Errorf("%s has the sysctls %q", name, got)
+		}
+	}
 	f.hosts["w2"].revive()
 	f.awaitMOTD("two", "w2")
 	f.await(rolledOut, "RolledOut", "8 of 8")

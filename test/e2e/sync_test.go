@@ -11,8 +11,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/gittest"
@@ -221,4 +223,19 @@ func TestARefusedTagDoesNotRollBackToSince(t *testing.T) {
 		t.Errorf("after a refused tag: %+v", got)
 	}
 	f.await(ready, "Applied", "v3@"+release("v3", "--sign")[:7])
+}
+
+func TestASetThatCannotBeKeptSaysSo(t *testing.T) {
+	f := newFleet(t)
+	f.rollOut()
+	f.kubectl("", "--namespace", namespace, "patch", "role", "nodeseal-controller", "--type=json",
+		"--patch", `[{"op":"test","path":"/rules/1/resources/0","value":"configmaps"},{"op":"remove","path":"/rules/1"}]`)
+	f.eventually("the right is gone", func() bool {
+		return apierrors.IsForbidden(f.insider.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: "any"}, &corev1.ConfigMap{}))
+	})
+	f.motd("one")
+	commit := f.push()
+	f.await(rolledOut, "NotKept", "configmaps")
+	f.kubectl("", "apply", "--server-side", "--force-conflicts", "-k", "../../config")
+	f.awaitRollout(commit)
 }
