@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -20,8 +21,6 @@ import (
 const (
 	// fieldManager owns what comes from Git, and nothing else: an apply drops what it no longer names.
 	fieldManager = "nodeseal-sync"
-	// specAnnotation holds the digest of the spec as it was applied; another spec is a hand edit.
-	specAnnotation = "nodeseal.io/spec-digest"
 	// metadataAnnotation holds the digest of the labels and annotations, so that a removal shows.
 	metadataAnnotation = "nodeseal.io/metadata-digest"
 )
@@ -29,9 +28,6 @@ const (
 // change is one object to write. With no want it is pruned; with no have it is new.
 type change struct {
 	want, have v1alpha1.Object
-	digest     string
-	// edited is set when someone else wrote have's spec.
-	edited bool
 }
 
 // stored is the objects in the cluster, whoever owns them.
@@ -48,15 +44,11 @@ func diff(source string, set *rendering, live stored) []change {
 	}
 	var changes []change
 	for _, want := range set.objects {
-		c := change{want: want, have: byRef[nodestate.RefOf(want)], digest: set.digests[want]}
+		c := change{want: want, have: byRef[nodestate.RefOf(want)]}
 		delete(byRef, nodestate.RefOf(want))
-		if c.have != nil {
-			if live.specDigest(c.have) == c.digest && hasMetadata(c.have, want, set.specsOnly) {
-				continue
-			}
-			c.edited = live.specDigest(c.have) != c.have.GetAnnotations()[specAnnotation]
+		if c.have == nil || live.specDigest(c.have) != set.digests[want] || !hasMetadata(c.have, want, set.specsOnly) {
+			changes = append(changes, c)
 		}
-		changes = append(changes, c)
 	}
 	for _, have := range live.objects {
 		if byRef[nodestate.RefOf(have)] != nil && objectset.Owner(have) == source {
@@ -104,27 +96,34 @@ func (w *writer) write(ctx context.Context, c change) error {
 	return nil
 }
 
-// put applies an object. Server-side apply leaves a field that another writer added or co-owns, so
-// such a spec is replaced whole: before, lest the two be invalid together, or after, when it shows.
 func (w *writer) put(ctx context.Context, c change) error {
-	spec := objectset.Spec(c.want)
-	if c.edited {
-		if err := w.replaceSpec(ctx, c.have.DeepCopyObject().(v1alpha1.Object), spec); err != nil || w.dryRun {
-			return err
-		}
-	}
 	annotations := map[string]string{
-		specAnnotation: c.digest, metadataAnnotation: metadataDigest(c.want), v1alpha1.CommitAnnotation: objectset.Short(w.revision),
+		metadataAnnotation: metadataDigest(c.want), v1alpha1.CommitAnnotation: objectset.Short(w.revision),
 	}
 	maps.Copy(annotations, c.want.GetAnnotations())
-	manifest := newManifest(nodestate.RefOf(c.want), spec)
+	manifest := newManifest(nodestate.RefOf(c.want), objectset.Spec(c.want))
 	manifest.SetLabels(c.want.GetLabels())
 	manifest.SetAnnotations(annotations)
-	applied, err := w.apply(ctx, manifest)
-	if err == nil && !w.dryRun && objectset.SpecDigest(applied) != c.digest {
+	_, err := w.applyExactly(ctx, manifest, c.have)
+	return err
+}
+
+// applyExactly leaves an object with the manifest's spec and no other. Server-side apply alone does
+// not: it keeps what another writer added, and turns a map that loses its last field into null,
+// which the schema refuses. In both cases the spec is replaced whole. A dry run may return nil.
+func (w *writer) applyExactly(ctx context.Context, manifest *unstructured.Unstructured, have v1alpha1.Object) (v1alpha1.Object, error) {
+	spec := manifest.Object["spec"].(map[string]any)
+	applied, err := w.apply(ctx, manifest.DeepCopy())
+	if have != nil && apierrors.IsInvalid(err) {
+		if err := w.replaceSpec(ctx, have.DeepCopyObject().(v1alpha1.Object), spec); err != nil || w.dryRun {
+			return nil, err
+		}
+		applied, err = w.apply(ctx, manifest.DeepCopy())
+	}
+	if err == nil && !w.dryRun && objectset.SpecDigest(applied) != objectset.Hash(spec) {
 		err = w.replaceSpec(ctx, applied, spec)
 	}
-	return err
+	return applied, err
 }
 
 func newManifest(ref nodestate.Ref, spec map[string]any) *unstructured.Unstructured {
@@ -169,7 +168,7 @@ func (w *writer) replaceSpec(ctx context.Context, obj v1alpha1.Object, spec map[
 // prune deletes an object. A built-in group is reset instead, which keeps its turns and its pause.
 func (w *writer) prune(ctx context.Context, obj v1alpha1.Object) error {
 	if ref := nodestate.RefOf(obj); ref.Kind == v1alpha1.ApplyGroupKind && nodestate.IsBuiltIn(ref.Name) {
-		reset, err := w.apply(ctx, newManifest(ref, map[string]any{}))
+		reset, err := w.applyExactly(ctx, newManifest(ref, map[string]any{}), obj)
 		if err != nil || w.dryRun || objectset.Owner(reset) == "" {
 			return err
 		}

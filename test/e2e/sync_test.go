@@ -239,3 +239,21 @@ func TestASetThatCannotBeKeptSaysSo(t *testing.T) {
 	f.kubectl("", "apply", "--server-side", "--force-conflicts", "-k", "../../config")
 	f.awaitRollout(commit)
 }
+
+func TestAnyEditInGitEndsAsExactlyThatSpec(t *testing.T) {
+	f := newFleet(t)
+	const a, b = "{name: r.io, host: 'https://a'}", "{name: r.io, host: 'https://b'}"
+	for _, specs := range [][3]string{
+		{"sysctl: {param: {vm.a: 1}}, runtimecfg: {registries: [" + a + ", " + b + "]}", "kubeletConfig: {logging: {verbosity: 2}}", "registry: {configs: {q.io: {host: m}}}"},
+		{"sysctl: {}, runtimecfg: {registries: [" + b + ", " + a + "]}", "kubeletConfig: {logging: {}}", "registry: {configs: {q.io: {}}}"},
+		{"files: [{path: /a, content: x, onchange: {drain: true}}]", "kubeletConfig: {}", "main: {runtimes: {x: {options: {Big: 9007199254740993, Half: 0.5}}}}"},
+		{"files: [{path: /a, type: directory, onchange: {}}]", "priority: 1", "main: {runtimes: {x: {}}}"},
+		{"", "", ""},
+		{"priority: 1", "kubeletConfig: {maxPods: 5}", "main: {}"},
+	} {
+		f.item("item", specs[0])
+		f.write("KubeletConfig", "kubelet", specs[1])
+		f.write("ContainerdConfig", "containerd", specs[2])
+		f.rollOut() // which takes the objects in the cluster to have the commit's digest
+	}
+}

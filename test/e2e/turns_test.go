@@ -1,10 +1,17 @@
 package e2e
 
 import (
+	"context"
+	"fmt"
+	"os"
 	"slices"
 	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 )
@@ -25,7 +32,13 @@ type turn struct {
 func watchTurns(f *fleet) *turnLog {
 	log := new(turnLog)
 	var list v1alpha1.NodeConfigList
-	w, err := f.admin.Watch(f.Context(), &list)
+	f.must(f.admin.List(f.Context(), &list))
+	// A server that has just started may end a watch, so it is resumed where it was.
+	w, err := watchtools.NewRetryWatcherWithContext(f.Context(), list.ResourceVersion, &cache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
+			return f.admin.Watch(ctx, &v1alpha1.NodeConfigList{}, &client.ListOptions{Raw: &o})
+		},
+	})
 	f.must(err)
 	f.Cleanup(w.Stop)
 	go func() {
@@ -33,6 +46,7 @@ func watchTurns(f *fleet) *turnLog {
 		for event := range w.ResultChan() {
 			nc, ok := event.Object.(*v1alpha1.NodeConfig)
 			if !ok {
+				fmt.Fprintln(os.Stderr, f.Name(), "lost its watch of NodeConfigs:", event.Object)
 				continue
 			}
 			delete(open, nc.Name)
