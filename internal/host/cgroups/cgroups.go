@@ -24,10 +24,10 @@ func react(ctx context.Context, d *setting.Draft) error {
 		return nil
 	}
 	// A host that disagrees already may use another runtime, or have its kubelet ask containerd.
-	if mismatch(ctx, d.Machine, d.Host) != nil {
-		return nil
+	if mismatch(ctx, d.Machine, d.Host) == nil {
+		return mismatch(ctx, d.Machine, d.View)
 	}
-	return mismatch(ctx, d.Machine, d.View)
+	return nil
 }
 
 // mismatch leaves files that cannot be read to their own kinds.
