@@ -1,6 +1,10 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // GitSource polls a signed repository and applies one overlay of it.
 // +kubebuilder:object:root=true
@@ -61,6 +65,30 @@ type GitSourceSpec struct {
 	// Stop polling and applying. What is already applied goes on rolling out.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
+	// Show on the forge how far each commit has got in this cluster.
+	// +optional
+	CommitStatus *CommitStatus `json:"commitStatus,omitempty"`
+	// Poll at once when the forge calls /hooks/<name>.
+	// +optional
+	Webhook *Webhook `json:"webhook,omitempty"`
+}
+
+// SecretNames lists every Secret that the spec names, sorted and once each.
+func (s *GitSourceSpec) SecretNames() []string {
+	var names []string
+	for _, ref := range []*SecretRef{s.SecretRef, s.Verify.SecretRef} {
+		if ref != nil {
+			names = append(names, ref.Name)
+		}
+	}
+	if s.CommitStatus != nil {
+		names = append(names, s.CommitStatus.SecretRef.Name)
+	}
+	if s.Webhook != nil {
+		names = append(names, s.Webhook.SecretRef.Name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // RepositoryPath is a path from the root of the repository.
@@ -160,11 +188,29 @@ type GitSourceStatus struct {
 	// The value of reconcile.fluxcd.io/requestedAt that was last acted on.
 	// +optional
 	LastHandledReconcileAt string `json:"lastHandledReconcileAt,omitempty"`
-	// Verified, Ready and RolledOut; Stalled while only a person can help; KeysExpiring.
+	// The commits that the last verdict or render turned away.
+	// +kubebuilder:validation:MaxItems=3
+	// +listType=atomic
+	// +optional
+	Refused []RefusedCommit `json:"refused,omitempty"`
+	// What the forge has been told, and has yet to be told.
+	// +optional
+	CommitStatus *CommitReports `json:"commitStatus,omitempty"`
+	// Verified, Ready and RolledOut; Stalled while only a person can help; KeysExpiring; Reported.
 	// +listType=map
 	// +listMapKey=type
 	// +optional
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// RefusedCommit is a commit that was not applied.
+type RefusedCommit struct {
+	// Its full hash.
+	Commit string `json:"commit"`
+	// The kind of refusal, as in the condition Ready.
+	Reason string `json:"reason"`
+	// The cause.
+	Message string `json:"message"`
 }
 
 // KeptSet is a set of objects kept in the cluster, for joining nodes and for rollback.

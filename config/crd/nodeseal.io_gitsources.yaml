@@ -81,6 +81,46 @@ spec:
             description: GitSourceSpec says where the configuration is, and whose
               signatures count.
             properties:
+              commitStatus:
+                description: Show on the forge how far each commit has got in this
+                  cluster.
+                properties:
+                  apiURL:
+                    description: The root of the forge's API, such as https://example.com/gitlab/api/v4.
+                      The default follows from the repository's URL.
+                    maxLength: 2048
+                    pattern: ^https?://[^\s/@?#]+(/[^\s?#]*)?$
+                    type: string
+                  context:
+                    description: The name of the status, which no other cluster may
+                      use. The default is "nodeseal/" and the path, or else the GitSource's
+                      name.
+                    maxLength: 255
+                    pattern: ^[^\x00-\x1f\x7f]+$
+                    type: string
+                  provider:
+                    description: The kind of forge. It may be left out where the host's
+                      name tells, as in github.com or gitlab.example.com.
+                    enum:
+                    - GitHub
+                    - GitLab
+                    - Gitea
+                    type: string
+                  secretRef:
+                    description: An access token, under the key token, and a private
+                      CA, if any, under ca.crt.
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - secretRef
+                type: object
               interval:
                 default: 30s
                 description: How often to poll.
@@ -193,6 +233,24 @@ spec:
                 - message: a tag has one signature, so mode Tag needs threshold 1
                   rule: '!has(self.mode) || self.mode != ''Tag'' || !has(self.threshold)
                     || self.threshold == 1'
+              webhook:
+                description: Poll at once when the forge calls /hooks/<name>.
+                properties:
+                  secretRef:
+                    description: The secret that the forge was given, under the key
+                      webhookSecret.
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - secretRef
+                type: object
             required:
             - url
             - verify
@@ -215,9 +273,74 @@ spec:
                 description: The digest of those objects. Nodes get nothing new while
                   the cluster's objects differ from it.
                 type: string
+              commitStatus:
+                description: What the forge has been told, and has yet to be told.
+                properties:
+                  commits:
+                    description: The commits whose status may still change or has
+                      yet to be sent, oldest first.
+                    items:
+                      description: CommitReport is the status of one commit.
+                      properties:
+                        commit:
+                          description: Its full hash.
+                          type: string
+                        count:
+                          description: How many statuses have been sent for it.
+                          format: int32
+                          type: integer
+                        description:
+                          description: The node counts, or the cause.
+                          type: string
+                        digest:
+                          description: The digest of its objects, if they were applied.
+                          type: string
+                        due:
+                          description: Whether the forge has yet to hear of this state
+                            and description.
+                          type: boolean
+                        pipeline:
+                          description: On GitLab, the pipeline that holds its running
+                            status.
+                          format: int64
+                          type: integer
+                        sent:
+                          description: The state that was last sent.
+                          enum:
+                          - Pending
+                          - Success
+                          - Failure
+                          - Superseded
+                          type: string
+                        state:
+                          description: How it stands.
+                          enum:
+                          - Pending
+                          - Success
+                          - Failure
+                          - Superseded
+                          type: string
+                      required:
+                      - commit
+                      - description
+                      - state
+                      type: object
+                    maxItems: 50
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  context:
+                    description: The name of the status.
+                    type: string
+                  repository:
+                    description: The repository's address in the forge's API.
+                    type: string
+                required:
+                - context
+                - repository
+                type: object
               conditions:
                 description: Verified, Ready and RolledOut; Stalled while only a person
-                  can help; KeysExpiring.
+                  can help; KeysExpiring; Reported.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -293,6 +416,28 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              refused:
+                description: The commits that the last verdict or render turned away.
+                items:
+                  description: RefusedCommit is a commit that was not applied.
+                  properties:
+                    commit:
+                      description: Its full hash.
+                      type: string
+                    message:
+                      description: The cause.
+                      type: string
+                    reason:
+                      description: The kind of refusal, as in the condition Ready.
+                      type: string
+                  required:
+                  - commit
+                  - message
+                  - reason
+                  type: object
+                maxItems: 3
+                type: array
+                x-kubernetes-list-type: atomic
               rolledOutSets:
                 description: The last two sets of objects that finished rolling out,
                   newest first.
