@@ -79,6 +79,7 @@ func recordPoll(src *v1alpha1.GitSource, run *poll, trouble *failure) {
 		src.Status.LastVerifiedRevision, src.Status.AnchoredBy = run.revision, anchoredBy(src)
 	}
 	refusal := recordVerdict(src, run)
+	recordRefused(src, run)
 
 	conditions.Delete(src, fluxmeta.StalledCondition)
 	f := cmp.Or(trouble, refusal, run.failure, run.rejected)
@@ -98,6 +99,27 @@ func recordPoll(src *v1alpha1.GitSource, run *poll, trouble *failure) {
 	if f.stalled {
 		conditions.MarkTrue(src, fluxmeta.StalledCondition, f.reason, "%s", message)
 	}
+}
+
+// recordRefused lists the commits that a poll turned away. One that reached no verdict changes nothing.
+func recordRefused(src *v1alpha1.GitSource, run *poll) {
+	if run.verdict == nil {
+		return
+	}
+	var refused []v1alpha1.RefusedCommit
+	add := func(commit, reason, message string) {
+		if commit != "" && !slices.ContainsFunc(refused, func(r v1alpha1.RefusedCommit) bool { return r.Commit == commit }) {
+			refused = append(refused, v1alpha1.RefusedCommit{Commit: commit, Reason: reason, Message: cluster.Brief(message)})
+		}
+	}
+	if f := cmp.Or(run.failure, run.rejected); f != nil {
+		add(run.verdict.Deploy, f.reason, strings.TrimPrefix(f.err.Error(), at(run.revision, errors.New("")).Error()))
+	}
+	if r := run.verdict.Refusal; r != nil {
+		add(r.Commit, string(r.Reason), r.Cause)
+		add(run.verdict.Tip, string(r.Reason), fmt.Sprintf("commit %.7s: %s", r.Commit, r.Cause))
+	}
+	src.Status.Refused = refused
 }
 
 // recordVerdict sets Verified and KeysExpiring, and returns the refusal if there is one.

@@ -3,6 +3,8 @@ package forge
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -33,22 +35,33 @@ type Gitea struct {
 	// Key signs its merges and web edits.
 	Key *gittest.Signer
 
-	t   testing.TB
-	dir string
+	t       testing.TB
+	dir     string
+	options Options
+}
+
+// Options put Gitea into a network namespace that the test made. The zero value is this one's loopback.
+type Options struct {
+	// Host is the address to listen on. With one, webhooks may go to private addresses.
+	Host string
+	// Command returns a command that runs a program, args[0], where Host is. Its Dir is set and its Env added to.
+	Command func(args ...string) *exec.Cmd
+	// Transport reaches Host.
+	Transport http.RoundTripper
 }
 
 const settings = `RUN_USER = %[1]s
 I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
 WORK_PATH = %[2]s
 [server]
-HTTP_ADDR = 127.0.0.1
+HTTP_ADDR = %[7]s
 HTTP_PORT = %[3]d
-ROOT_URL = http://127.0.0.1:%[3]d/
-LOCAL_ROOT_URL = http://127.0.0.1:%[3]d/
+ROOT_URL = http://%[7]s:%[3]d/
+LOCAL_ROOT_URL = http://%[7]s:%[3]d/
 OFFLINE_MODE = true
 START_SSH_SERVER = true
 BUILTIN_SSH_SERVER_USER = git
-SSH_LISTEN_HOST = 127.0.0.1
+SSH_LISTEN_HOST = %[7]s
 SSH_PORT = %[4]d
 SSH_ROOT_PATH = %[2]s/ssh
 SSH_SERVER_HOST_KEYS = %[5]s
@@ -65,6 +78,9 @@ SIGNING_NAME = Gitea
 SIGNING_EMAIL = gitea@example.com
 CRUD_ACTIONS = always
 MERGES = always
+[webhook]
+ALLOWED_HOST_LIST = %[8]s
+DELIVER_TIMEOUT = 60
 [cron.update_checker]
 ENABLED = false
 [actions]
@@ -77,6 +93,12 @@ LEVEL = Warn
 
 // Start runs Gitea until the test ends, and skips the test if there is none on the PATH or in $NODESEAL_TOOLS/bin.
 func Start(t testing.TB) *Gitea {
+	t.Helper()
+	return StartWith(t, Options{})
+}
+
+// StartWith is Start in another place than loopback.
+func StartWith(t testing.TB, o Options) *Gitea {
 	t.Helper()
 	program, err := exec.LookPath("gitea")
 	if tools := os.Getenv("NODESEAL_TOOLS"); err != nil && tools != "" {
@@ -91,12 +113,16 @@ func Start(t testing.TB) *Gitea {
 	}
 	web, ssh := freePorts(t)
 	host := gittest.NewSSHSigner(t, "host")
-	g := &Gitea{
-		t: t, dir: t.TempDir(), Key: gittest.NewSSHSigner(t, "gitea"),
-		URL: fmt.Sprint("http://127.0.0.1:", web), SSHURL: fmt.Sprint("ssh://git@127.0.0.1:", ssh),
-		KnownHosts: fmt.Appendf(nil, "[127.0.0.1]:%d %s", ssh, host.Public),
+	address, hooks := cmp.Or(o.Host, "127.0.0.1"), "loopback"
+	if o.Host != "" {
+		hooks = "private"
 	}
-	if err := os.WriteFile(filepath.Join(g.dir, "app.ini"), fmt.Appendf(nil, settings, me.Username, g.dir, web, ssh, host.KeyFile, g.Key.KeyFile), 0o600); err != nil {
+	g := &Gitea{
+		t: t, options: o, dir: t.TempDir(), Key: gittest.NewSSHSigner(t, "gitea"),
+		URL: fmt.Sprint("http://", address, ":", web), SSHURL: fmt.Sprint("ssh://git@", address, ":", ssh),
+		KnownHosts: fmt.Appendf(nil, "[%s]:%d %s", address, ssh, host.Public),
+	}
+	if err := os.WriteFile(filepath.Join(g.dir, "app.ini"), fmt.Appendf(nil, settings, me.Username, g.dir, web, ssh, host.KeyFile, g.Key.KeyFile, address, hooks), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	for _, args := range [][]string{
@@ -125,10 +151,14 @@ func freePorts(t testing.TB) (int, int) {
 }
 
 func (g *Gitea) command(program string, args ...string) *exec.Cmd {
-	cmd := exec.Command(program, append([]string{"--config", filepath.Join(g.dir, "app.ini"), "--work-path", g.dir}, args...)...)
+	args = append([]string{program, "--config", filepath.Join(g.dir, "app.ini"), "--work-path", g.dir}, args...)
+	cmd := exec.Command(program, args[1:]...)
+	if g.options.Command != nil {
+		cmd = g.options.Command(args...)
+	}
 	cmd.Dir = g.dir
 	// A git that was installed with Gitea comes first.
-	cmd.Env = []string{"HOME=" + g.dir, "PATH=" + filepath.Dir(program) + string(os.PathListSeparator) + os.Getenv("PATH")}
+	cmd.Env = append(cmd.Env, "HOME="+g.dir, "PATH="+filepath.Dir(program)+string(os.PathListSeparator)+os.Getenv("PATH"))
 	return cmd
 }
 
@@ -176,7 +206,7 @@ func (g *Gitea) Try(method, path string, body, result any) error {
 	}
 	req.SetBasicAuth(User, Password)
 	req.Header.Set("Content-Type", "application/json")
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := (&http.Client{Transport: g.options.Transport}).Do(req)
 	if err != nil {
 		return err
 	}
@@ -235,4 +265,36 @@ func (p *Project) Merge(number int, style string) {
 	p.gitea.Wait("the merge button", func() error {
 		return p.gitea.Try(http.MethodPost, fmt.Sprintf("%s/pulls/%d/merge", p.API, number), map[string]any{"Do": style, "delete_branch_after_merge": true}, nil)
 	})
+}
+
+// Token returns a new access token with the least scope that sets a commit status.
+func (g *Gitea) Token() string {
+	g.t.Helper()
+	var token struct{ SHA1 string }
+	g.Call(http.MethodPost, "/users/"+User+"/tokens", map[string]any{"name": rand.Text(), "scopes": []string{"write:repository"}}, &token)
+	return token.SHA1
+}
+
+// AddHook has every push announced at url.
+func (p *Project) AddHook(url, secret string) {
+	p.gitea.t.Helper()
+	p.gitea.Call(http.MethodPost, p.API+"/hooks", map[string]any{
+		"type": "gitea", "active": true, "events": []string{"push"},
+		"config": map[string]string{"url": url, "content_type": "json", "secret": secret},
+	}, nil)
+}
+
+// Status returns the state that a commit shows in one context, such as "success", and its description. With none, both are empty.
+func (p *Project) Status(commit, context string) (state, description string) {
+	p.gitea.t.Helper()
+	var combined struct {
+		Statuses []struct{ Context, Status, Description string }
+	}
+	p.gitea.Call(http.MethodGet, p.API+"/commits/"+commit+"/status", nil, &combined)
+	for _, s := range combined.Statuses {
+		if s.Context == context {
+			return s.Status, s.Description
+		}
+	}
+	return "", ""
 }
