@@ -75,4 +75,6 @@ const (
 	ObservedReason = "Observed"
 	// HeldReason: the node is on hold, by annotation or by the hold file on the host.
 	HeldReason = "Held"
+	// LeftReason: the agent has taken Nodeseal off the host, as spec.leave asks.
+	LeftReason = "Left"
 )

@@ -130,6 +130,9 @@ type NodeConfigSpec struct {
 	// Stage a revision that needs a reboot, whatever the turn allows, and leave the reboot to a person.
 	// +optional
 	NoReboot bool `json:"noreboot,omitempty"`
+	// Take Nodeseal off the host, once no turn is open.
+	// +optional
+	Leave Leave `json:"leave,omitempty"`
 }
 
 // NodeConfigStatus is what a node's agent reports. It follows from the host's journal, so an agent
@@ -185,3 +188,15 @@ type ItemState struct {
 	// +kubebuilder:validation:Enum=applied;pending;error
 	State string `json:"state"`
 }
+
+// Leave is what becomes of a node's settings when Nodeseal is uninstalled.
+// +kubebuilder:validation:Enum=Keep;Restore
+type Leave string
+
+// The values of Leave.
+const (
+	// LeaveKeep leaves the settings, and the originals for a later install to restore.
+	LeaveKeep Leave = "Keep"
+	// LeaveRestore follows the turn that put back every original, and leaves nothing.
+	LeaveRestore Leave = "Restore"
+)

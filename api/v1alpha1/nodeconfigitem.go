@@ -2,7 +2,7 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// NodeConfigItem sets files, kernel parameters and services on the nodes that it selects.
+// NodeConfigItem sets files, packages, kernel settings, services and control-plane flags on the nodes that it selects.
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:scope=Cluster,shortName=nci,categories=nodeseal
@@ -63,6 +63,10 @@ type NodeConfigItemSpec struct {
 	// +kubebuilder:validation:MaxItems=50
 	// +optional
 	Checks []Check `json:"checks,omitempty"`
+
+	Software `json:",inline"`
+	System   `json:",inline"`
+	Kubeadm  `json:",inline"`
 }
 
 // FileType is what a path holds.
@@ -121,13 +125,28 @@ type File struct {
 	// A group's name or number, with the same defaults as owner.
 	// +optional
 	Group Account `json:"group,omitempty"`
-	// With false the path is removed, and the other fields but onchange are ignored.
+	// With false the path is removed, and the other fields but onchange and onremove are ignored.
 	// +optional
 	Exist *bool `json:"exist,omitempty"`
 	// What else must happen when this path changes, or is put back.
 	// +optional
 	OnChange *OnChange `json:"onchange,omitempty"`
+	// With keep, the path stays as it is when this entry is deleted. The default is restore.
+	// +optional
+	OnRemove OnRemove `json:"onremove,omitempty"`
 }
+
+// OnRemove is what becomes of a setting when its line is deleted.
+// +kubebuilder:validation:Enum=restore;keep
+type OnRemove string
+
+// The values of OnRemove.
+const (
+	// RestoreOnRemove puts back what the node had before.
+	RestoreOnRemove OnRemove = "restore"
+	// KeepOnRemove leaves the setting in place, and forgets what the node had before.
+	KeepOnRemove OnRemove = "keep"
+)
 
 // Account is the name or number of a user or group on the node.
 // +kubebuilder:validation:MaxLength=32
@@ -153,7 +172,7 @@ type UnitName string
 
 // OnChange is what a changed setting needs before it takes effect.
 type OnChange struct {
-	// Units to restart.
+	// Units to restart, or control-plane components: kube-apiserver, kube-controller-manager, kube-scheduler, etcd.
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=32
 	// +optional

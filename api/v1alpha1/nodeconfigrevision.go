@@ -57,6 +57,11 @@ type NodeState struct {
 	// +listType=atomic
 	// +optional
 	Checks []CheckState `json:"checks,omitempty"`
+
+	SoftwareState `json:",inline"`
+	SystemState   `json:",inline"`
+	KubeadmState  `json:",inline"`
+	ServicesState `json:",inline"`
 }
 
 // FileKind is what must be at a path.
@@ -101,6 +106,9 @@ type FileState struct {
 	// What a change needs. Unit names have their suffix, and are sorted.
 	// +optional
 	OnChange *OnChange `json:"onchange,omitempty"`
+	// The path stays as it is when a later state no longer has it.
+	// +optional
+	Keep bool `json:"keep,omitempty"`
 }
 
 // KeyState is one key in a file that others write too.

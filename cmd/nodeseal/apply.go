@@ -104,6 +104,7 @@ func (f applyFlags) apply(cmd *cobra.Command, dir string) (*applied, error) {
 		return nil, err
 	}
 	defer h.Close()
+	h.Node.Name = f.node.name
 	desired := fleet.For(nodestate.Node{Labels: nodeLabels, ControlPlane: h.ControlPlane()})
 	if desired.Err != nil {
 		return nil, desired.Err

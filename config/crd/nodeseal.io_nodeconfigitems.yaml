@@ -48,8 +48,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: NodeConfigItem sets files, kernel parameters and services on
-          the nodes that it selects.
+        description: NodeConfigItem sets files, packages, kernel settings, services
+          and control-plane flags on the nodes that it selects.
         properties:
           apiVersion:
             description: |-
@@ -130,7 +130,7 @@ spec:
                       type: string
                     exist:
                       description: With false the path is removed, and the other fields
-                        but onchange are ignored.
+                        but onchange and onremove are ignored.
                       type: boolean
                     from:
                       description: Where the content comes from, instead of content.
@@ -187,7 +187,9 @@ spec:
                           type: array
                           x-kubernetes-list-type: atomic
                         restart:
-                          description: Units to restart.
+                          description: 'Units to restart, or control-plane components:
+                            kube-apiserver, kube-controller-manager, kube-scheduler,
+                            etcd.'
                           items:
                             description: UnitName is a systemd unit. With no suffix
                               it is a service.
@@ -198,6 +200,13 @@ spec:
                           type: array
                           x-kubernetes-list-type: atomic
                       type: object
+                    onremove:
+                      description: With keep, the path stays as it is when this entry
+                        is deleted. The default is restore.
+                      enum:
+                      - restore
+                      - keep
+                      type: string
                     owner:
                       description: A user's name or number. An existing path keeps
                         its owner; a new one belongs to root.

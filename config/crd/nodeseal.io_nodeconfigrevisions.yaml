@@ -114,6 +114,10 @@ spec:
                     group:
                       description: A group's name or number.
                       type: string
+                    keep:
+                      description: The path stays as it is when a later state no longer
+                        has it.
+                      type: boolean
                     kind:
                       description: What must be there.
                       enum:
@@ -154,7 +158,9 @@ spec:
                           type: array
                           x-kubernetes-list-type: atomic
                         restart:
-                          description: Units to restart.
+                          description: 'Units to restart, or control-plane components:
+                            kube-apiserver, kube-controller-manager, kube-scheduler,
+                            etcd.'
                           items:
                             description: UnitName is a systemd unit. With no suffix
                               it is a service.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +23,7 @@ import (
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/host"
+	"github.com/nodeseal/nodeseal/internal/host/setting"
 )
 
 const requestTimeout = 15 * time.Second
@@ -123,6 +125,18 @@ func (a *api) revision(ctx context.Context, name string) (*v1alpha1.NodeConfigRe
 		return nil, fmt.Errorf("get revision %s: %w", name, err)
 	}
 	return revision, nil
+}
+
+func (a *api) node(ctx context.Context) (setting.Node, error) {
+	var node corev1.Node
+	if err := a.client.Get().Timeout(requestTimeout).AbsPath("/api/v1/nodes", a.name).Do(ctx).Into(&node); err != nil && !apierrors.IsNotFound(err) {
+		return setting.Node{}, fmt.Errorf("get Node %s: %w", a.name, err)
+	}
+	known := setting.Node{Name: a.name, ProviderID: node.Spec.ProviderID}
+	if i := slices.IndexFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalIP }); i >= 0 {
+		known.IP = node.Status.Addresses[i].Address
+	}
+	return known, nil
 }
 
 // witness looks at the node over a new connection, since a firewall lets an old one live on.

@@ -36,6 +36,9 @@ func (a *agent) fetch(ctx context.Context, name string) (v1alpha1.NodeState, err
 			return v1alpha1.NodeState{}, fmt.Errorf("revision %.12s %w, or is newer than this agent (its format is %d, the agent's %d)",
 				name, errMismatch, revision.Spec.Format, nodestate.Format)
 		}
+		if a.host.Node, err = a.api.node(ctx); err != nil {
+			return v1alpha1.NodeState{}, err
+		}
 		a.revision = revision
 	}
 	return a.revision.Spec, nil

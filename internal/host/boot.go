@@ -65,13 +65,13 @@ func (h *Host) putAtBoot(ctx context.Context, tx *transaction, dir direction) er
 }
 
 // putBack restores the files of the applied state that the boot has overwritten, as cloud images
-// do. A repair with a command waits for the agent, since a command may need the node to be up.
+// do. A repair with a command or step waits for the agent, since that may need the node to be up.
 func (h *Host) putBack(ctx context.Context, j *journal) error {
 	if h.Held() || h.FS.Exists(h.path(passiveFile)) || j.Applied.Revision == "" {
 		return nil
 	}
 	plan, err := h.plan(ctx, j, j.Base.State)
-	if err != nil || len(plan.Files) == 0 || len(plan.Commands) > 0 {
+	if err != nil || len(plan.Files) == 0 || len(plan.Commands)+len(plan.Steps) > 0 {
 		return err
 	}
 	h.Log.Info("putting back what the boot overwrote", "changes", plan.Summary())

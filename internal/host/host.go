@@ -3,6 +3,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,23 +14,37 @@ import (
 	"time"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/host/certificates"
 	"github.com/nodeseal/nodeseal/internal/host/cgroups"
 	"github.com/nodeseal/nodeseal/internal/host/checks"
 	"github.com/nodeseal/nodeseal/internal/host/containerd"
+	"github.com/nodeseal/nodeseal/internal/host/controlplane"
 	"github.com/nodeseal/nodeseal/internal/host/files"
 	"github.com/nodeseal/nodeseal/internal/host/hostfs"
+	"github.com/nodeseal/nodeseal/internal/host/kernelargs"
+	"github.com/nodeseal/nodeseal/internal/host/kubecerts"
 	"github.com/nodeseal/nodeseal/internal/host/kubelet"
+	"github.com/nodeseal/nodeseal/internal/host/modules"
+	"github.com/nodeseal/nodeseal/internal/host/ntp"
+	"github.com/nodeseal/nodeseal/internal/host/packages"
+	"github.com/nodeseal/nodeseal/internal/host/repositories"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
 	"github.com/nodeseal/nodeseal/internal/host/staticpods"
+	"github.com/nodeseal/nodeseal/internal/host/swap"
 	"github.com/nodeseal/nodeseal/internal/host/sysctl"
+	"github.com/nodeseal/nodeseal/internal/host/sysfs"
 	"github.com/nodeseal/nodeseal/internal/host/units"
+	"github.com/nodeseal/nodeseal/internal/host/users"
 	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
 
-// kinds are in the order in which they claim: keys go on top of whole files, and units react last
-// because they tidy the restarts that the others asked for.
+// kinds are in the order in which they claim: first those that lay the ground for others, keys on
+// top of whole files, and units last because they tidy the restarts that the others asked for.
 var kinds = []setting.Kind{
-	files.Kind, sysctl.Kind, containerd.Kind, kubelet.Kind, cgroups.Kind, staticpods.Kind, units.Kind, checks.Kind,
+	certificates.Kind, repositories.Kind, users.Kind, packages.Kind, modules.Kind,
+	files.Kind, sysctl.Kind, sysfs.Kind, kernelargs.Kind, ntp.Kind, swap.Kind,
+	containerd.Kind, kubelet.Kind, cgroups.Kind, controlplane.Kind, staticpods.Kind, kubecerts.Kind,
+	units.Kind, checks.Kind,
 }
 
 // A Request asks for one transaction.
@@ -123,14 +138,19 @@ type Host struct {
 }
 
 // OpenFolder returns a Host that changes files under dir, and nothing else.
-func OpenFolder(dir string) (*Host, error) { return open(dir, false) }
+func OpenFolder(dir string) (*Host, error) { return open(dir, nil) }
 
 // OpenLive returns the running machine whose root this process sees at dir.
 func OpenLive(dir string) (*Host, error) {
 	if os.Geteuid() != 0 {
 		return nil, errors.New("changing a live host takes root; --root DIR changes only files in a folder")
 	}
-	h, err := open(dir, true)
+	return OpenWith(dir, setting.Chroot)
+}
+
+// OpenWith returns a live host whose programs are started by run.
+func OpenWith(dir string, run setting.Runner) (*Host, error) {
+	h, err := open(dir, run)
 	if err != nil {
 		return nil, err
 	}
@@ -143,12 +163,12 @@ func OpenLive(dir string) (*Host, error) {
 	return h, nil
 }
 
-func open(dir string, live bool) (*Host, error) {
+func open(dir string, run setting.Runner) (*Host, error) {
 	root, err := hostfs.Open(dir)
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{Machine: &setting.Machine{FS: root, Live: live}, Log: slog.New(slog.DiscardHandler)}
+	h := &Host{Machine: &setting.Machine{FS: root, Live: run != nil, Runner: run}, Log: slog.New(slog.DiscardHandler)}
 	if h.stateDir, err = root.Resolve(nodestate.StateDir); err != nil {
 		h.Close()
 		return nil, err
@@ -211,6 +231,8 @@ func (h *Host) plan(ctx context.Context, j *journal, state v1alpha1.NodeState) (
 	if state.Format != nodestate.Format {
 		return new(setting.Plan), fmt.Errorf("the revision has format %d, and this Nodeseal reads %d", state.Format, nodestate.Format)
 	}
+	h.Node = setting.Node{Name: cmp.Or(h.Node.Name, j.Node.Name), IP: cmp.Or(h.Node.IP, j.Node.IP), ProviderID: cmp.Or(h.Node.ProviderID, j.Node.ProviderID)}
+	j.Node = h.Node
 	p, err := setting.NewPlan(ctx, h.Machine, kinds, j.Base, state)
 	if err == nil && h.rebootOwed(j) {
 		p.Needs, p.NeededFor = v1alpha1.Reboot, "the last rollback"

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
 	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
@@ -35,6 +36,8 @@ type journal struct {
 	Format  int          `json:"format"`
 	Applied Applied      `json:"applied"`
 	Base    setting.Base `json:"base"`
+	// Node is what the last request's sender knew of the node, for the host's own process.
+	Node setting.Node `json:"node,omitzero"`
 	// Last is the result of the last request that was not a repair.
 	Last       *Result `json:"last,omitempty"`
 	LastRepair *Result `json:"lastRepair,omitempty"`
@@ -66,6 +69,10 @@ type transaction struct {
 	Began time.Time `json:"began"`
 	// Baseline names the probes that passed before.
 	Baseline []string `json:"baseline,omitempty"`
+	// Begun holds the steps that were started, in that order.
+	Begun []setting.Step `json:"begun,omitempty"`
+	// Wanting is what the plan turned out to need, beyond what was allowed, once the ground was laid.
+	Wanting v1alpha1.Disruption `json:"wanting,omitempty"`
 	// Commanded, Restarted and Rebooted say what a rollback has to do again.
 	Commanded bool `json:"commanded,omitempty"`
 	Restarted bool `json:"restarted,omitempty"`

@@ -23,7 +23,7 @@ type Report struct {
 
 // A Change is one thing that is done.
 type Change struct {
-	// Action is create, change, remove, set, run, restart, reload or reboot.
+	// Action is create, change, remove, set, run, restart, reload, reboot, or the verb of a step.
 	Action string `json:"action"`
 	Name   string `json:"name"`
 	Detail string `json:"detail,omitempty"`
@@ -41,6 +41,9 @@ func Describe(p *setting.Plan, diffs bool) Report {
 	}
 	for _, v := range p.Values {
 		add("set", v.Family+" "+v.Name, v.Before+" -> "+v.After)
+	}
+	for _, s := range p.Steps {
+		add(s.Verb, s.Name, map[bool]string{true: "cannot be undone"}[s.Lasting])
 	}
 	for _, c := range p.Commands {
 		add("run", "command of "+c.For, "cannot be undone")

@@ -61,7 +61,7 @@ func (h *Host) judge(ctx context.Context, j *journal) (ended bool, err error) {
 	}
 	tx.Plan = plan
 	switch {
-	case plan.Needs.Exceeds(tx.Request.Allow) && !tx.stages():
+	case plan.Needs.Exceeds(tx.Request.Allow) && !tx.Request.stages(plan):
 		return true, h.end(j, NeedsMore, needs(plan))
 	case plan.Empty() && len(plan.Expectations) == 0:
 		return true, h.commit(j)
@@ -73,7 +73,7 @@ func needs(p *setting.Plan) string {
 	return fmt.Sprintf("%s needs a %s", p.NeededFor, strings.ToLower(string(p.Needs)))
 }
 
-func (tx *transaction) stages() bool { return tx.Plan.Needs == v1alpha1.Reboot && tx.Request.NoReboot }
+func (r Request) stages(p *setting.Plan) bool { return p.Needs == v1alpha1.Reboot && r.NoReboot }
 
 func (h *Host) begin(ctx context.Context, j *journal) error {
 	if ended, err := h.judge(ctx, j); ended {
@@ -81,11 +81,8 @@ func (h *Host) begin(ctx context.Context, j *journal) error {
 	}
 	tx := j.Open
 	if h.Live {
-		for _, kind := range kinds {
-			if kind.Check == nil {
-				continue
-			}
-			if err := kind.Check(ctx, h.Machine, tx.Plan); err != nil && ctx.Err() == nil {
+		if !tx.Plan.LaysGround() { // else the plan that counts is the second
+			if err := h.check(ctx, tx.Plan); err != nil && ctx.Err() == nil {
 				return h.end(j, Refused, err.Error())
 			}
 		}
@@ -108,6 +105,11 @@ func (h *Host) begin(ctx context.Context, j *journal) error {
 func (h *Host) apply(ctx context.Context, j *journal) error {
 	tx := j.Open
 	h.Log.Info("applying", "changes", tx.Plan.Summary(), "needs", tx.Plan.Needs)
+	if tx.Plan.LaysGround() {
+		if err := h.layGround(ctx, j); err != nil {
+			return h.fail(ctx, j, err)
+		}
+	}
 	if tx.Plan.Needs != v1alpha1.Reboot {
 		err := h.change(ctx, j, anyValue)
 		if err == nil && h.Live {
@@ -130,7 +132,10 @@ func (h *Host) change(ctx context.Context, j *journal, pick valueFilter) error {
 	if err := h.putFiles(ctx, tx.Plan, forward); err != nil {
 		return err
 	}
-	if err := h.setValues(ctx, tx.Plan, forward, pick.late()); err != nil || len(tx.Plan.Commands) == 0 {
+	if err := h.setValues(ctx, tx.Plan, forward, pick.late()); err != nil {
+		return err
+	}
+	if err := h.doSteps(ctx, j, setting.AfterFiles); err != nil || len(tx.Plan.Commands) == 0 {
 		return err
 	}
 	tx.Commanded = true
@@ -145,7 +150,10 @@ func (h *Host) activate(ctx context.Context, j *journal) error {
 	if err := h.save(j); err != nil {
 		return err
 	}
-	return h.restart(ctx, j.Open.Plan, forward)
+	if err := h.restart(ctx, j.Open.Plan, forward); err != nil {
+		return err
+	}
+	return h.doSteps(ctx, j, setting.AfterRestarts)
 }
 
 // conclude proves and commits a change that went well so far, and undoes any other.
@@ -166,7 +174,7 @@ func (h *Host) conclude(ctx context.Context, j *journal, err error) error {
 func (h *Host) askForReboot(ctx context.Context, j *journal) error {
 	tx, next := j.Open, staged
 	switch {
-	case tx.stages():
+	case tx.Request.stages(tx.Plan):
 		h.record(j, Staged, needs(tx.Plan)+"; it is staged, so reboot the node")
 	case tx.Request.Allow != v1alpha1.Reboot:
 		h.record(j, NeedsMore, needs(tx.Plan))
@@ -275,6 +283,9 @@ func (h *Host) undo(ctx context.Context, j *journal) error {
 		if err := h.restart(ctx, tx.Plan, backward); err != nil {
 			h.Log.Error("restart after the rollback", "error", err)
 		}
+		trouble = errors.Join(trouble, h.undoSteps(ctx, tx, setting.AfterRestarts))
+	}
+	if (tx.Restarted || tx.Rebooted || len(tx.Begun) > 0) && (stuck == nil || tx.Stuck == 0) {
 		h.revive(ctx, tx)
 	}
 	if stuck != nil && ctx.Err() == nil {
@@ -294,6 +305,9 @@ func (h *Host) restore(ctx context.Context, tx *transaction, pick valueFilter) (
 	trouble = h.setValues(ctx, tx.Plan, backward, pick.early())
 	stuck = h.putFiles(ctx, tx.Plan, backward)
 	trouble = errors.Join(trouble, h.setValues(ctx, tx.Plan, backward, pick.late()))
+	if stuck == nil || tx.Stuck == 0 {
+		trouble = errors.Join(trouble, h.undoSteps(ctx, tx, setting.AfterFiles, setting.Ground))
+	}
 	if tx.Commanded && (stuck == nil || tx.Stuck == 0) {
 		// A command may fail on the way back as it did on the way out. Health decides.
 		if err := h.runCommands(ctx, tx.Plan, backward); err != nil {
@@ -314,13 +328,17 @@ func (h *Host) proveUndone(ctx context.Context, j *journal, trouble error) error
 	if trouble != nil {
 		return h.end(j, RollbackFailed, fmt.Sprintf("%s; after the rollback: %v", tx.Cause, trouble))
 	}
+	if tx.Wanting != v1alpha1.NoDisruption {
+		tx.Plan.Needs = tx.Wanting
+		return h.end(j, NeedsMore, tx.Cause)
+	}
 	return h.end(j, RolledBack, tx.Cause)
 }
 
 func (h *Host) commit(j *journal) error {
 	tx := j.Open
 	if !h.Live {
-		tx.Plan.Owned.Values = j.Base.Owned.Values // a live host's disk may be mounted as a folder
+		tx.Plan.Owned.Values, tx.Plan.Owned.Notes = j.Base.Owned.Values, j.Base.Owned.Notes // a live host's disk may be mounted as a folder
 	}
 	j.Base = setting.Base{State: tx.Request.State, Owned: tx.Plan.Owned, Baked: !h.Live}
 	if !tx.Request.Repair {

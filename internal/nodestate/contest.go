@@ -53,7 +53,7 @@ func (w *winner) settled() (assignment, []Ref) {
 	lower, owners := w.beneath.settled()
 	f, top := *lower.file, w.file
 	f.Mode, f.Owner, f.Group = cmp.Or(top.Mode, f.Mode), cmp.Or(top.Owner, f.Owner), cmp.Or(top.Group, f.Group)
-	f.OnChange = cmp.Or(top.OnChange, f.OnChange)
+	f.OnChange, f.Keep = cmp.Or(top.OnChange, f.OnChange), top.Keep || f.Keep
 	return assignFile(f), slices.Concat(owners, w.owners)
 }
 

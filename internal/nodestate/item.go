@@ -36,6 +36,9 @@ func (o *object) readItem(spec v1alpha1.NodeConfigItemSpec) {
 	for i, u := range spec.SystemdUnits {
 		o.readUnit(specPath.Child("systemdunits").Index(i), u)
 	}
+	o.readSoftware(spec.Software)
+	o.readSystem(spec.System)
+	o.readKubeadm(spec.Kubeadm)
 	for i, c := range spec.Checks {
 		check := v1alpha1.CheckState{Name: c.Name, HTTP: c.HTTP, Command: c.Command}
 		if timeout := c.Timeout.Or(DefaultCheckTimeout); timeout != DefaultCheckTimeout {
@@ -55,7 +58,7 @@ func dotted(name string) string {
 }
 
 func (o *object) readFile(at *field.Path, f v1alpha1.File) {
-	state := v1alpha1.FileState{Path: path.Clean(string(f.Path)), OnChange: canonicalOnChange(f.OnChange)}
+	state := v1alpha1.FileState{Path: path.Clean(string(f.Path)), OnChange: canonicalOnChange(f.OnChange), Keep: f.OnRemove == v1alpha1.KeepOnRemove}
 	for _, own := range []string{"/proc", "/sys", "/dev", StateDir} {
 		if state.Path == "/" || state.Path == own || strings.HasPrefix(state.Path, own+"/") {
 			o.refuse(at.Child("path"), "%s cannot be managed as a file", state.Path)
@@ -117,19 +120,25 @@ func decode(content string, encoding v1alpha1.Encoding) ([]byte, error) {
 	return data, nil
 }
 
+// Components are the static pods of a control plane. Among an OnChange's restarts they alone have no suffix.
+var Components = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
+
 func canonicalOnChange(c *v1alpha1.OnChange) *v1alpha1.OnChange {
 	if c == nil || len(c.Restart)+len(c.Reload) == 0 && c.Command == "" && !c.Drain && !c.Reboot {
 		return nil
 	}
-	sorted := func(names []v1alpha1.UnitName) (units []v1alpha1.UnitName) {
+	sorted := func(names []v1alpha1.UnitName, bare ...string) (units []v1alpha1.UnitName) {
 		for _, name := range names {
-			units = append(units, v1alpha1.UnitName(withSuffix(name)))
+			if !slices.Contains(bare, string(name)) {
+				name = v1alpha1.UnitName(withSuffix(name))
+			}
+			units = append(units, name)
 		}
 		slices.Sort(units)
 		return slices.Compact(units)
 	}
 	return &v1alpha1.OnChange{
-		Restart: sorted(c.Restart), Reload: sorted(c.Reload), Command: c.Command,
+		Restart: sorted(c.Restart, Components...), Reload: sorted(c.Reload), Command: c.Command,
 		Drain: c.Drain && !c.Reboot, Reboot: c.Reboot,
 	}
 }

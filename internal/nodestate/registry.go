@@ -102,6 +102,13 @@ func (o *object) setRegistry(at *field.Path, name string, endpoints []endpoint) 
 	o.set(at, v1alpha1.NodeState{Registries: []v1alpha1.RegistryState{{Name: name, HostsTOML: text.String(), Private: private}}})
 }
 
+// headerLine matches a header as write lays it out: no other line is indented as far.
+var headerLine = regexp.MustCompile(`(?m)^(    \S+ = ).*$`)
+
+func withoutHeaderValues(hostsTOML string) string {
+	return headerLine.ReplaceAllString(hostsTOML, "${1}"+hidden)
+}
+
 // write relies on JSON's strings and lists being TOML too, given that the schema keeps DEL out.
 func (e endpoint) write(text *strings.Builder) {
 	fmt.Fprintf(text, "\n[host.%s]\n", encode(e.url))

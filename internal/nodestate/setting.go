@@ -10,7 +10,7 @@ import (
 
 // Setting names the smallest thing that an object can own: a path, or a key in a shared file.
 type Setting struct {
-	// Area is "file", "sysctl", "kubelet", "containerd", "registry", "unit" or "check".
+	// Area is the kind of setting, such as "file", "sysctl" or "kubelet".
 	Area string
 	Name string
 }
@@ -24,21 +24,22 @@ const (
 	registryArea   = "registry"
 )
 
-// assignment gives a setting a value. Values are compared by hash and never shown: they may be secret.
+// assignment gives a setting a value. Values may be secret, so only show tells of one.
 type assignment struct {
 	Setting
 	value [sha256.Size]byte
 	// file is set in the file area.
 	file  *v1alpha1.FileState
+	show  func() string
 	addTo func(*v1alpha1.NodeState)
 }
 
-func assign(area, name string, value any, addTo func(*v1alpha1.NodeState)) assignment {
-	return assignment{Setting: Setting{area, name}, value: sha256.Sum256(encode(value)), addTo: addTo}
+func assign[T any](area, name string, value T, show func(T) string, addTo func(*v1alpha1.NodeState)) assignment {
+	return assignment{Setting: Setting{area, name}, value: sha256.Sum256(encode(value)), show: func() string { return show(value) }, addTo: addTo}
 }
 
 func assignFile(f v1alpha1.FileState) assignment {
-	a := assign(fileArea, f.Path, f, func(s *v1alpha1.NodeState) { s.Files = append(s.Files, f) })
+	a := assign(fileArea, f.Path, f, showFile, func(s *v1alpha1.NodeState) { s.Files = append(s.Files, f) })
 	a.file = &f
 	return a
 }
@@ -51,7 +52,7 @@ func assignments(state v1alpha1.NodeState) []assignment {
 		all = append(all, assignFile(f))
 	}
 	for name, value := range state.Sysctl {
-		all = append(all, assign("sysctl", name, value, func(s *nodeState) {
+		all = append(all, assign("sysctl", name, value, strings.Clone, func(s *nodeState) {
 			if s.Sysctl == nil {
 				s.Sysctl = map[string]string{}
 			}
@@ -59,16 +60,16 @@ func assignments(state v1alpha1.NodeState) []assignment {
 		}))
 	}
 	for _, k := range state.Kubelet {
-		all = append(all, assign(kubeletArea, keyName(k.Path), k, func(s *nodeState) { s.Kubelet = append(s.Kubelet, k) }))
+		all = append(all, assign(kubeletArea, keyName(k.Path), k, showKey, func(s *nodeState) { s.Kubelet = append(s.Kubelet, k) }))
 	}
 	for _, k := range state.Containerd {
-		all = append(all, assign(containerdArea, keyName(k.Path), k, func(s *nodeState) { s.Containerd = append(s.Containerd, k) }))
+		all = append(all, assign(containerdArea, keyName(k.Path), k, showKey, func(s *nodeState) { s.Containerd = append(s.Containerd, k) }))
 	}
 	for _, r := range state.Registries {
-		all = append(all, assign(registryArea, r.Name, r, func(s *nodeState) { s.Registries = append(s.Registries, r) }))
+		all = append(all, assign(registryArea, r.Name, r, showRegistry, func(s *nodeState) { s.Registries = append(s.Registries, r) }))
 	}
 	for _, c := range state.Checks {
-		all = append(all, assign("check", c.Name, c, func(s *nodeState) { s.Checks = append(s.Checks, c) }))
+		all = append(all, assign("check", c.Name, c, showCheck, func(s *nodeState) { s.Checks = append(s.Checks, c) }))
 	}
 	for _, u := range state.Units {
 		for aspect, part := range map[string]v1alpha1.UnitState{
@@ -77,9 +78,12 @@ func assignments(state v1alpha1.NodeState) []assignment {
 			"masked":  {Name: u.Name, Masked: u.Masked},
 		} {
 			if part != (v1alpha1.UnitState{Name: u.Name}) {
-				all = append(all, assign("unit", u.Name+" "+aspect, part, func(s *nodeState) { s.Units = append(s.Units, part) }))
+				all = append(all, assign("unit", u.Name+" "+aspect, part, showUnit, func(s *nodeState) { s.Units = append(s.Units, part) }))
 			}
 		}
+	}
+	for _, a := range areas {
+		all = append(all, a.split(&state)...)
 	}
 	return all
 }

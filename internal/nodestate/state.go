@@ -68,6 +68,9 @@ func canonicalize(s *v1alpha1.NodeState) {
 	slices.SortFunc(s.Registries, func(a, b v1alpha1.RegistryState) int { return strings.Compare(a.Name, b.Name) })
 	slices.SortFunc(s.Checks, func(a, b v1alpha1.CheckState) int { return strings.Compare(a.Name, b.Name) })
 	slices.SortFunc(s.Units, func(a, b v1alpha1.UnitState) int { return strings.Compare(a.Name, b.Name) })
+	for _, a := range areas {
+		a.sort(s)
+	}
 
 	var units []v1alpha1.UnitState
 	for _, u := range s.Units {

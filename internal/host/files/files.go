@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -12,10 +14,22 @@ import (
 	"github.com/nodeseal/nodeseal/internal/host/hostfs"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
 	"github.com/nodeseal/nodeseal/internal/host/systemd"
+	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
 
 // Kind sets NodeState.Files.
-var Kind = setting.Kind{Claim: claim, React: react}
+var Kind = setting.Kind{Keep: keep, Claim: claim, React: react}
+
+func keep(d *setting.Draft) error {
+	for _, f := range d.Base.State.Files {
+		if f.Keep && !slices.ContainsFunc(d.Want.Files, func(want v1alpha1.FileState) bool { return want.Path == f.Path }) {
+			if err := d.Forget(f.Path); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
 
 func claim(ctx context.Context, d *setting.Draft) error {
 	for _, f := range d.Want.Files {
@@ -80,6 +94,9 @@ func id(ctx context.Context, d *setting.Draft, file, database, account string) (
 	if number, ok := lookUp(entry, account); ok {
 		return number, nil
 	}
+	if d.Provisional() {
+		return math.MaxInt32, nil // it differs from what the path has, as the new account's id will
+	}
 	return 0, fmt.Errorf("%s: the %s %s does not exist on the host", file, what, account)
 }
 
@@ -110,7 +127,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 		}
 		if d.Changed(f.Path) {
 			command.Undo = cmp.Or(command.Undo, command.Do)
-			if err := onChange(ctx, d, *f.OnChange, command); err != nil {
+			if err := OnChange(ctx, d, *f.OnChange, command); err != nil {
 				return err
 			}
 		} else if known && command.Do != "" && (command.Do != was.Command || d.Base.Baked && d.Live) {
@@ -119,7 +136,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 	}
 	for _, f := range d.Base.State.Files {
 		if was := previous[f.Path]; was != nil && d.Changed(f.Path) {
-			if err := onChange(ctx, d, *was, setting.Command{For: f.Path, Do: was.Command, Undo: was.Command}); err != nil {
+			if err := OnChange(ctx, d, *was, setting.Command{For: f.Path, Do: was.Command, Undo: was.Command}); err != nil {
 				return err
 			}
 		}
@@ -127,7 +144,8 @@ func react(ctx context.Context, d *setting.Draft) error {
 	return nil
 }
 
-func onChange(ctx context.Context, d *setting.Draft, on v1alpha1.OnChange, command setting.Command) error {
+// OnChange asks for what a changed setting needs.
+func OnChange(ctx context.Context, d *setting.Draft, on v1alpha1.OnChange, command setting.Command) error {
 	if on.Drain {
 		d.Need(v1alpha1.Drain, command.For)
 	}
@@ -138,6 +156,9 @@ func onChange(ctx context.Context, d *setting.Draft, on v1alpha1.OnChange, comma
 		d.Command(command)
 	}
 	for _, unit := range on.Restart {
+		if slices.Contains(nodestate.Components, string(unit)) {
+			continue // the control plane's kind restarts it
+		}
 		status, err := systemd.Show(ctx, d.Machine, string(unit))
 		if err != nil {
 			return err

@@ -83,7 +83,9 @@ func (d *Draft) OwnAttributes(name string, mode, uid, gid int) error {
 	if err != nil {
 		return err
 	}
-	if e.Type == hostfs.Absent {
+	if e.Type == hostfs.Absent && d.Provisional() {
+		return nil
+	} else if e.Type == hostfs.Absent {
 		return fmt.Errorf("%s does not exist, and there is no content to make it from", name)
 	}
 	if _, whole := d.plan.Owned.Paths[resolved]; !whole {
@@ -144,6 +146,9 @@ func (d *Draft) OwnValue(ctx context.Context, family *Values, name, value string
 	have, err := d.getValue(ctx, family, name)
 	if errors.Is(err, fs.ErrNotExist) && known && owned.Wanted == value {
 		have = value // it comes and goes with a module or an interface, and must not block the rest
+	} else if errors.Is(err, fs.ErrNotExist) && d.Provisional() {
+		d.Need(family.Needs, family.Name+" "+name)
+		return nil
 	} else if err != nil {
 		return err
 	}

@@ -32,13 +32,21 @@ type Draft struct {
 	claimed  map[string]bool
 	changes  map[string]FileChange
 	plan     *Plan
+	putFirst []string
+	// first is the plan whose Ground steps are done, if this is the one that follows them.
+	first *Plan
 }
 
 // NewPlan returns the plan that takes a host from base to want. With an error, the plan is good
 // only for Stale.
 func NewPlan(ctx context.Context, m *Machine, kinds []Kind, base Base, want v1alpha1.NodeState) (*Plan, error) {
+	d := newDraft(m, base, want)
+	return d.plan, d.complete(ctx, kinds)
+}
+
+func newDraft(m *Machine, base Base, want v1alpha1.NodeState) *Draft {
 	host := m.Disk()
-	d := &Draft{
+	return &Draft{
 		Machine: m, Host: host, Want: want, Base: base, before: base.Owned,
 		View:    View{disk: host.disk, over: map[string]hostfs.Entry{}},
 		claimed: map[string]bool{}, changes: map[string]FileChange{},
@@ -47,20 +55,34 @@ func NewPlan(ctx context.Context, m *Machine, kinds []Kind, base Base, want v1al
 			Shared: map[string]Shared{}, Values: map[string]map[string]Value{},
 		}},
 	}
+}
+
+func (d *Draft) complete(ctx context.Context, kinds []Kind) error {
+	for _, kind := range kinds {
+		if kind.Keep != nil {
+			if err := kind.Keep(d); err != nil {
+				return err
+			}
+		}
+	}
 	if err := d.claim(ctx, kinds); err != nil {
-		return d.plan, err
+		return err
 	}
 	if err := d.compare(); err != nil {
-		return d.plan, err
+		return err
+	}
+	if d.Grounded() {
+		d.carryOver()
 	}
 	for _, kind := range kinds {
 		if kind.React != nil {
 			if err := kind.React(ctx, d); err != nil {
-				return d.plan, err
+				return err
 			}
 		}
 	}
-	return d.plan, nil
+	d.markFirst()
+	return nil
 }
 
 func (d *Draft) claim(ctx context.Context, kinds []Kind) error {
@@ -137,6 +159,11 @@ func (d *Draft) LeaveOut(format string, args ...any) {
 	}
 }
 
+// Warn tells of something wrong that no transaction will mend. It neither refuses nor changes the plan.
+func (d *Draft) Warn(format string, args ...any) {
+	d.plan.Warnings = append(d.plan.Warnings, fmt.Sprintf(format, args...))
+}
+
 // Need raises the plan's disruption on account of a setting. A folder needs nothing.
 func (d *Draft) Need(level v1alpha1.Disruption, setting string) {
 	switch {
@@ -155,7 +182,7 @@ func (d *Draft) Restart(r Restart, setting string) {
 	}
 	d.Need(v1alpha1.Restart, setting)
 	if i := slices.IndexFunc(d.plan.Restarts, func(have Restart) bool { return have.Unit == r.Unit }); i >= 0 {
-		d.plan.Restarts[i].Clear = append(d.plan.Restarts[i].Clear, r.Clear...)
+		d.plan.Restarts[i].Clear = slices.Compact(slices.Sorted(slices.Values(slices.Concat(d.plan.Restarts[i].Clear, r.Clear))))
 		d.plan.Restarts[i].Always = d.plan.Restarts[i].Always || r.Always
 		return
 	}
@@ -184,7 +211,7 @@ func (d *Draft) Command(c Command) {
 
 // Expect leaves a note for a kind's own Check and Probes, which may run after a reboot.
 func (d *Draft) Expect(topic, name, value string) {
-	if d.Live {
-		d.plan.Expectations = append(d.plan.Expectations, Expectation{topic, name, value})
+	if e := (Expectation{topic, name, value}); d.Live && !slices.Contains(d.plan.Expectations, e) {
+		d.plan.Expectations = append(d.plan.Expectations, e)
 	}
 }

@@ -16,6 +16,8 @@ import (
 
 // A Kind is one kind of setting. Each function may be nil.
 type Kind struct {
+	// Keep runs before anything is taken back, to give up what must stay although it is no longer wanted.
+	Keep func(d *Draft) error
 	// Claim puts what d.Want asks for into the draft.
 	Claim func(ctx context.Context, d *Draft) error
 	// React runs once every kind has claimed. It says what the changes need, or refuses them.
@@ -26,6 +28,8 @@ type Kind struct {
 	Probes func(m *Machine, t Trial) []Probe
 	// Values are the kind's settings that are not files.
 	Values []*Values
+	// Actions are what the kind's steps do.
+	Actions []*Action
 }
 
 // Values is a family of named settings of a live host, such as kernel parameters.

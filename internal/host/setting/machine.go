@@ -20,7 +20,31 @@ const searchPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 type Machine struct {
 	FS *hostfs.FS
 	// Live is false for a plain folder, which has files and nothing else.
-	Live bool
+	Live   bool
+	Runner Runner
+	Node   Node
+}
+
+// Node is what Kubernetes calls a host. A field that is not known is empty.
+type Node struct {
+	Name       string `json:"name,omitempty"`
+	IP         string `json:"ip,omitempty"`
+	ProviderID string `json:"providerID,omitempty"`
+}
+
+// A Runner runs a program of the host whose root is fs.
+type Runner func(ctx context.Context, fs *hostfs.FS, program string, args ...string) (string, error)
+
+// Has reports whether the host has a program.
+func (m *Machine) Has(program string) bool { return path.IsAbs(lookPath(m.FS, program)) }
+
+func lookPath(fs *hostfs.FS, program string) string {
+	for dir := range strings.SplitSeq(searchPath, ":") {
+		if !path.IsAbs(program) && fs.Exists(path.Join(dir, program)) {
+			return path.Join(dir, program)
+		}
+	}
+	return program
 }
 
 // Run runs one of the host's programs in the host's root and returns its standard output. A failure
@@ -29,12 +53,12 @@ func (m *Machine) Run(ctx context.Context, program string, args ...string) (stri
 	if !m.Live {
 		return "", fmt.Errorf("%s: no program runs in a folder", program)
 	}
-	for dir := range strings.SplitSeq(searchPath, ":") {
-		if !path.IsAbs(program) && m.FS.Exists(path.Join(dir, program)) {
-			program = path.Join(dir, program)
-		}
-	}
-	if !path.IsAbs(program) {
+	return m.Runner(ctx, m.FS, program, args...)
+}
+
+// Chroot is the Runner of a real host.
+func Chroot(ctx context.Context, fs *hostfs.FS, program string, args ...string) (string, error) {
+	if program = lookPath(fs, program); !path.IsAbs(program) {
 		return "", fmt.Errorf("the host has no %s", program)
 	}
 	var stdout, stderr tail
@@ -42,8 +66,8 @@ func (m *Machine) Run(ctx context.Context, program string, args ...string) (stri
 	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", &stdout, &stderr
 	cmd.Env = []string{"PATH=" + searchPath, "HOME=/root", "LC_ALL=C", "SYSTEMD_IGNORE_CHROOT=1"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if m.FS.Dir() != "/" {
-		cmd.SysProcAttr.Chroot = m.FS.Dir()
+	if fs.Dir() != "/" {
+		cmd.SysProcAttr.Chroot = fs.Dir()
 	}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = time.Second // a child left in the background may hold the pipes

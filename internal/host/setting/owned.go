@@ -20,6 +20,8 @@ type Owned struct {
 	Shared     map[string]Shared       `json:"shared,omitempty"`
 	// Values are by family, then by name.
 	Values map[string]map[string]Value `json:"values,omitempty"`
+	// Notes are the kinds' own memory, by topic, then by name.
+	Notes map[string]map[string]string `json:"notes,omitempty"`
 }
 
 // Shared is a file in which only some keys are owned.

@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/host/hostfs"
@@ -15,6 +16,7 @@ type Plan struct {
 	Files        []FileChange  `json:"files,omitempty"`
 	Values       []ValueChange `json:"values,omitempty"`
 	Keys         []KeyChange   `json:"keys,omitempty"`
+	Steps        []Step        `json:"steps,omitempty"`
 	DaemonReload bool          `json:"daemonReload,omitempty"`
 	Commands     []Command     `json:"commands,omitempty"`
 	Restarts     []Restart     `json:"restarts,omitempty"`
@@ -24,11 +26,13 @@ type Plan struct {
 	Needs     v1alpha1.Disruption `json:"needs,omitempty"`
 	NeededFor string              `json:"neededFor,omitempty"`
 	LeftOut   []string            `json:"leftOut,omitempty"`
+	Warnings  []string            `json:"warnings,omitempty"`
 	// Owned is what is owned once the plan is carried out.
 	Owned Owned `json:"owned"`
 
 	fs     *hostfs.FS
 	stamps map[input]string
+	until  time.Time
 }
 
 // A FileChange is one resolved path.
@@ -36,6 +40,8 @@ type FileChange struct {
 	Path   string       `json:"path"`
 	Before hostfs.Entry `json:"before"`
 	After  hostfs.Entry `json:"after"`
+	// First says that it is written before the Ground steps.
+	First bool `json:"first,omitempty"`
 }
 
 // A KeyChange tells people what changes inside one of Files.
@@ -94,7 +100,7 @@ func (p *Plan) Restarted(unit string) bool {
 
 // Empty reports whether the host matches already.
 func (p *Plan) Empty() bool {
-	return len(p.Files)+len(p.Values) == 0 && p.Needs == v1alpha1.NoDisruption
+	return len(p.Files)+len(p.Values)+len(p.Steps) == 0 && p.Needs == v1alpha1.NoDisruption
 }
 
 // Stale reports, cheaply, whether anything has changed that a new plan was made from.
@@ -104,7 +110,7 @@ func (p *Plan) Stale() bool {
 			return true
 		}
 	}
-	return false
+	return !p.until.IsZero() && time.Now().After(p.until)
 }
 
 // Summary names what changes in a few words, with no content.
@@ -116,6 +122,11 @@ func (p *Plan) Summary() string {
 	}
 	for _, f := range p.Files {
 		told[path.Dir(f.Path)] = true // a folder that comes or goes with what is in it
+	}
+	for _, s := range p.Steps {
+		if !slices.Contains(names, s.Name) {
+			names = append(names, s.Name)
+		}
 	}
 	for _, v := range p.Values {
 		names = append(names, v.Family+" "+v.Name)

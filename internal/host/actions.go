@@ -1,0 +1,107 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nodeseal/nodeseal/internal/host/setting"
+)
+
+// stepTimeout bounds one step, which may download and install packages.
+const stepTimeout = 20 * time.Minute
+
+func (h *Host) runStep(ctx context.Context, p *setting.Plan, step setting.Step, dir direction) error {
+	for _, kind := range kinds {
+		for _, action := range kind.Actions {
+			if action.Name != step.Action {
+				continue
+			}
+			deed := side(dir, action.Undo, action.Do)
+			if deed == nil {
+				return nil
+			}
+			ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+			defer cancel()
+			if err := deed(ctx, h.Machine, p, step.Payload); err != nil {
+				return fmt.Errorf("%s%s: %w", side(dir, "undo: ", ""), step, err)
+			}
+			return nil
+		}
+	}
+	return fmt.Errorf("%s was planned by a newer Nodeseal", step)
+}
+
+// doSteps journals each step of a stage before it begins.
+func (h *Host) doSteps(ctx context.Context, j *journal, stage setting.Stage) error {
+	tx := j.Open
+	for _, step := range tx.Plan.Steps {
+		if step.Stage != stage {
+			continue
+		}
+		h.Log.Info("step", "does", step.String())
+		tx.Begun = append(tx.Begun, step)
+		if err := h.save(j); err != nil {
+			return err
+		}
+		if err := h.runStep(ctx, tx.Plan, step, forward); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// undoSteps takes back those of the steps that were begun that belong to the stages, last first.
+func (h *Host) undoSteps(ctx context.Context, tx *transaction, stages ...setting.Stage) error {
+	return each(tx.Begun, backward, func(step setting.Step) error {
+		if !slices.Contains(stages, step.Stage) {
+			return nil
+		}
+		return h.runStep(ctx, tx.Plan, step, backward)
+	})
+}
+
+// layGround carries out the Ground steps, and plans the rest on the host as they leave it. Until
+// then the journal holds only the files that come first, since a package may bring the others.
+func (h *Host) layGround(ctx context.Context, j *journal) error {
+	tx := j.Open
+	first := tx.Plan
+	first.Files = slices.DeleteFunc(first.Files, func(f setting.FileChange) bool { return !f.First })
+	first.Values = nil
+	if err := h.save(j); err != nil {
+		return err
+	}
+	if err := h.putFiles(ctx, first, forward); err != nil {
+		return err
+	}
+	if err := h.doSteps(ctx, j, setting.Ground); err != nil {
+		return err
+	}
+	second, err := setting.Replan(ctx, h.Machine, kinds, j.Base, tx.Request.State, first)
+	if err == nil {
+		err = h.check(ctx, second)
+	}
+	if err != nil {
+		return err
+	}
+	if second.Needs.Exceeds(tx.Request.Allow) && !tx.Request.stages(second) {
+		tx.Wanting = second.Needs
+		return errors.New(needs(second))
+	}
+	tx.Plan = second
+	return errors.Join(h.reserve(j), h.save(j))
+}
+
+// check lets each kind refuse a plan for a live host.
+func (h *Host) check(ctx context.Context, p *setting.Plan) error {
+	for _, kind := range kinds {
+		if kind.Check != nil {
+			if err := kind.Check(ctx, h.Machine, p); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

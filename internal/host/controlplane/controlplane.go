@@ -1,0 +1,7 @@
+// Package controlplane is a kind of setting.
+package controlplane
+
+import "github.com/nodeseal/nodeseal/internal/host/setting"
+
+// Kind is the kind of setting.
+var Kind = setting.Kind{}

@@ -1,0 +1,7 @@
+// Package packages is a kind of setting.
+package packages
+
+import "github.com/nodeseal/nodeseal/internal/host/setting"
+
+// Kind is the kind of setting.
+var Kind = setting.Kind{}

@@ -1,0 +1,7 @@
+// Package users is a kind of setting.
+package users
+
+import "github.com/nodeseal/nodeseal/internal/host/setting"
+
+// Kind is the kind of setting.
+var Kind = setting.Kind{}

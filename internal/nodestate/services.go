@@ -1,0 +1,3 @@
+package nodestate
+
+var servicesAreas = []area{}
