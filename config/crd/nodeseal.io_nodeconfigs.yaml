@@ -101,6 +101,12 @@ spec:
               hold:
                 description: Start nothing on the host, not even a repair.
                 type: boolean
+              leave:
+                description: Take Nodeseal off the host, once no turn is open.
+                enum:
+                - Keep
+                - Restore
+                type: string
               mode:
                 description: The group's mode. The default is Enforce.
                 enum:
