@@ -28,13 +28,12 @@ var (
 	usable = []string{
 		"apiVersion", "kind", "metadata", "namespace", "sortOptions", "resources", "bases", "components",
 		"patches", "patchesStrategicMerge", "patchesJson6902", "replacements",
-		"namePrefix", "nameSuffix", "labels", "commonLabels", "commonAnnotations",
+		"namePrefix", "nameSuffix", "labels", "commonLabels", "commonAnnotations", "openapi",
 	}
 	// advice says what to do instead of a field that is refused.
 	advice = map[string]string{
 		"configMapGenerator": "a ConfigMap cannot reach a node; use files with from.file",
 		"secretGenerator":    "a Secret cannot reach a node from Git",
-		"openapi":            "keyed lists merge by key without it",
 		"vars":               "use replacements",
 		"transformers":       "use patches, labels or replacements",
 		"images":             "it would change nothing in these kinds; use a patch",
@@ -96,7 +95,30 @@ func (b *builder) vet(k *kustomization) bool {
 	for _, fault := range k.EnforceFields() {
 		b.report(k.doc.Problemf("%s", fault))
 	}
+	if len(k.OpenAPI) > 0 {
+		b.vetOpenAPI(k.dir, k.doc.Get("openapi"))
+	}
 	return len(b.Problems) == before
+}
+
+// vetOpenAPI lets only our own file pass. A build never reads its rules, so with any other file
+// plain kustomize would show people something else than the nodes get.
+func (b *builder) vetOpenAPI(dir string, field *document.Node) {
+	const rule = `openapi: only the path of the file that "nodeseal schema" writes may stand here`
+	ref := field.Get("path")
+	if ref == nil || len(field.Keys) > 1 {
+		b.report(field.Problemf(rule))
+		return
+	}
+	file, ok := b.follow(dir, ref)
+	if !ok {
+		return
+	}
+	if outdated, err := b.Kinds.CheckOpenAPI(file.Data); err != nil {
+		b.report(ref.Problemf("%s, and %s is not that: %v", rule, file.Path, err))
+	} else if outdated {
+		b.warn(ref.Problemf(`%s lacks some keyed lists, which plain kustomize would replace whole; "nodeseal schema" renews it`, file.Path))
+	}
 }
 
 // decode fills one of kustomize's types from doc, strictly.
