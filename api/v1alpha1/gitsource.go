@@ -65,6 +65,9 @@ type GitSourceSpec struct {
 	// Stop polling and applying. What is already applied goes on rolling out.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
+	// Set by "nodeseal uninstall". Restore takes the source's settings off the nodes, and Keep leaves them there. Nothing is polled meanwhile.
+	// +optional
+	Leave Leave `json:"leave,omitempty"`
 	// Show on the forge how far each commit has got in this cluster.
 	// +optional
 	CommitStatus *CommitStatus `json:"commitStatus,omitempty"`

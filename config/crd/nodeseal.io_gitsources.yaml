@@ -130,6 +130,14 @@ spec:
                 x-kubernetes-validations:
                 - message: must be at least 100ms
                   rule: duration(self) >= duration('100ms')
+              leave:
+                description: Set by "nodeseal uninstall". Restore takes the source's
+                  settings off the nodes, and Keep leaves them there. Nothing is polled
+                  meanwhile.
+                enum:
+                - Keep
+                - Restore
+                type: string
               path:
                 description: The overlay's folder in the repository. The default is
                   the root.
