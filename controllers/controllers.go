@@ -1,4 +1,4 @@
-// Package controllers runs the two reconcilers, sync and rollout, in one process.
+// Package controllers runs the reconcilers sync, rollout and forge in one process.
 package controllers
 
 import (
@@ -22,6 +22,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/controllers/forge"
 	"github.com/nodeseal/nodeseal/controllers/internal/cluster"
 	"github.com/nodeseal/nodeseal/controllers/rollout"
 	"github.com/nodeseal/nodeseal/controllers/sync"
@@ -33,9 +34,9 @@ type Options struct {
 	Sync sync.Options
 	// Pod is the controller's own pod, which no drain evicts. It is zero outside a cluster.
 	Pod types.NamespacedName
-	// MetricsAddr and HealthAddr are addresses to listen on; "0" turns one off.
-	MetricsAddr, HealthAddr string
-	LeaderElection          leaderelection.Options
+	// These are addresses to listen on; "0" turns one off.
+	MetricsAddr, HealthAddr, WebhookAddr string
+	LeaderElection                       leaderelection.Options
 }
 
 // Run reconciles until ctx ends or leadership is lost. Call it at most once in a process.
@@ -50,6 +51,12 @@ func Run(ctx context.Context, cfg *rest.Config, o Options) error {
 		return err
 	}
 	if err := rollout.Setup(mgr, rollout.Options{Namespace: o.Sync.Namespace, Pod: o.Pod}); err != nil {
+		return err
+	}
+	if err := forge.Setup(mgr, forge.Options{Namespace: o.Sync.Namespace, WebhookAddr: o.WebhookAddr}); err != nil {
+		return err
+	}
+	if err := mgr.Add(sourceMetrics{mgr.GetCache()}); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)

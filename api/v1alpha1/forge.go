@@ -83,12 +83,12 @@ type CommitReport struct {
 	State CommitState `json:"state"`
 	// The node counts, or the cause.
 	Description string `json:"description"`
-	// Whether the forge has yet to hear of this state and description.
-	// +optional
-	Due bool `json:"due,omitempty"`
 	// The state that was last sent.
 	// +optional
 	Sent CommitState `json:"sent,omitempty"`
+	// The description that was last sent.
+	// +optional
+	SentDescription string `json:"sentDescription,omitempty"`
 	// How many statuses have been sent for it.
 	// +optional
 	Count int32 `json:"count,omitempty"`

@@ -34,6 +34,7 @@ that a drain never evicts the controller itself.`,
 	flags.StringVar(&o.Sync.CacheDir, "cache-dir", "", "the folder for fetched repositories (default: a temporary one)")
 	flags.StringVar(&o.MetricsAddr, "metrics-addr", ":8080", "the address of /metrics; 0 turns it off")
 	flags.StringVar(&o.HealthAddr, "health-addr", ":8081", "the address of /healthz and /readyz; 0 turns them off")
+	flags.StringVar(&o.WebhookAddr, "webhook-addr", "0", "the address of /hooks/<GitSource>, which a forge calls on a push; 0 turns it off")
 	flags.BoolVar(&o.LeaderElection.Enable, "leader-elect", false, "act only while holding the lease, so that several may run")
 	flags.Var(limitFlag[time.Duration]{&lease, "duration", time.ParseDuration, time.Duration.String}, "lease-duration", "how long a dead leader's lease lasts")
 	flags.Var(limitFlag[int64]{&o.Sync.Git.MaxBytes, "size", parseByteSize, formatByteSize}, "max-history-size", "the most history to fetch from one repository")

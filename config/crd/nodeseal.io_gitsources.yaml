@@ -303,10 +303,6 @@ spec:
                         digest:
                           description: The digest of its objects, if they were applied.
                           type: string
-                        due:
-                          description: Whether the forge has yet to hear of this state
-                            and description.
-                          type: boolean
                         pipeline:
                           description: On GitLab, the pipeline that holds its running
                             status.
@@ -319,6 +315,9 @@ spec:
                           - Success
                           - Failure
                           - Superseded
+                          type: string
+                        sentDescription:
+                          description: The description that was last sent.
                           type: string
                         state:
                           description: How it stands.

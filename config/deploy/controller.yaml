@@ -50,6 +50,7 @@ spec:
             - --cache-dir=/var/cache/nodeseal
             - --metrics-addr=:8080
             - --health-addr=:8081
+            - --webhook-addr=:8082
           env:
             - name: POD_NAME
               valueFrom:
@@ -60,6 +61,7 @@ spec:
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: health, containerPort: 8081}
+            - {name: webhook, containerPort: 8082}
           startupProbe:
             httpGet: {path: /healthz, port: health}
             periodSeconds: 1

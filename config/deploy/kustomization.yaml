@@ -3,4 +3,5 @@ kind: Kustomization
 resources:
   - namespace.yaml
   - controller.yaml
+  - services.yaml
   - agent.yaml

@@ -16,6 +16,9 @@ var (
 	nodesByState = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
 		Name: "nodeseal_nodes", Help: "Nodes by apply group and by their state in the rollout.",
 	}, []string{"group", "state"})
+	driftedNodes = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
+		Name: "nodeseal_drifted_nodes", Help: "Nodes that something else has changed and that are not repaired, by apply group.",
+	}, []string{"group"})
 	turnsGiven = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "nodeseal_turns_total", Help: "Turns given to nodes, by apply group and purpose.",
 	}, []string{"group", "purpose"})
@@ -28,8 +31,12 @@ func (p *pass) report() {
 		counts[g.Name] = map[schedule.State]float64{}
 	}
 	states := make(map[string]schedule.State, len(p.nodes))
+	drifted := map[string]float64{}
 	for _, n := range p.nodes {
 		counts[n.view.Group][n.plan.State]++
+		if c := meta.FindStatusCondition(n.view.Status.Conditions, v1alpha1.ConfigAppliedCondition); c != nil && c.Reason == v1alpha1.DriftedReason {
+			drifted[n.view.Group]++
+		}
 		states[n.Node.Name] = n.plan.State
 		if before, known := p.nodeStates[n.Node.Name]; known && before != n.plan.State {
 			p.announceNode(n)
@@ -37,10 +44,13 @@ func (p *pass) report() {
 	}
 	for group := range p.counted {
 		if counts[group] == nil {
-			nodesByState.DeletePartialMatch(prometheus.Labels{"group": group})
+			for _, vec := range []*prometheus.MetricVec{nodesByState.MetricVec, driftedNodes.MetricVec, turnsGiven.MetricVec} {
+				vec.DeletePartialMatch(prometheus.Labels{"group": group})
+			}
 		}
 	}
 	for group, count := range counts {
+		driftedNodes.WithLabelValues(group).Set(drifted[group])
 		for _, state := range schedule.States {
 			nodesByState.WithLabelValues(group, string(state)).Set(count[state])
 		}

@@ -1,4 +1,4 @@
-// Package forge runs a real Gitea on loopback for tests.
+// Package forge runs forges on loopback for tests: a real Gitea, and stand-ins for GitHub and GitLab.
 package forge
 
 import (

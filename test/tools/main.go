@@ -1,6 +1,6 @@
 // Tools installs a program that the checks need into the user's cache folder and prints the folder that holds it.
 //
-//	go run ./test/tools kubernetes|gitea|golangci-lint|prometheus
+//	go run ./test/tools kubernetes|gitea|golangci-lint
 package main
 
 import (
@@ -12,11 +12,11 @@ import (
 )
 
 // versions are the releases taken from conda-forge.
-var versions = map[string]string{"gitea": "1.25.5", "golangci-lint": "2.12.2", "prometheus": "2.34.0"}
+var versions = map[string]string{"gitea": "1.25.5", "golangci-lint": "2.12.2"}
 
 func main() {
 	if len(os.Args) != 2 || os.Args[1] != "kubernetes" && versions[os.Args[1]] == "" {
-		fmt.Fprintln(os.Stderr, "usage: tools kubernetes|gitea|golangci-lint|prometheus")
+		fmt.Fprintln(os.Stderr, "usage: tools kubernetes|gitea|golangci-lint")
 		os.Exit(2)
 	}
 	dir, err := install(context.Background(), os.Args[1])
