@@ -113,6 +113,408 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              controlplane:
+                description: |-
+                  Flags and volumes of the control plane's static pods. They are set in the manifests, and in
+                  patch files for kubeadm in /etc/kubernetes/patches.
+                properties:
+                  apiserver:
+                    description: kube-apiserver.
+                    properties:
+                      args:
+                        description: Flags. Each replaces the manifest's flag of that
+                          name.
+                        items:
+                          description: ComponentArg is one flag.
+                          properties:
+                            exist:
+                              description: With false the flag is taken out of the
+                                manifest, and its values are ignored.
+                              type: boolean
+                            name:
+                              description: The flag without its leading dashes, such
+                                as audit-log-path.
+                              maxLength: 100
+                              pattern: ^[a-z0-9][-a-z0-9]*$
+                              type: string
+                            value:
+                              description: Its value, which may be empty.
+                              maxLength: 4096
+                              pattern: ^[^\x00-\x1f\x7f]*$
+                              type: string
+                            values:
+                              description: 'In place of value: the flag is repeated
+                                with each of these, in order.'
+                              items:
+                                description: ArgValue is one line of text, which reaches
+                                  the component as it is written.
+                                maxLength: 4096
+                                pattern: ^[^\x00-\x1f\x7f]*$
+                                type: string
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: give either value or values
+                            rule: (has(self.exist) && !self.exist) || has(self.value)
+                              != has(self.values)
+                        maxItems: 200
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                      onremove:
+                        description: What becomes of these flags and volumes when
+                          their lines are deleted. The default is restore.
+                        enum:
+                        - restore
+                        - keep
+                        type: string
+                      volumes:
+                        description: Paths of the node that the component sees. Each
+                          replaces the manifest's volume of that name.
+                        items:
+                          description: ComponentVolume mounts a path of the node in
+                            a component.
+                          properties:
+                            hostpath:
+                              description: A file or folder on the node. If there
+                                is none, the container runtime makes a folder.
+                              maxLength: 1024
+                              pattern: ^/[^\x00-\x1f\x7f]+$
+                              type: string
+                              x-kubernetes-validations:
+                              - message: a path may not contain ..
+                                rule: '!self.contains(''/../'') && !self.endsWith(''/..'')'
+                            mountpath:
+                              description: Where the component sees it. The default
+                                is hostpath.
+                              maxLength: 1024
+                              pattern: ^/[^\x00-\x1f\x7f]+$
+                              type: string
+                              x-kubernetes-validations:
+                              - message: a path may not contain ..
+                                rule: '!self.contains(''/../'') && !self.endsWith(''/..'')'
+                            name:
+                              description: The volume's name in the pod.
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            readonly:
+                              description: Whether the component may only read it.
+                              type: boolean
+                          required:
+                          - hostpath
+                          - name
+                          type: object
+                        maxItems: 50
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                    type: object
+                  controllermanager:
+                    description: kube-controller-manager.
+                    properties:
+                      args:
+                        description: Flags. Each replaces the manifest's flag of that
+                          name.
+                        items:
+                          description: ComponentArg is one flag.
+                          properties:
+                            exist:
+                              description: With false the flag is taken out of the
+                                manifest, and its values are ignored.
+                              type: boolean
+                            name:
+                              description: The flag without its leading dashes, such
+                                as audit-log-path.
+                              maxLength: 100
+                              pattern: ^[a-z0-9][-a-z0-9]*$
+                              type: string
+                            value:
+                              description: Its value, which may be empty.
+                              maxLength: 4096
+                              pattern: ^[^\x00-\x1f\x7f]*$
+                              type: string
+                            values:
+                              description: 'In place of value: the flag is repeated
+                                with each of these, in order.'
+                              items:
+                                description: ArgValue is one line of text, which reaches
+                                  the component as it is written.
+                                maxLength: 4096
+                                pattern: ^[^\x00-\x1f\x7f]*$
+                                type: string
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: give either value or values
+                            rule: (has(self.exist) && !self.exist) || has(self.value)
+                              != has(self.values)
+                        maxItems: 200
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                      onremove:
+                        description: What becomes of these flags and volumes when
+                          their lines are deleted. The default is restore.
+                        enum:
+                        - restore
+                        - keep
+                        type: string
+                      volumes:
+                        description: Paths of the node that the component sees. Each
+                          replaces the manifest's volume of that name.
+                        items:
+                          description: ComponentVolume mounts a path of the node in
+                            a component.
+                          properties:
+                            hostpath:
+                              description: A file or folder on the node. If there
+                                is none, the container runtime makes a folder.
+                              maxLength: 1024
+                              pattern: ^/[^\x00-\x1f\x7f]+$
+                              type: string
+                              x-kubernetes-validations:
+                              - message: a path may not contain ..
+                                rule: '!self.contains(''/../'') && !self.endsWith(''/..'')'
+                            mountpath:
+                              description: Where the component sees it. The default
+                                is hostpath.
+                              maxLength: 1024
+                              pattern: ^/[^\x00-\x1f\x7f]+$
+                              type: string
+                              x-kubernetes-validations:
+                              - message: a path may not contain ..
+                                rule: '!self.contains(''/../'') && !self.endsWith(''/..'')'
+                            name:
+                              description: The volume's name in the pod.
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            readonly:
+                              description: Whether the component may only read it.
+                              type: boolean
+                          required:
+                          - hostpath
+                          - name
+                          type: object
+                        maxItems: 50
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                    type: object
+                  etcd:
+                    description: etcd, where it is a static pod.
+                    properties:
+                      args:
+                        description: Flags. Each replaces the manifest's flag of that
+                          name.
+                        items:
+                          description: ComponentArg is one flag.
+                          properties:
+                            exist:
+                              description: With false the flag is taken out of the
+                                manifest, and its values are ignored.
+                              type: boolean
+                            name:
+                              description: The flag without its leading dashes, such
+                                as audit-log-path.
+                              maxLength: 100
+                              pattern: ^[a-z0-9][-a-z0-9]*$
+                              type: string
+                            value:
+                              description: Its value, which may be empty.
+                              maxLength: 4096
+                              pattern: ^[^\x00-\x1f\x7f]*$
+                              type: string
+                            values:
+                              description: 'In place of value: the flag is repeated
+                                with each of these, in order.'
+                              items:
+                                description: ArgValue is one line of text, which reaches
+                                  the component as it is written.
+                                maxLength: 4096
+                                pattern: ^[^\x00-\x1f\x7f]*$
+                                type: string
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: give either value or values
+                            rule: (has(self.exist) && !self.exist) || has(self.value)
+                              != has(self.values)
+                        maxItems: 200
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                      onremove:
+                        description: What becomes of these flags and volumes when
+                          their lines are deleted. The default is restore.
+                        enum:
+                        - restore
+                        - keep
+                        type: string
+                      volumes:
+                        description: Paths of the node that the component sees. Each
+                          replaces the manifest's volume of that name.
+                        items:
+                          description: ComponentVolume mounts a path of the node in
+                            a component.
+                          properties:
+                            hostpath:
+                              description: A file or folder on the node. If there
+                                is none, the container runtime makes a folder.
+                              maxLength: 1024
+                              pattern: ^/[^\x00-\x1f\x7f]+$
+                              type: string
+                              x-kubernetes-validations:
+                              - message: a path may not contain ..
+                                rule: '!self.contains(''/../'') && !self.endsWith(''/..'')'
+                            mountpath:
+                              description: Where the component sees it. The default
+                                is hostpath.
+                              maxLength: 1024
+                              pattern: ^/[^\x00-\x1f\x7f]+$
+                              type: string
+                              x-kubernetes-validations:
+                              - message: a path may not contain ..
+                                rule: '!self.contains(''/../'') && !self.endsWith(''/..'')'
+                            name:
+                              description: The volume's name in the pod.
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            readonly:
+                              description: Whether the component may only read it.
+                              type: boolean
+                          required:
+                          - hostpath
+                          - name
+                          type: object
+                        maxItems: 50
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                    type: object
+                  scheduler:
+                    description: kube-scheduler.
+                    properties:
+                      args:
+                        description: Flags. Each replaces the manifest's flag of that
+                          name.
+                        items:
+                          description: ComponentArg is one flag.
+                          properties:
+                            exist:
+                              description: With false the flag is taken out of the
+                                manifest, and its values are ignored.
+                              type: boolean
+                            name:
+                              description: The flag without its leading dashes, such
+                                as audit-log-path.
+                              maxLength: 100
+                              pattern: ^[a-z0-9][-a-z0-9]*$
+                              type: string
+                            value:
+                              description: Its value, which may be empty.
+                              maxLength: 4096
+                              pattern: ^[^\x00-\x1f\x7f]*$
+                              type: string
+                            values:
+                              description: 'In place of value: the flag is repeated
+                                with each of these, in order.'
+                              items:
+                                description: ArgValue is one line of text, which reaches
+                                  the component as it is written.
+                                maxLength: 4096
+                                pattern: ^[^\x00-\x1f\x7f]*$
+                                type: string
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: give either value or values
+                            rule: (has(self.exist) && !self.exist) || has(self.value)
+                              != has(self.values)
+                        maxItems: 200
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                      onremove:
+                        description: What becomes of these flags and volumes when
+                          their lines are deleted. The default is restore.
+                        enum:
+                        - restore
+                        - keep
+                        type: string
+                      volumes:
+                        description: Paths of the node that the component sees. Each
+                          replaces the manifest's volume of that name.
+                        items:
+                          description: ComponentVolume mounts a path of the node in
+                            a component.
+                          properties:
+                            hostpath:
+                              description: A file or folder on the node. If there
+                                is none, the container runtime makes a folder.
+                              maxLength: 1024
+                              pattern: ^/[^\x00-\x1f\x7f]+$
+                              type: string
+                              x-kubernetes-validations:
+                              - message: a path may not contain ..
+                                rule: '!self.contains(''/../'') && !self.endsWith(''/..'')'
+                            mountpath:
+                              description: Where the component sees it. The default
+                                is hostpath.
+                              maxLength: 1024
+                              pattern: ^/[^\x00-\x1f\x7f]+$
+                              type: string
+                              x-kubernetes-validations:
+                              - message: a path may not contain ..
+                                rule: '!self.contains(''/../'') && !self.endsWith(''/..'')'
+                            name:
+                              description: The volume's name in the pod.
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            readonly:
+                              description: Whether the component may only read it.
+                              type: boolean
+                          required:
+                          - hostpath
+                          - name
+                          type: object
+                        maxItems: 50
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                    type: object
+                type: object
               files:
                 description: Files, directories and symbolic links.
                 items:
@@ -254,6 +656,22 @@ spec:
                 x-kubernetes-list-map-keys:
                 - path
                 x-kubernetes-list-type: map
+              kubecerts:
+                description: Renewal of the certificates that kubeadm made.
+                properties:
+                  renewbefore:
+                    description: |-
+                      How long before the first of them expires they are all renewed, such as "720h". A renewal
+                      restarts the control plane's components, and is not repeated until half the new lifetime has passed.
+                    maxLength: 20
+                    pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be at least 1h
+                      rule: duration(self) >= duration('1h')
+                required:
+                - renewbefore
+                type: object
               nodeconfigselector:
                 additionalProperties:
                   description: LabelValue is the value of a node label. It may be

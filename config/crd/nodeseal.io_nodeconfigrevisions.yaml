@@ -79,6 +79,64 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              componentargs:
+                description: Flags of the control plane's static pods.
+                items:
+                  description: ComponentArgState is one flag of one static pod.
+                  properties:
+                    component:
+                      description: The pod's name, such as kube-apiserver.
+                      type: string
+                    keep:
+                      description: It stays when it is no longer wanted.
+                      type: boolean
+                    name:
+                      description: The flag without its leading dashes.
+                      type: string
+                    values:
+                      description: The flag is given once for each. With none, it
+                        is taken out.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - component
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              componentvolumes:
+                description: Volumes of the control plane's static pods.
+                items:
+                  description: ComponentVolumeState is one volume of one static pod.
+                  properties:
+                    component:
+                      description: The pod's name, such as kube-apiserver.
+                      type: string
+                    hostpath:
+                      description: A clean path on the node.
+                      type: string
+                    keep:
+                      description: It stays when it is no longer wanted.
+                      type: boolean
+                    mountpath:
+                      description: A clean path in the container.
+                      type: string
+                    name:
+                      description: The volume's name.
+                      type: string
+                    readonly:
+                      description: Whether the mount is read-only.
+                      type: boolean
+                  required:
+                  - component
+                  - hostpath
+                  - mountpath
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               containerd:
                 description: Keys of containerd's config.toml, at their paths in version
                   3. They go on top likewise.
@@ -191,6 +249,22 @@ spec:
                 format: int32
                 minimum: 1
                 type: integer
+              kubecerts:
+                description: When kubeadm's certificates are renewed.
+                properties:
+                  renewbefore:
+                    description: |-
+                      How long before the first of them expires they are all renewed, such as "720h". A renewal
+                      restarts the control plane's components, and is not repeated until half the new lifetime has passed.
+                    maxLength: 20
+                    pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be at least 1h
+                      rule: duration(self) >= duration('1h')
+                required:
+                - renewbefore
+                type: object
               kubelet:
                 description: Keys of the KubeletConfiguration. They go on top of the
                   file, even if files gives its content.

@@ -21,6 +21,8 @@ const (
 	TOML Format = "toml"
 	// YAML includes JSON, and a file that is JSON stays JSON.
 	YAML Format = "yaml"
+	// Pod is a static pod's manifest, whose keys are the flags and volumes of its main container.
+	Pod Format = "pod"
 )
 
 // A Doc is a parsed file.
@@ -28,10 +30,14 @@ type Doc map[string]any
 
 // Parse reads a file. Its errors hold none of the file's content.
 func (f Format) Parse(data []byte) (Doc, error) {
-	if f == TOML {
+	switch f {
+	case TOML:
 		return parseTOML(data)
+	case Pod:
+		return parsePod(data)
+	default:
+		return parseYAML(data)
 	}
-	return parseYAML(data)
 }
 
 // Key returns the key at path with a value that JSON can hold.
@@ -168,8 +174,13 @@ func (f Format) Unset(data, original []byte, keys []v1alpha1.KeyState) ([]byte, 
 func (f Format) edit(data []byte, doc Doc, path []string, value any) ([]byte, error) {
 	doc.put(path, value)
 	inPlace, afresh := editYAML, marshalYAML
-	if f == TOML {
+	switch f {
+	case TOML:
 		inPlace, afresh = editTOML, marshalTOML
+	case Pod:
+		text, pod, err := editPod(data, path, value)
+		inPlace = func([]byte, []string, any) ([]byte, error) { return text, err }
+		afresh = func(Doc) ([]byte, error) { return marshalYAML(pod) }
 	}
 	for _, edited := range []func() ([]byte, error){
 		func() ([]byte, error) { return inPlace(data, path, value) },

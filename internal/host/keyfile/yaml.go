@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -83,6 +84,9 @@ func layout(top *yaml.Node) (indent int, compact bool) {
 }
 
 func putNode(table *yaml.Node, path []string, value any) error {
+	if i, err := strconv.Atoi(path[0]); err == nil && table.Kind == yaml.SequenceNode && i >= 0 && i < len(table.Content) && len(path) > 1 {
+		return putNode(table.Content[i], path[1:], value)
+	}
 	if table.Kind != yaml.MappingNode || len(table.Content) == 0 {
 		*table = yaml.Node{Kind: yaml.MappingNode}
 	}

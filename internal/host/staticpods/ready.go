@@ -19,12 +19,6 @@ import (
 	"github.com/nodeseal/nodeseal/internal/host/setting"
 )
 
-// Topics of expectations. Each names a pod's container, and has an httpGet in JSON as the value.
-const (
-	oldProbe = "old static pod probe"
-	newProbe = "new static pod probe"
-)
-
 type httpGet struct {
 	Scheme, Host, Path string
 	Port               intstr.IntOrString
@@ -38,12 +32,6 @@ type container struct {
 		ContainerPort int32
 	}
 	ReadinessProbe, StartupProbe, LivenessProbe struct{ HTTPGet *httpGet }
-}
-
-func expectReady(d *setting.Draft, topic string, pod keyfile.Doc, nodeIP string) {
-	for _, e := range requests(topic, pod, nodeIP) {
-		d.Expect(e.Topic, e.Name, e.Value)
-	}
 }
 
 // requests returns the HTTP probe of each container, if the pod is on the host's network.
@@ -77,11 +65,7 @@ func requests(topic string, pod keyfile.Doc, nodeIP string) (all []setting.Expec
 // readyProbes asks the pods themselves. The cluster cannot tell: another node's API server answers
 // for a broken one.
 func readyProbes(t setting.Trial) (all []setting.Probe) {
-	topic := oldProbe
-	if t.Changed {
-		topic = newProbe
-	}
-	for _, e := range t.Plan.Expected(topic) {
+	for _, e := range t.Plan.Expected(sideOf(t).probe) {
 		var get httpGet
 		_ = json.Unmarshal([]byte(e.Value), &get) // requests wrote it
 		all = append(all, setting.Probe{

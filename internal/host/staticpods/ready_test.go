@@ -25,7 +25,7 @@ func TestAChangedPodMustAnswerItsOwnProbe(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return probes(nil, setting.Trial{Changed: true, Plan: &setting.Plan{Expectations: requests(newProbe, pod, nodeIP)}})
+		return probes(nil, setting.Trial{Changed: true, Plan: &setting.Plan{Expectations: requests(newSide.probe, pod, nodeIP)}})
 	}
 	const live = "livenessProbe: {httpGet: {scheme: HTTPS, port: p, path: '/livez?exclude=etcd'}}"
 	for fields, want := range map[string]string{

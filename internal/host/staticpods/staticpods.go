@@ -1,18 +1,16 @@
-// Package staticpods proves that a static pod runs, and is ready, after its manifest has changed.
+// Package staticpods restarts static pods, and proves that one runs as written, and is ready, after
+// a restart or a change of its manifest.
 package staticpods
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"path"
 	"strings"
 	"time"
 
-	"google.golang.org/grpc"
-	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
-
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
-	"github.com/nodeseal/nodeseal/internal/host/containerd"
 	"github.com/nodeseal/nodeseal/internal/host/keyfile"
 	"github.com/nodeseal/nodeseal/internal/host/kubelet"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
@@ -20,19 +18,28 @@ import (
 )
 
 // Kind sets nothing of its own.
-var Kind = setting.Kind{React: react, Probes: probes}
+var Kind = setting.Kind{React: react, Probes: probes, Actions: []*setting.Action{restart}}
 
 // Timeout covers the old pod's grace period and the start of an API server.
 const Timeout = 3 * time.Minute
 
-// Topics of expectations. Each has a pod's name, and its containers' names as the value.
-const (
-	oldPod = "old static pod"
-	newPod = "new static pod"
+// topics names the expectations of one side of a change. Each has a pod's name and a value in JSON.
+type topics struct{ pod, probe, api string }
+
+var (
+	oldSide = topics{pod: "old static pod", probe: "old static pod probe", api: "old API server"}
+	newSide = topics{pod: "new static pod", probe: "new static pod probe", api: "new API server"}
 )
 
+func sideOf(t setting.Trial) topics {
+	if t.Changed {
+		return newSide
+	}
+	return oldSide
+}
+
 // Changed reports whether a plan starts a static pod anew.
-func Changed(p *setting.Plan) bool { return len(p.Expected(newPod)) > 0 }
+func Changed(p *setting.Plan) bool { return len(p.Expected(newSide.pod)) > 0 }
 
 func react(ctx context.Context, d *setting.Draft) error {
 	if len(d.Plan().Files) == 0 {
@@ -40,11 +47,11 @@ func react(ctx context.Context, d *setting.Draft) error {
 	}
 	c, _ := kubelet.Read(ctx, d.Machine, d.View) // the kubelet's own kind has judged that
 	dir, err := d.Resolve(c.Setting("staticPodPath"))
-	if err != nil || dir == "/" {
+	if err != nil {
 		return err
 	}
 	for _, f := range d.Plan().Files {
-		if path.Dir(f.Path) != dir || strings.HasPrefix(path.Base(f.Path), ".") || f.Before.SameBody(f.After) {
+		if dir == "/" || path.Dir(f.Path) != dir || strings.HasPrefix(path.Base(f.Path), ".") || f.Before.SameBody(f.After) {
 			continue
 		}
 		before, _ := keyfile.YAML.Parse(f.Before.Content)
@@ -58,77 +65,44 @@ func react(ctx context.Context, d *setting.Draft) error {
 		if status, err := systemd.Show(ctx, d.Machine, systemd.Kubelet); err != nil {
 			return err
 		} else if status.Running() {
-			expect(d, oldPod, before)
-			expect(d, newPod, after)
-			nodeIP, _ := c.Flags.Flag("--node-ip")
-			expectReady(d, oldProbe, before, nodeIP)
-			expectReady(d, newProbe, after, nodeIP)
+			expect(d, c, oldSide, describe(before), before)
+			expect(d, c, newSide, describe(after), after)
 		}
 	}
-	return nil
+	return restartForFiles(ctx, d)
 }
 
-func expect(d *setting.Draft, topic string, pod keyfile.Doc) {
-	var names []string
-	containers, _ := pod.Get("spec", "containers").([]any)
-	for _, container := range containers {
-		fields, _ := container.(map[string]any)
-		names = append(names, keyfile.Doc(fields).Text("name"))
+// expect has a pod proven on one side of the change.
+func expect(d *setting.Draft, c kubelet.Config, side topics, pod Pod, manifest keyfile.Doc) {
+	if len(pod.Containers) == 0 {
+		return
 	}
-	if len(names) > 0 {
-		d.Expect(topic, pod.Text("metadata", "name"), strings.Join(names, " "))
+	d.Expect(side.pod, pod.Name, encode(pod))
+	nodeIP, _ := c.Flags.Flag("--node-ip")
+	for _, e := range requests(side.probe, manifest, nodeIP) {
+		d.Expect(e.Topic, e.Name, e.Value)
 	}
+	if pod.Name == APIServer && pod.Command != nil {
+		d.Expect(side.api, Component{Name: pod.Name, Pod: manifest}.Address(), "")
+	}
+}
+
+func encode(value any) string {
+	text, _ := json.Marshal(value) // plain data
+	return string(text)
 }
 
 func probes(m *setting.Machine, t setting.Trial) (all []setting.Probe) {
-	topic, since := oldPod, time.Time{}
-	if t.Changed {
-		topic, since = newPod, t.Since
+	for _, e := range t.Plan.Expected(sideOf(t).pod) {
+		w := &watcher{m: m, crashed: map[string]map[string]bool{}}
+		_ = json.Unmarshal([]byte(e.Value), &w.pod) // expect wrote it
+		if t.Changed {
+			w.since = t.Since
+		}
+		all = append(all, setting.Probe{Name: "static pod " + e.Name, Required: t.Changed, Timeout: Timeout, Steady: 5 * time.Second, Check: w.check})
 	}
-	for _, e := range t.Plan.Expected(topic) {
-		all = append(all, setting.Probe{
-			Name: "static pod " + e.Name, Required: t.Changed, Timeout: Timeout, Steady: 5 * time.Second,
-			Check: func(ctx context.Context) error {
-				return containerd.WithCRI(m, func(conn *grpc.ClientConn) error {
-					return runs(ctx, cri.NewRuntimeServiceClient(conn), e.Name, strings.Fields(e.Value), since)
-				})
-			},
-		})
+	for _, e := range t.Plan.Expected(sideOf(t).api) {
+		all = append(all, accessProbes(m, e.Name, t.Changed)...)
 	}
 	return append(all, readyProbes(t)...)
-}
-
-// runs returns nil if a static pod made after since has all its containers running. The mirror
-// pod in the API server lags too far behind to tell.
-func runs(ctx context.Context, runtime cri.RuntimeServiceClient, pod string, containers []string, since time.Time) error {
-	sandboxes, err := runtime.ListPodSandbox(ctx, &cri.ListPodSandboxRequest{})
-	if err != nil {
-		return fmt.Errorf("look for the static pod %s: %w", pod, err)
-	}
-	ids := map[string]bool{}
-	for _, s := range sandboxes.GetItems() {
-		// The kubelet adds the node's name to the pod's.
-		ids[s.GetId()] = s.GetState() == cri.PodSandboxState_SANDBOX_READY && time.Unix(0, s.GetCreatedAt()).After(since) &&
-			s.GetAnnotations()["kubernetes.io/config.source"] == "file" && strings.HasPrefix(s.GetMetadata().GetName(), pod+"-")
-	}
-	list, err := runtime.ListContainers(ctx, &cri.ListContainersRequest{})
-	if err != nil {
-		return fmt.Errorf("look for the static pod %s: %w", pod, err)
-	}
-	for _, name := range containers {
-		running := false
-		for _, c := range list.GetContainers() {
-			if !ids[c.GetPodSandboxId()] || c.GetMetadata().GetName() != name {
-				continue
-			}
-			running = running || c.GetState() == cri.ContainerState_CONTAINER_RUNNING
-			if !since.IsZero() && c.GetState() == cri.ContainerState_CONTAINER_EXITED && c.GetMetadata().GetAttempt() > 1 {
-				return setting.Hopeless{Err: fmt.Errorf("container %s of the static pod %s keeps crashing; see its log in /var/log/pods", name, pod)}
-			}
-		}
-		if !running {
-			return fmt.Errorf("container %s of the static pod %s is not running", name, pod)
-		}
-	}
-	return nil
 }
