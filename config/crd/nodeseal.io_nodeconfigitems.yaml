@@ -656,6 +656,60 @@ spec:
                 x-kubernetes-list-map-keys:
                 - path
                 x-kubernetes-list-type: map
+              kernelargs:
+                description: |-
+                  Arguments for the kernel's command line, one to an entry. Order and repeats are kept. A change
+                  needs a reboot, and a kernel that does not boot cannot be undone.
+                items:
+                  description: |-
+                    KernelArg is one argument, as name or name=value. It cannot hold what a boot loader would interpret:
+                    spaces, quotes, "$", ";" and the like.
+                  maxLength: 512
+                  pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*(=[-A-Za-z0-9_.,:/=@+%^!]*)?$
+                  type: string
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: atomic
+              kernelmodules:
+                description: Kernel modules to load, to forbid or to give options.
+                  They are loaded before sysctls are set.
+                items:
+                  description: KernelModule is one loadable module.
+                  properties:
+                    autoload:
+                      description: Load it now and at each boot. The default is false.
+                      type: boolean
+                    blacklist:
+                      description: |-
+                        Keep it from being loaded, by name too. If it is loaded it is unloaded, or if it is in use the
+                        node reboots. The default is false.
+                      type: boolean
+                    name:
+                      description: The module's name as lsmod prints it, not an alias.
+                        "-" and "_" are the same.
+                      maxLength: 55
+                      pattern: ^[A-Za-z0-9_][-A-Za-z0-9_]*$
+                      type: string
+                    options:
+                      description: |-
+                        Parameters as modprobe takes them, such as "nested=1 ept=0". If the module is loaded with
+                        others, the node reboots.
+                      maxLength: 1024
+                      pattern: ^ *[A-Za-z0-9_][-A-Za-z0-9_.]*(=[-A-Za-z0-9_.,:/=@+%]*)?(
+                        +[A-Za-z0-9_][-A-Za-z0-9_.]*(=[-A-Za-z0-9_.,:/=@+%]*)?)* *$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a blacklisted module cannot have autoload or options
+                    rule: '!(has(self.blacklist) && self.blacklist && (has(self.options)
+                      || (has(self.autoload) && self.autoload)))'
+                maxItems: 200
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               kubecerts:
                 description: Renewal of the certificates that kubeadm made.
                 properties:
@@ -685,6 +739,27 @@ spec:
                 x-kubernetes-validations:
                 - message: each key must be a label name
                   rule: self.all(k, k.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+              ntp:
+                description: Time servers and the time zone.
+                properties:
+                  servers:
+                    description: The time servers of chrony or systemd-timesyncd,
+                      in place of those that the host names.
+                    items:
+                      description: TimeServer is a host name or an IP address, with
+                        no port.
+                      maxLength: 253
+                      pattern: ^([A-Za-z0-9][-A-Za-z0-9_.]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]+)$
+                      type: string
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  timezone:
+                    description: An IANA time zone, such as Europe/Berlin or UTC.
+                    maxLength: 64
+                    pattern: ^[A-Za-z][-A-Za-z0-9_+]*(/[A-Za-z0-9][-A-Za-z0-9_+]*)*$
+                    type: string
+                type: object
               priority:
                 description: |-
                   Where two objects set one setting, the higher priority wins. Two different values at one
@@ -761,6 +836,15 @@ spec:
                 maxLength: 4096
                 pattern: ^[-A-Za-z0-9_./=!<>(),\s]*$
                 type: string
+              swap:
+                description: Whether the node swaps.
+                properties:
+                  enabled:
+                    description: |-
+                      With false, all swap is off, now and at each boot. With true, the swap that the host has set up
+                      is on; none is made. Omitted, nothing changes.
+                    type: boolean
+                type: object
               sysctl:
                 description: Kernel parameters, set live and again at each boot.
                 properties:
@@ -779,6 +863,23 @@ spec:
                     - message: each key must be a sysctl name such as vm.max_map_count,
                         with no empty part and no ..
                       rule: self.all(k, k.matches('^[a-z][a-z0-9_]*([./][-A-Za-z0-9_:@+]+)+$'))
+                type: object
+              sysfs:
+                description: Attributes under /sys, set live and again at each boot.
+                properties:
+                  param:
+                    additionalProperties:
+                      description: SysfsValue is one line of text. Of a choice that
+                        reads "[always] madvise never", it is one word.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[^\x00-\x1f\x7f]*$
+                      type: string
+                    description: |-
+                      Values by path, with or without /sys/ in front: kernel/mm/transparent_hugepage/enabled.
+                      A "*" stands for any text inside one part of a path.
+                    maxProperties: 200
+                    type: object
                 type: object
               systemdunits:
                 description: systemd units.

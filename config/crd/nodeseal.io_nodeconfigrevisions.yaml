@@ -249,6 +249,12 @@ spec:
                 format: int32
                 minimum: 1
                 type: integer
+              kernelArgs:
+                description: Kernel arguments, in the order of the command line.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               kubecerts:
                 description: When kubeadm's certificates are renewed.
                 properties:
@@ -287,6 +293,31 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              modules:
+                description: Kernel modules, with "_" for "-" in their names.
+                items:
+                  description: ModuleState is one kernel module.
+                  properties:
+                    autoload:
+                      description: Whether it is loaded.
+                      type: boolean
+                    blacklist:
+                      description: Whether it is forbidden.
+                      type: boolean
+                    name:
+                      description: The module's name.
+                      type: string
+                    options:
+                      description: Its parameters, each as name or name=value.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               registries:
                 description: hosts.toml files.
                 items:
@@ -309,11 +340,40 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              swap:
+                description: Whether swap is on.
+                type: boolean
               sysctl:
                 additionalProperties:
                   type: string
                 description: Kernel parameters by dotted name.
                 type: object
+              sysfs:
+                description: Attributes under /sys.
+                items:
+                  description: SysfsState is one attribute, or all that match a pattern.
+                  properties:
+                    path:
+                      description: The absolute path.
+                      type: string
+                    value:
+                      description: The text to write.
+                      type: string
+                  required:
+                  - path
+                  - value
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              timeServers:
+                description: Time servers, in order.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              timezone:
+                description: The time zone.
+                type: string
               units:
                 description: The state of systemd units.
                 items:
