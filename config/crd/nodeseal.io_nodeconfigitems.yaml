@@ -72,6 +72,52 @@ spec:
             description: NodeConfigItemSpec holds the settings. An omitted block changes
               nothing.
             properties:
+              certificates:
+                description: Certificates for the system's trust store. A change restarts
+                  containerd once.
+                items:
+                  description: Certificate is one file of the system's trust store.
+                  properties:
+                    exist:
+                      description: With false the file is removed from the store,
+                        and the other fields are ignored.
+                      type: boolean
+                    name:
+                      description: The file's name. ".crt" is added if it lacks it.
+                      maxLength: 200
+                      pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*$
+                      type: string
+                    pem:
+                      description: One or more certificates. A private key is refused.
+                      maxLength: 262144
+                      minLength: 1
+                      type: string
+                    sha256:
+                      description: The SHA-256 of the file, or the fingerprint of
+                        the one certificate to take from url.
+                      maxLength: 95
+                      pattern: ^([0-9a-fA-F]{64}|([0-9a-fA-F]{2}:){31}[0-9a-fA-F]{2})$
+                      type: string
+                    url:
+                      description: |-
+                        Where each node gets it, once: an http or https URL of a PEM or DER file, or host:port for the
+                        last certificate of the chain that a TLS server presents. With no sha256 it is unsigned input.
+                      maxLength: 2048
+                      pattern: ^(https?://[-A-Za-z0-9._:\[\]]+(/[!-~]*)?|([A-Za-z0-9][-A-Za-z0-9.]*|\[[0-9a-fA-F:]+\]):[0-9]{1,5})$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give pem or url
+                    rule: (has(self.exist) && !self.exist) || has(self.pem) != has(self.url)
+                  - message: sha256 needs url
+                    rule: '!has(self.sha256) || has(self.url)'
+                maxItems: 50
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               checks:
                 description: More health checks for every transaction on the node.
                 items:
@@ -760,12 +806,180 @@ spec:
                     pattern: ^[A-Za-z][-A-Za-z0-9_+]*(/[A-Za-z0-9][-A-Za-z0-9_+]*)*$
                     type: string
                 type: object
+              packages:
+                description: |-
+                  Packages, for apt or dnf. Their content is not covered by the commit's signature, and what
+                  their scripts do cannot be undone.
+                items:
+                  description: Package is one package. An omitted field changes nothing.
+                  properties:
+                    adhoccmd:
+                      description: Commands around its installation.
+                      properties:
+                        postinstall:
+                          description: Runs after the package manager, before files
+                            are written.
+                          maxLength: 16384
+                          type: string
+                        postinstallmustsucceed:
+                          description: Whether a failure of postinstall fails the
+                            change. The default is true.
+                          type: boolean
+                        preinstall:
+                          description: Runs before the package manager.
+                          maxLength: 16384
+                          type: string
+                        preinstallmustsucceed:
+                          description: Whether a failure of preinstall fails the change.
+                            The default is true.
+                          type: boolean
+                      type: object
+                    name:
+                      description: 'The package''s own name: not a pattern, a group
+                        or something that it provides.'
+                      maxLength: 128
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.+]*[A-Za-z0-9_+])?$
+                      type: string
+                    onchange:
+                      description: What else must happen when it is installed, changes
+                        version or is removed.
+                      properties:
+                        command:
+                          description: A command for "sh -c" on the node. It also
+                            runs when its own text changes. Its effects cannot be
+                            undone.
+                          maxLength: 16384
+                          type: string
+                        drain:
+                          description: Drain the node first.
+                          type: boolean
+                        reboot:
+                          description: Drain the node first, and reboot it afterwards.
+                          type: boolean
+                        reload:
+                          description: Units to reload.
+                          items:
+                            description: UnitName is a systemd unit. With no suffix
+                              it is a service.
+                            maxLength: 200
+                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.:@\\]*$
+                            type: string
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        restart:
+                          description: 'Units to restart, or control-plane components:
+                            kube-apiserver, kube-controller-manager, kube-scheduler,
+                            etcd.'
+                          items:
+                            description: UnitName is a systemd unit. With no suffix
+                              it is a service.
+                            maxLength: 200
+                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.:@\\]*$
+                            type: string
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      type: object
+                    onremove:
+                      description: With keep, the package and its lock stay as they
+                        are when this entry is deleted.
+                      enum:
+                      - restore
+                      - keep
+                      type: string
+                    setlock:
+                      description: 'Whether other upgrades must leave it alone: apt''s
+                        hold, or dnf''s versionlock.'
+                      type: boolean
+                    state:
+                      description: The default is present. With absent, version is
+                        ignored.
+                      enum:
+                      - present
+                      - absent
+                      type: string
+                    version:
+                      description: |-
+                        The version to upgrade or downgrade to. The epoch and the packager's revision may be left
+                        out: "1.34.3" stands for 1.34.3-1.1 too. With none, any installed version will do.
+                      maxLength: 128
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.+~^:]*[A-Za-z0-9_+~])?$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: an absent package cannot be locked
+                    rule: '!(has(self.state) && self.state == ''absent'' && has(self.setlock)
+                      && self.setlock)'
+                maxItems: 200
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               priority:
                 description: |-
                   Where two objects set one setting, the higher priority wins. Two different values at one
                   priority are an error.
                 format: int32
                 type: integer
+              repositories:
+                description: Package repositories, for apt or dnf. They are in place
+                  before packages are installed.
+                items:
+                  description: Repository is one source of packages.
+                  properties:
+                    components:
+                      description: 'For apt: components such as main. A suite needs
+                        them, and a folder has none.'
+                      items:
+                        description: RepositoryPart is a suite or a component of an
+                          apt repository.
+                        maxLength: 200
+                        pattern: ^[A-Za-z0-9./][-A-Za-z0-9_.+~:/]*$
+                        type: string
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    key:
+                      description: The armored OpenPGP public key that signs it. Without
+                        one, it must be signed by a key that the node trusts already.
+                      maxLength: 65536
+                      type: string
+                    name:
+                      description: The repository's name. Its files on the node are
+                        called nodeseal-NAME.
+                      maxLength: 100
+                      pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                      type: string
+                    suites:
+                      description: 'For apt: suites such as bookworm, or folders that
+                        end in "/". The default is "/", a flat repository.'
+                      items:
+                        description: RepositoryPart is a suite or a component of an
+                          apt repository.
+                        maxLength: 200
+                        pattern: ^[A-Za-z0-9./][-A-Za-z0-9_.+~:/]*$
+                        type: string
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    url:
+                      description: An http, https or file URL with no password. dnf
+                        expands $releasever and $basearch in it.
+                      maxLength: 1024
+                      pattern: ^(https?://[-A-Za-z0-9._:$\[\]]+|file:)(/[-A-Za-z0-9._~:/@+=%$]*)?$
+                      type: string
+                  required:
+                  - name
+                  - url
+                  type: object
+                maxItems: 50
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               runtimecfg:
                 description: Container runtime settings, merged with those of ContainerdConfigs
                   by priority.
@@ -941,6 +1155,74 @@ spec:
                 type: array
                 x-kubernetes-list-map-keys:
                 - name
+                x-kubernetes-list-type: map
+              users:
+                description: Local users. They are made before the files that they
+                  own.
+                items:
+                  description: User is one local account. A user who exists is changed
+                    only in the fields that are given.
+                  properties:
+                    exist:
+                      description: With false the account is deleted, and the other
+                        fields are ignored.
+                      type: boolean
+                    group:
+                      description: The primary group, made if it is missing. A new
+                        user's default is a group of the same name.
+                      maxLength: 32
+                      pattern: ^[A-Za-z_][-A-Za-z0-9_.]*$
+                      type: string
+                    groups:
+                      description: Groups to join, made if they are missing. Other
+                        memberships stay.
+                      items:
+                        description: AccountName is the name of a user or group. It
+                          is not a number.
+                        maxLength: 32
+                        pattern: ^[A-Za-z_][-A-Za-z0-9_.]*$
+                        type: string
+                      maxItems: 64
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    home:
+                      description: The home folder. It is never moved or deleted.
+                      maxLength: 256
+                      pattern: ^/[^\x00-\x20\x7f:]*$
+                      type: string
+                    shell:
+                      description: The login shell. A new user with nologin or false,
+                        and no sshkeys, is a system account with no home made.
+                      maxLength: 256
+                      pattern: ^/[^\x00-\x20\x7f:]*$
+                      type: string
+                    sshkeys:
+                      description: Lines for ~/.ssh/authorized_keys. Other lines there
+                        stay.
+                      items:
+                        description: SSHKey is one line of an authorized_keys file.
+                        maxLength: 8192
+                        type: string
+                      maxItems: 64
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    uid:
+                      description: The user's number. By default the node picks one.
+                      format: int32
+                      minimum: 1
+                      type: integer
+                    username:
+                      description: The user's name.
+                      maxLength: 32
+                      pattern: ^[A-Za-z_][-A-Za-z0-9_.]*$
+                      type: string
+                  required:
+                  - username
+                  type: object
+                maxItems: 200
+                type: array
+                x-kubernetes-list-map-keys:
+                - username
                 x-kubernetes-list-type: map
             type: object
           status:

@@ -54,6 +54,32 @@ spec:
               sorted by its key. Its JSON is what a digest covers, so a new field must be omitted when empty,
               and no field may move or be renamed: else an upgrade would give every node a turn.
             properties:
+              certificates:
+                description: Files of the trust store.
+                items:
+                  description: 'CertificateState is one file of the trust store: PEM,
+                    URL or Absent.'
+                  properties:
+                    absent:
+                      description: The file must not be there.
+                      type: boolean
+                    name:
+                      description: The file's name, with its suffix.
+                      type: string
+                    pem:
+                      description: The certificates, with nothing around them.
+                      type: string
+                    sha256:
+                      description: What URL must give, in lower case with no colons.
+                      type: string
+                    url:
+                      description: Where the node gets them.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               checks:
                 description: Health checks.
                 items:
@@ -318,6 +344,97 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              packages:
+                description: Packages.
+                items:
+                  description: PackageState is one package.
+                  properties:
+                    absent:
+                      description: It must not be installed.
+                      type: boolean
+                    keep:
+                      description: It stays as it is when it is no longer wanted.
+                      type: boolean
+                    lock:
+                      description: Whether it is locked, unless that is left as the
+                        host has it.
+                      type: boolean
+                    name:
+                      description: The package's name.
+                      type: string
+                    onchange:
+                      description: What a change needs. Unit names have their suffix,
+                        and are sorted.
+                      properties:
+                        command:
+                          description: A command for "sh -c" on the node. It also
+                            runs when its own text changes. Its effects cannot be
+                            undone.
+                          maxLength: 16384
+                          type: string
+                        drain:
+                          description: Drain the node first.
+                          type: boolean
+                        reboot:
+                          description: Drain the node first, and reboot it afterwards.
+                          type: boolean
+                        reload:
+                          description: Units to reload.
+                          items:
+                            description: UnitName is a systemd unit. With no suffix
+                              it is a service.
+                            maxLength: 200
+                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.:@\\]*$
+                            type: string
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        restart:
+                          description: 'Units to restart, or control-plane components:
+                            kube-apiserver, kube-controller-manager, kube-scheduler,
+                            etcd.'
+                          items:
+                            description: UnitName is a systemd unit. With no suffix
+                              it is a service.
+                            maxLength: 200
+                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.:@\\]*$
+                            type: string
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      type: object
+                    postinstall:
+                      description: What runs after it is installed.
+                      properties:
+                        command:
+                          description: Text for "sh -c".
+                          type: string
+                        mayfail:
+                          description: Its failure fails nothing.
+                          type: boolean
+                      required:
+                      - command
+                      type: object
+                    preinstall:
+                      description: What runs before it is installed.
+                      properties:
+                        command:
+                          description: Text for "sh -c".
+                          type: string
+                        mayfail:
+                          description: Its failure fails nothing.
+                          type: boolean
+                      required:
+                      - command
+                      type: object
+                    version:
+                      description: Its version, if not any will do.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               registries:
                 description: hosts.toml files.
                 items:
@@ -337,6 +454,58 @@ spec:
                   required:
                   - hoststoml
                   - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              repositories:
+                description: Package repositories.
+                items:
+                  description: Repository is one source of packages.
+                  properties:
+                    components:
+                      description: 'For apt: components such as main. A suite needs
+                        them, and a folder has none.'
+                      items:
+                        description: RepositoryPart is a suite or a component of an
+                          apt repository.
+                        maxLength: 200
+                        pattern: ^[A-Za-z0-9./][-A-Za-z0-9_.+~:/]*$
+                        type: string
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    key:
+                      description: The armored OpenPGP public key that signs it. Without
+                        one, it must be signed by a key that the node trusts already.
+                      maxLength: 65536
+                      type: string
+                    name:
+                      description: The repository's name. Its files on the node are
+                        called nodeseal-NAME.
+                      maxLength: 100
+                      pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                      type: string
+                    suites:
+                      description: 'For apt: suites such as bookworm, or folders that
+                        end in "/". The default is "/", a flat repository.'
+                      items:
+                        description: RepositoryPart is a suite or a component of an
+                          apt repository.
+                        maxLength: 200
+                        pattern: ^[A-Za-z0-9./][-A-Za-z0-9_.+~:/]*$
+                        type: string
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    url:
+                      description: An http, https or file URL with no password. dnf
+                        expands $releasever and $basearch in it.
+                      maxLength: 1024
+                      pattern: ^(https?://[-A-Za-z0-9._:$\[\]]+|file:)(/[-A-Za-z0-9._~:/@+=%$]*)?$
+                      type: string
+                  required:
+                  - name
+                  - url
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
@@ -392,6 +561,48 @@ spec:
                     name:
                       description: The unit's name, with its suffix.
                       type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              users:
+                description: Local users.
+                items:
+                  description: UserState is one local account. An empty field is left
+                    as the host has it.
+                  properties:
+                    absent:
+                      description: The account must not exist.
+                      type: boolean
+                    group:
+                      description: The primary group.
+                      type: string
+                    groups:
+                      description: Groups that the user is in, sorted.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    home:
+                      description: The home folder.
+                      type: string
+                    name:
+                      description: The user's name.
+                      type: string
+                    shell:
+                      description: The login shell.
+                      type: string
+                    sshkeys:
+                      description: Lines of authorized_keys, sorted.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    uid:
+                      description: The user's number.
+                      format: int32
+                      type: integer
                   required:
                   - name
                   type: object
