@@ -35,12 +35,13 @@ lint: ## Run go vet and golangci-lint
 	GOOS=darwin go vet ./cmd/nodeseal
 	PATH="$$PATH:$$(command -v golangci-lint >/dev/null || go run ./test/tools golangci-lint)" golangci-lint run ./...
 
-generate: ## Write the deep-copy code and the CRDs
+generate: ## Write the deep-copy code, the CRDs and the reference pages
 	go tool controller-gen object crd paths=./api/... output:crd:dir=config/crd
+	go run ./hack/reference -o docs/reference
 
 check-generated: ## Fail if generated files or go.mod are out of date
-	@before=$$(cat api/*/zz_* config/crd/* | cksum) && $(MAKE) -s generate && \
-		{ test "$$before" = "$$(cat api/*/zz_* config/crd/* | cksum)" || { echo "generated files were out of date; commit them"; exit 1; }; }
+	@before=$$(cat api/*/zz_* config/crd/* docs/reference/* | cksum) && $(MAKE) -s generate && \
+		{ test "$$before" = "$$(cat api/*/zz_* config/crd/* docs/reference/* | cksum)" || { echo "generated files were out of date; commit them"; exit 1; }; }
 	go mod tidy -diff
 
 check: check-generated lint test ## Everything that CI runs but the lab
