@@ -1,0 +1,160 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/plan"
+	"github.com/nodeseal/nodeseal/source"
+)
+
+func init() { commands = append(commands, newPlanCommand) }
+
+func newPlanCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "plan [DIR...]",
+		Short: "Show what a change does to the nodes",
+		Long: `Compare the working files with the commit --base, for each overlay named or else for all
+that the change affects. For each class of like nodes it shows what lands on the host,
+what restarts, drains or reboots, the waves, and what cannot be undone. That is the most
+that happens to a node that has not drifted.
+
+Nodes come from --nodes or a kubeconfig. With neither, the selectors imply classes of them.
+The plan is printed in any case; it exits 1 if an overlay is invalid or --fail-on is met.`,
+		Example: `  nodeseal plan
+  nodeseal plan --base origin/main -o markdown --fail-on reboot
+  kubectl get nodes -o json | nodeseal plan clusters/prod --nodes -
+  nodeseal plan --nodes prod=prod.json --nodes staging=staging.yaml`,
+	}
+	output, limits, nodes := addOutputFlag(cmd, "text", "markdown", "json"), addRenderFlags(cmd), addNodeSources(cmd)
+	base := cmd.Flags().String("base", "HEAD", "the `revision` without the change; if it has moved on, the commit where HEAD left it")
+	failOn := cmd.Flags().String("fail-on", "", "exit 1 if a node may have to `drain` (which a reboot includes), or to reboot")
+	cmd.RunE = func(cmd *cobra.Command, dirs []string) error {
+		limit, ok := map[string]v1alpha1.Disruption{"": "", "drain": v1alpha1.Drain, "reboot": v1alpha1.Reboot}[strings.ToLower(*failOn)]
+		if !ok {
+			return usagef("--fail-on takes drain or reboot")
+		}
+		req, warnings, err := planRequest(cmd.Context(), dirs, *base)
+		if err != nil {
+			return err
+		}
+		req.Limits, req.Nodes = *limits, nodes.of
+		p, err := plan.Make(cmd.Context(), req)
+		if err != nil {
+			return err
+		}
+		p.Warnings = slices.Concat(warnings, nodes.warnings, p.Warnings)
+		return cmp.Or(printPlan(cmd.OutOrStdout(), p, output.format), planVerdict(p, limit))
+	}
+	return cmd
+}
+
+func printPlan(w io.Writer, p *plan.Plan, format string) (err error) {
+	switch format {
+	case "json":
+		p.Warnings = append([]plan.Warning{}, p.Warnings...)
+		return printJSON(w, p)
+	case "markdown":
+		_, err = io.WriteString(w, p.Markdown())
+	default:
+		f, ok := w.(*os.File)
+		_, err = io.WriteString(w, p.Text(ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" && os.Getenv("NO_COLOR") == ""))
+	}
+	return err
+}
+
+func planVerdict(p *plan.Plan, limit v1alpha1.Disruption) error {
+	for _, c := range p.Clusters {
+		if c.Status == plan.Invalid {
+			lines := strings.Split(c.Error, "\n")
+			for i := range lines {
+				lines[i] = plan.Printable(lines[i])
+			}
+			return fmt.Errorf("%s is invalid: %s", plan.Printable(c.Overlay), strings.Join(lines, "\n"))
+		}
+	}
+	if limit != "" && p.Needs.Reaches(limit) {
+		return fmt.Errorf("nodes may %s, and --fail-on is %s", strings.ToLower(string(p.Needs)), strings.ToLower(string(limit)))
+	}
+	return nil
+}
+
+// planRequest opens the repository that holds dirs, or else the working directory.
+func planRequest(ctx context.Context, dirs []string, base string) (req plan.Request, warnings []plan.Warning, err error) {
+	root := ""
+	for _, dir := range dirs {
+		at, err := findFormerOverlay(dir)
+		if err != nil {
+			return req, nil, err
+		}
+		if root = cmp.Or(root, at.root); at.root != root {
+			return req, nil, usagef("%s and %s are not in one Git repository", dirs[0], dir)
+		}
+		req.Overlays = append(req.Overlays, at.path)
+	}
+	repo, err := source.OpenLocal(cmp.Or(root, "."))
+	if err != nil {
+		return req, nil, exitFor(err)
+	}
+	if repo.Root == "" {
+		return req, nil, usagef("a bare repository has no working files to plan")
+	}
+	req.Head = os.DirFS(repo.Root)
+	if req.Bases, warnings, err = planBases(ctx, repo, base); err != nil {
+		return req, nil, err
+	}
+	for i, overlay := range req.Overlays {
+		_, now := fs.Stat(req.Head, overlay)
+		if _, before := fs.Stat(req.Bases[0].Files, overlay); now != nil && before != nil {
+			return req, nil, usagef("%s does not exist, and is not in %s either", dirs[i], base)
+		}
+	}
+	return req, warnings, nil
+}
+
+// findFormerOverlay is findOverlay for a folder that the change may have deleted.
+func findFormerOverlay(dir string) (overlayDir, error) {
+	dir = filepath.Clean(dir)
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || filepath.Dir(dir) == dir {
+		return findOverlay(dir)
+	}
+	at, err := findFormerOverlay(filepath.Dir(dir))
+	at.path = path.Join(at.path, filepath.Base(dir))
+	return at, err
+}
+
+// planBases returns the commit to compare with, and the ancestors that may stand in for it.
+func planBases(ctx context.Context, repo *source.Local, base string) (bases []plan.Commit, warnings []plan.Warning, err error) {
+	const maxAncestors = 20
+	commit, _, err := repo.Files(base)
+	if err != nil {
+		return nil, nil, fmt.Errorf("--base: %w", exitFor(err))
+	}
+	// What others have merged since is no part of this change, and would show as undone.
+	if fork, err := repo.MergeBase(ctx, commit, "HEAD"); err == nil && fork != "" && fork != commit {
+		commit = fork
+		warnings = append(warnings, plan.Warning{Text: fmt.Sprintf(
+			"%s has moved on since %.12s, which this is compared with; merge it to see the two changes together", base, fork)})
+	}
+	for rev := commit; len(bases) <= maxAncestors; rev = commit + "^" {
+		var files *source.Snapshot
+		if commit, files, err = repo.Files(rev); err != nil {
+			break // the history ends here, or the clone does
+		}
+		bases = append(bases, plan.Commit{Name: commit[:12], Files: files})
+	}
+	return bases, warnings, nil
+}

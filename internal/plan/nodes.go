@@ -1,0 +1,86 @@
+package plan
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// A Node is what a plan needs to know of one.
+type Node struct {
+	Name   string
+	Labels map[string]string
+}
+
+// Nodes are those of one cluster.
+type Nodes struct {
+	// From says where they were read. Without it, the nodes are the classes that the selectors imply.
+	From string
+	List []Node
+}
+
+// manifest is a Node, or a list of them.
+type manifest struct {
+	Kind     string
+	Metadata Node
+	Items    []manifest
+}
+
+// ReadNodes reads the output of "kubectl get nodes" in JSON or YAML.
+func ReadNodes(data []byte) ([]Node, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // PowerShell redirects to UTF-16
+	if err != nil {
+		return nil, err
+	}
+	decode := yaml.NewDecoder(bytes.NewReader(data)).Decode
+	if bytes.HasPrefix(bytes.TrimSpace(bytes.TrimPrefix(bytes.TrimSpace(data), []byte("{"))), []byte(`"`)) {
+		decode = json.NewDecoder(bytes.NewReader(data)).Decode
+	}
+	var nodes []Node
+	for {
+		var m manifest
+		if err := decode(&m); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, fmt.Errorf(`not the output of "kubectl get nodes -o json" or "-o yaml": %w`, err)
+		}
+		if nodes, err = m.appendTo(nodes); err != nil {
+			return nil, err
+		}
+	}
+	if len(nodes) == 0 {
+		return nil, errors.New("it lists no node")
+	}
+	slices.SortFunc(nodes, func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
+	for i := 1; i < len(nodes); i++ {
+		if nodes[i].Name == nodes[i-1].Name {
+			return nil, fmt.Errorf("it lists the node %q twice", nodes[i].Name)
+		}
+	}
+	return nodes, nil
+}
+
+func (m manifest) appendTo(nodes []Node) (_ []Node, err error) {
+	switch {
+	case m.Kind != "" && m.Kind != "Node" && m.Kind != "List" && m.Kind != "NodeList":
+		return nil, fmt.Errorf("it holds a %q, and only Nodes belong there", m.Kind)
+	case m.Metadata.Name != "":
+		return append(nodes, m.Metadata), nil
+	case m.Kind == "Node" || m.Metadata.Labels != nil:
+		return nil, errors.New("a node has no name")
+	}
+	for _, item := range m.Items {
+		if nodes, err = item.appendTo(nodes); err != nil {
+			return nil, err
+		}
+	}
+	return nodes, nil
+}

@@ -1,0 +1,209 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+)
+
+// This file words the parts of a plan, as plain text, for both the terminal and Markdown.
+
+// Printable spells out what a terminal or a browser would obey or hide: control codes, line
+// breaks, direction codes and other invisible ones, and bytes that are not UTF-8. Tabs stay.
+func Printable(text string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if r == '\t' || unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
+			out.WriteString(text[:size])
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteToASCII(text[:size]), `"`))
+		}
+		text = text[size:]
+	}
+	return out.String()
+}
+
+// headline says where a cluster's nodes come from, or why it has no plan.
+func (c Cluster) headline() string {
+	nodes := "its nodes are not known, so classes stand for them"
+	if c.NodesFrom != "" {
+		nodes = count(c.Nodes, "node") + " from " + c.NodesFrom
+	}
+	switch c.Status {
+	case Invalid:
+		return "invalid, so its cluster would refuse the commit"
+	case Deleted:
+		return "deleted"
+	case Unchanged:
+		return "no node changes"
+	case Added:
+		return "new; " + nodes
+	default:
+		return nodes
+	}
+}
+
+func (s Step) String() string {
+	rest := "one at a time"
+	if s.MaxUnavailable > 1 {
+		rest = fmt.Sprintf("up to %d at a time", s.MaxUnavailable)
+	}
+	if s.Canaries > 0 {
+		rest = count(s.Canaries, "canary") + ", then " + rest
+	}
+	text := fmt.Sprintf("%s in %s (%s)", count(s.Nodes, "node"), count(s.Waves, "wave"), rest)
+	if s.Nodes == 1 {
+		text = "1 node"
+	}
+	if s.SoakSeconds > 0 {
+		text += ", " + duration(s.SoakSeconds) + " of soak"
+	}
+	var windows []string
+	for _, w := range s.Windows {
+		windows = append(windows, fmt.Sprintf("%q %s for %s", w.Cron, cmp.Or(w.TimeZone, "UTC"), w.Duration))
+	}
+	if len(windows) > 0 {
+		text += "; drains wait for " + few(windows, 3)
+	}
+	return text
+}
+
+// stages numbers the steps. Those that go together share a number.
+func stages(steps []Step) []int {
+	numbers := make([]int, len(steps))
+	for i := range steps {
+		if numbers[i] = 1; i > 0 {
+			if numbers[i] = numbers[i-1]; steps[i].Order != steps[i-1].Order {
+				numbers[i]++
+			}
+		}
+	}
+	return numbers
+}
+
+// which tells the members from the others of their group.
+func (m Members) which() string {
+	if len(m.Nodes) > 0 {
+		return few(m.Nodes, 3)
+	}
+	return few(slices.DeleteFunc(slices.Clone(m.Labels), func(l string) bool { return l == noLabels || l == controlPlaneLabel+"=" }), 4)
+}
+
+func (m Move) String() string {
+	who := tally{nodes: len(m.Nodes)}.that("move")
+	if len(m.Nodes) == 0 {
+		who = "nodes move"
+	}
+	return fmt.Sprintf("%s from %s to %s: %s", who, m.From, m.Group, cmp.Or(m.which(), "those with no other label"))
+}
+
+// who describes a class's nodes.
+func (c Class) who() string {
+	var groups []string
+	for _, m := range c.Members {
+		switch which := m.which(); {
+		case len(m.Nodes) > 0 && len(c.Members) > 1:
+			groups = append(groups, fmt.Sprintf("%d in %s", len(m.Nodes), m.Group))
+		case which == "" || len(m.Nodes) == 0 && slices.Contains(m.Labels, noLabels):
+			groups = append(groups, m.Group)
+		default:
+			groups = append(groups, fmt.Sprintf("%s (%s)", m.Group, which))
+		}
+	}
+	switch n := countNodes(c.Members); {
+	case n == 0:
+		return "Nodes in " + few(groups, 8)
+	case len(c.Members) == 1:
+		return count(n, "node") + " in " + groups[0]
+	default:
+		return fmt.Sprintf("%s (%s)", count(n, "node"), few(groups, 8))
+	}
+}
+
+// does says what a class's nodes undergo.
+func (c Class) does() string {
+	if c.Observed {
+		return "only reported, as the mode is Observe"
+	}
+	return cmp.Or(c.disruption(), "nothing restarts")
+}
+
+// disruption is empty for an effect that disturbs nothing.
+func (e Effect) disruption() string {
+	var parts []string
+	switch v1alpha1.Disruption(e.Needs) {
+	case v1alpha1.Reboot:
+		parts = append(parts, "drain and reboot")
+	case v1alpha1.Drain:
+		parts = append(parts, "drain")
+	}
+	if e.If != "" && len(parts) > 0 {
+		parts[0] = fmt.Sprintf("at most %s (if %s)", parts[0], e.If)
+	}
+	grave := len(parts) > 0
+	if len(e.Restarts) > 0 {
+		parts = append(parts, "restart "+few(unitNames(e.Restarts), 12))
+	}
+	if len(e.Reloads) > 0 {
+		parts = append(parts, "reload "+few(unitNames(e.Reloads), 12))
+	}
+	if len(parts) == 0 && e.Needs != "" {
+		parts = append(parts, "pods keep running")
+	}
+	if text := strings.Join(parts, "; "); grave || e.If == "" {
+		return text
+	}
+	return fmt.Sprintf("at most %s (if %s)", strings.Join(parts, "; "), e.If)
+}
+
+var signs = map[Action]string{Add: "+", Modify: "~", Remove: "-", Keep: "="}
+
+// notes are what a reviewer must know of a change besides its diff.
+func (c Change) notes() []string {
+	notes := slices.Clone(c.Details)
+	if c.Action == Keep {
+		notes = append(notes, "stays on the node")
+	}
+	if c.Area == "unit" {
+		c.Restarts = nil
+		if c.Needs == Level(v1alpha1.Restart) {
+			return append(notes, "starts or stops it")
+		}
+	}
+	if text := c.disruption(); text != "" {
+		notes = append(notes, text)
+	}
+	return notes
+}
+
+// lines returns the lines of the diff. One hunk with no context needs no header.
+func (c Change) lines() []string {
+	if c.Diff == "" {
+		return nil
+	}
+	lines := strings.Split(strings.TrimSuffix(c.Diff, "\n"), "\n")
+	if !slices.ContainsFunc(lines[1:], func(line string) bool { return line[0] == ' ' || line[0] == '@' }) {
+		return lines[1:]
+	}
+	return lines
+}
+
+func (w Warning) where() string { return few(w.Overlays, 3) }
+
+// firstWith remembers which overlay showed a class's changes, so that they are shown once.
+type firstWith map[[32]byte]string
+
+func (f firstWith) earlier(class Class, overlay string) (string, bool) {
+	first, ok := f[class.id]
+	if !ok {
+		f[class.id] = overlay
+	}
+	return first, ok
+}
