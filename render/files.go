@@ -24,7 +24,7 @@ func (c *compiler) inlineFiles(object v1alpha1.Object) field.ErrorList {
 	var errs field.ErrorList
 	for i := range item.Spec.Files {
 		file := &item.Spec.Files[i]
-		if file.From != nil {
+		if file.From != nil && file.From.File != "" {
 			data, err := c.read(file.From, field.NewPath("spec", "files").Index(i).Child("from"))
 			if err != nil {
 				errs = append(errs, err)

@@ -31,7 +31,7 @@ type Scope struct {
 	NodeSelection `json:",inline"`
 
 	// Where two objects set one setting, the higher priority wins. Two different values at one
-	// priority are an error.
+	// priority are an error. The default is 0.
 	// +optional
 	Priority int32 `json:"priority,omitempty"`
 }

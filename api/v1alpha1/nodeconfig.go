@@ -88,7 +88,7 @@ type NodeConfigSpec struct {
 	// The node's group.
 	// +optional
 	ApplyGroup string `json:"applygroup,omitempty"`
-	// The objects behind revision: NodeConfigItems by name, the others as Kind/name.
+	// The first 100 of the objects behind revision: NodeConfigItems by name, the others as Kind/name.
 	// +listType=atomic
 	// +optional
 	NodeConfigItems []string `json:"nodeconfigitems,omitempty"`

@@ -153,16 +153,39 @@ const (
 // +kubebuilder:validation:Pattern=`^[A-Za-z0-9_][-A-Za-z0-9_.]*$`
 type Account string
 
-// FileSource names content that is kept outside the manifest. Rendering puts it in content.
+// FileSource names content that is kept outside the manifest.
+// +kubebuilder:validation:XValidation:rule="(has(self.file) ? 1 : 0) + (has(self.url) ? 1 : 0) + (has(self.secret) ? 1 : 0) == 1",message="give one of file, url and secret"
+// +kubebuilder:validation:XValidation:rule="!has(self.url) || has(self.sha256)",message="url needs sha256"
 type FileSource struct {
-	// A path from the root of the repository.
+	// A path from the root of the repository. Rendering puts its bytes in content.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=1024
-	File string `json:"file"`
+	// +optional
+	File string `json:"file,omitempty"`
+	// An http:// or https:// address, with no user or password, that each node downloads: at most 2 GiB.
+	// +kubebuilder:validation:MaxLength=2048
+	// +kubebuilder:validation:Pattern=`^https?://[^\x00-\x20\x7f/@]+(/[^\x00-\x20\x7f]*)?$`
+	// +optional
+	URL string `json:"url,omitempty"`
+	// A value of a Secret in the controller's namespace. Unless mode says otherwise, the file gets "0600".
+	// +optional
+	Secret *SecretKey `json:"secret,omitempty"`
 	// The SHA-256 that the content must have.
 	// +kubebuilder:validation:Pattern=`^[0-9a-f]{64}$`
 	// +optional
 	SHA256 string `json:"sha256,omitempty"`
+}
+
+// SecretKey names one value of a Secret.
+type SecretKey struct {
+	// The Secret's name.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	Name string `json:"name"`
+	// The key in its data.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[-._a-zA-Z0-9]+$`
+	Key string `json:"key"`
 }
 
 // UnitName is a systemd unit. With no suffix it is a service.

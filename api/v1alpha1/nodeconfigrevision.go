@@ -91,6 +91,15 @@ type FileState struct {
 	// The file's bytes.
 	// +optional
 	Content []byte `json:"content,omitempty"`
+	// Where to download the bytes from, in place of content.
+	// +optional
+	URL string `json:"url,omitempty"`
+	// The SHA-256 of what url gives.
+	// +optional
+	SHA256 string `json:"sha256,omitempty"`
+	// The Secret whose value is the bytes, in place of content.
+	// +optional
+	Secret *SecretState `json:"secret,omitempty"`
 	// The link's target.
 	// +optional
 	Target string `json:"target,omitempty"`
@@ -106,6 +115,9 @@ type FileState struct {
 	// What a change needs. Unit names have their suffix, and are sorted.
 	// +optional
 	OnChange *OnChange `json:"onchange,omitempty"`
+	// The content holds ${...}, which the node replaces.
+	// +optional
+	Substitute bool `json:"substitute,omitempty"`
 	// The path stays as it is when a later state no longer has it.
 	// +optional
 	Keep bool `json:"keep,omitempty"`
@@ -129,7 +141,29 @@ type RegistryState struct {
 	// The text holds headers, which may be credentials: only root may read it, and it is never shown.
 	// +optional
 	Private bool `json:"private,omitempty"`
+	// The Secrets whose credentials the node puts into the text.
+	// +listType=atomic
+	// +optional
+	Secrets []SecretState `json:"secrets,omitempty"`
 }
+
+// SecretState stands for a value that no revision may hold.
+type SecretState struct {
+	// The Secret's name.
+	Name string `json:"name"`
+	// The key in its data. With none, the value is the Authorization header that the Secret's credentials make.
+	// +optional
+	Key string `json:"key,omitempty"`
+	// The SHA-256 that the value must have, if Git gives one.
+	// +optional
+	SHA256 string `json:"sha256,omitempty"`
+	// The copy of the value that agents may read, as namespace/name. It changes with the value, and tells nothing of it.
+	// +optional
+	Copy string `json:"copy,omitempty"`
+}
+
+// SecretCopyKey is the one key of a Secret that holds a copy for agents.
+const SecretCopyKey = "value"
 
 // UnitState is the state of one systemd unit. A field that is not set is left as the host has it.
 type UnitState struct {

@@ -172,6 +172,9 @@ func (a *applied) print(w io.Writer) {
 	for _, text := range a.LeftOut {
 		fmt.Fprintf(w, "left out %s\n", text)
 	}
+	for _, text := range a.Warnings {
+		fmt.Fprintf(w, "warning  %s\n", text)
+	}
 	count := fmt.Sprintf("%d changes", len(a.Changes))
 	if len(a.Changes) == 1 {
 		count = "1 change"

@@ -584,17 +584,46 @@ spec:
                       description: Where the content comes from, instead of content.
                       properties:
                         file:
-                          description: A path from the root of the repository.
+                          description: A path from the root of the repository. Rendering
+                            puts its bytes in content.
                           maxLength: 1024
                           minLength: 1
                           type: string
+                        secret:
+                          description: A value of a Secret in the controller's namespace.
+                            Unless mode says otherwise, the file gets "0600".
+                          properties:
+                            key:
+                              description: The key in its data.
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
                         sha256:
                           description: The SHA-256 that the content must have.
                           pattern: ^[0-9a-f]{64}$
                           type: string
-                      required:
-                      - file
+                        url:
+                          description: 'An http:// or https:// address, with no user
+                            or password, that each node downloads: at most 2 GiB.'
+                          maxLength: 2048
+                          pattern: ^https?://[^\x00-\x20\x7f/@]+(/[^\x00-\x20\x7f]*)?$
+                          type: string
                       type: object
+                      x-kubernetes-validations:
+                      - message: give one of file, url and secret
+                        rule: '(has(self.file) ? 1 : 0) + (has(self.url) ? 1 : 0)
+                          + (has(self.secret) ? 1 : 0) == 1'
+                      - message: url needs sha256
+                        rule: '!has(self.url) || has(self.sha256)'
                     group:
                       description: A group's name or number, with the same defaults
                         as owner.

@@ -261,8 +261,41 @@ spec:
                     path:
                       description: An absolute, clean path.
                       type: string
+                    secret:
+                      description: The Secret whose value is the bytes, in place of
+                        content.
+                      properties:
+                        copy:
+                          description: The copy of the value that agents may read,
+                            as namespace/name. It changes with the value, and tells
+                            nothing of it.
+                          type: string
+                        key:
+                          description: The key in its data. With none, the value is
+                            the Authorization header that the Secret's credentials
+                            make.
+                          type: string
+                        name:
+                          description: The Secret's name.
+                          type: string
+                        sha256:
+                          description: The SHA-256 that the value must have, if Git
+                            gives one.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    sha256:
+                      description: The SHA-256 of what url gives.
+                      type: string
+                    substitute:
+                      description: The content holds ${...}, which the node replaces.
+                      type: boolean
                     target:
                       description: The link's target.
+                      type: string
+                    url:
+                      description: Where to download the bytes from, in place of content.
                       type: string
                   required:
                   - kind
@@ -451,6 +484,35 @@ spec:
                       description: 'The text holds headers, which may be credentials:
                         only root may read it, and it is never shown.'
                       type: boolean
+                    secrets:
+                      description: The Secrets whose credentials the node puts into
+                        the text.
+                      items:
+                        description: SecretState stands for a value that no revision
+                          may hold.
+                        properties:
+                          copy:
+                            description: The copy of the value that agents may read,
+                              as namespace/name. It changes with the value, and tells
+                              nothing of it.
+                            type: string
+                          key:
+                            description: The key in its data. With none, the value
+                              is the Authorization header that the Secret's credentials
+                              make.
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            type: string
+                          sha256:
+                            description: The SHA-256 that the value must have, if
+                              Git gives one.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
                   required:
                   - hoststoml
                   - name

@@ -51,3 +51,19 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nodeseal-agent}
 subjects:
   - {kind: ServiceAccount, name: nodeseal-agent, namespace: nodeseal-system}
+---
+# The controller writes the rules: the copies of the values that nodes need now, by name.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nodeseal-agent-values
+  namespace: nodeseal-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: nodeseal-agent-values
+  namespace: nodeseal-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nodeseal-agent-values}
+subjects:
+  - {kind: ServiceAccount, name: nodeseal-agent, namespace: nodeseal-system}

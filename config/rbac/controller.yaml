@@ -54,10 +54,14 @@ metadata:
   name: nodeseal-controller
   namespace: nodeseal-system
 rules:
-  # Git credentials and signing keys.
+  # It reads Git credentials, signing keys and values for nodes, and keeps copies of the last for the agents.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [list, watch]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles]
+    resourceNames: [nodeseal-agent-values]
+    verbs: [patch]
   # The sets that have rolled out.
   - apiGroups: [""]
     resources: [configmaps]

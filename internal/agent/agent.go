@@ -14,6 +14,7 @@ import (
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/host"
+	"github.com/nodeseal/nodeseal/internal/host/setting"
 )
 
 // Options say which node an agent serves, and where.
@@ -42,7 +43,9 @@ type agent struct {
 	unrecorded *host.Result
 	// revision is the last one fetched and found sound.
 	revision *v1alpha1.NodeConfigRevision
-	survey   survey
+	// secrets are the values that it uses.
+	secrets setting.Secrets
+	survey  survey
 	// settleAfter holds off the next attempt at a transaction that cannot be settled.
 	settleAfter time.Time
 }
@@ -114,6 +117,9 @@ func (a *agent) step(ctx context.Context) (again bool, err error) {
 		return false, nil
 	}
 	f := facts{Journal: status, JournalErr: err, Held: a.host.Held(), ControlPlane: a.host.ControlPlane(), Unrecorded: a.unrecorded}
+	if leaves(nc, f) {
+		return false, a.api.writeStatus(ctx, nc, left(nc, a.host.Leave(ctx, nc.Spec.Leave)))
+	}
 	passive := nc.Spec.Hold || nc.Spec.Mode == v1alpha1.Observe || nc.Spec.Mode == v1alpha1.ApplyOnce
 	if err := a.host.SetPassive(passive); err != nil {
 		a.log.Error("cannot tell the boot unit of the group's mode", "error", err)
@@ -132,6 +138,9 @@ func (a *agent) step(ctx context.Context) (again bool, err error) {
 		if f.Drift, again, err = a.look(ctx, nc, f); again || err != nil {
 			return again, err
 		}
+	}
+	if !f.Ending && a.survey.plan != nil {
+		f.Warnings = a.survey.plan.Warnings
 	}
 	next := report(nc, f)
 	a.metrics.observe(next)

@@ -24,6 +24,7 @@ import (
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/host"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
+	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
 
 const requestTimeout = 15 * time.Second
@@ -125,6 +126,23 @@ func (a *api) revision(ctx context.Context, name string) (*v1alpha1.NodeConfigRe
 		return nil, fmt.Errorf("get revision %s: %w", name, err)
 	}
 	return revision, nil
+}
+
+// secrets reads the copies that the controller made of the values that a state uses.
+func (a *api) secrets(ctx context.Context, state v1alpha1.NodeState) (setting.Secrets, error) {
+	values := setting.Secrets{}
+	for _, s := range nodestate.Secrets(state) {
+		if _, known := values[s.Copy]; known {
+			continue
+		}
+		var secret corev1.Secret
+		namespace, name, _ := strings.Cut(s.Copy, "/")
+		if err := a.client.Get().Timeout(requestTimeout).AbsPath("/api/v1/namespaces", namespace, "secrets", name).Do(ctx).Into(&secret); err != nil {
+			return nil, fmt.Errorf("get the copy of Secret %s: %w", s.Name, err)
+		}
+		values[s.Copy] = secret.Data[v1alpha1.SecretCopyKey]
+	}
+	return values, nil
 }
 
 func (a *api) node(ctx context.Context) (setting.Node, error) {

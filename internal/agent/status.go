@@ -29,6 +29,8 @@ type facts struct {
 	Unrecorded         *host.Result
 	// Drift is how the host differs from its revision, or in Observe mode from spec.revision.
 	Drift *drift
+	// Warnings tell of what is wrong with the host, and that no turn will mend.
+	Warnings []string
 	// Ending says that the open turn is over.
 	Ending bool
 }
@@ -75,6 +77,25 @@ func nextMove(nc *v1alpha1.NodeConfig, f facts) move {
 	default:
 		return takeUp
 	}
+}
+
+// leaves reports whether the time has come to take Nodeseal off the host.
+func leaves(nc *v1alpha1.NodeConfig, f facts) bool {
+	return nc.Spec.Leave != "" && nc.Spec.Turn <= nc.Status.Turn && !nc.Spec.Hold && !f.Held
+}
+
+// left returns the status after an attempt to leave. The rest of it stays, though the journal may be gone.
+func left(nc *v1alpha1.NodeConfig, err error) v1alpha1.NodeConfigStatus {
+	s := *nc.Status.DeepCopy()
+	c := metav1.Condition{
+		Type: v1alpha1.ConfigAppliedCondition, Status: metav1.ConditionTrue, ObservedGeneration: nc.Generation,
+		Reason: v1alpha1.LeftReason, Message: "Nodeseal has left the host",
+	}
+	if err != nil {
+		c.Status, c.Reason, c.Message = metav1.ConditionFalse, v1alpha1.DriftedReason, host.Line("cannot leave the host: "+err.Error())
+	}
+	meta.SetStatusCondition(&s.Conditions, c)
+	return s
 }
 
 func enforces(nc *v1alpha1.NodeConfig, f facts) bool {
@@ -151,6 +172,9 @@ func judge(nc *v1alpha1.NodeConfig, s v1alpha1.NodeConfigStatus, f facts) verdic
 		return v
 	case !pending:
 		v = judgeDrift(nc, s, f)
+	}
+	for _, warning := range f.Warnings {
+		v.message += "; warning: " + warning
 	}
 	if nc.Spec.Hold || f.Held {
 		by := "the Node's annotation " + v1alpha1.HoldAnnotation

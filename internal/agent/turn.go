@@ -39,6 +39,9 @@ func (a *agent) fetch(ctx context.Context, name string) (v1alpha1.NodeState, err
 		if a.host.Node, err = a.api.node(ctx); err != nil {
 			return v1alpha1.NodeState{}, err
 		}
+		if a.secrets, err = a.api.secrets(ctx, revision.Spec); err != nil {
+			return v1alpha1.NodeState{}, err
+		}
 		a.revision = revision
 	}
 	return a.revision.Spec, nil
@@ -68,7 +71,7 @@ func (a *agent) carryOut(ctx context.Context, nc *v1alpha1.NodeConfig) error {
 	if err == nil {
 		a.log.Info("taking a turn", "turn", nc.Spec.Turn, "revision", nc.Spec.Revision, "allow", nc.Spec.Allow)
 		result, err = a.host.Apply(ctx, host.Request{
-			ID: id, State: state, Commit: nc.Spec.Commit, Allow: nc.Spec.Allow, NoReboot: nc.Spec.NoReboot,
+			ID: id, State: state, Secrets: a.secrets, Commit: nc.Spec.Commit, Allow: nc.Spec.Allow, NoReboot: nc.Spec.NoReboot,
 		})
 	}
 	if ctx.Err() != nil {
@@ -130,6 +133,7 @@ func (a *agent) look(ctx context.Context, nc *v1alpha1.NodeConfig, f facts) (d *
 	if s.revision != revision || s.journal != f.Journal || time.Since(s.at) > surveyAge || s.plan.Stale() {
 		state, err := a.fetch(ctx, revision)
 		if s.plan, s.revision = new(setting.Plan), ""; err == nil {
+			a.host.Secrets = a.secrets
 			s.plan, err = a.host.Plan(ctx, state)
 		} else if !errors.Is(err, errMismatch) {
 			return nil, false, err

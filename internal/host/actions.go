@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
 )
 
@@ -37,8 +38,8 @@ func (h *Host) runStep(ctx context.Context, p *setting.Plan, step setting.Step, 
 // doSteps journals each step of a stage before it begins.
 func (h *Host) doSteps(ctx context.Context, j *journal, stage setting.Stage) error {
 	tx := j.Open
-	for _, step := range tx.Plan.Steps {
-		if step.Stage != stage {
+	for i, step := range tx.Plan.Steps {
+		if step.Stage != stage || step.Done {
 			continue
 		}
 		h.Log.Info("step", "does", step.String())
@@ -49,6 +50,7 @@ func (h *Host) doSteps(ctx context.Context, j *journal, stage setting.Stage) err
 		if err := h.runStep(ctx, tx.Plan, step, forward); err != nil {
 			return err
 		}
+		tx.Plan.Steps[i].Done = stage == setting.Ground
 	}
 	return nil
 }
@@ -70,7 +72,7 @@ func (h *Host) layGround(ctx context.Context, j *journal) error {
 	first := tx.Plan
 	first.Files = slices.DeleteFunc(first.Files, func(f setting.FileChange) bool { return !f.First })
 	first.Values = nil
-	if err := h.save(j); err != nil {
+	if err := errors.Join(h.save(j), h.stock(ctx, first, tx.Request.State)); err != nil {
 		return err
 	}
 	if err := h.putFiles(ctx, first, forward); err != nil {
@@ -80,8 +82,8 @@ func (h *Host) layGround(ctx context.Context, j *journal) error {
 		return err
 	}
 	second, err := setting.Replan(ctx, h.Machine, kinds, j.Base, tx.Request.State, first)
-	if err == nil {
-		err = h.check(ctx, second)
+	if err == nil && !second.LaysGround() {
+		err = h.prepare(ctx, second, tx.Request.State)
 	}
 	if err != nil {
 		return err
@@ -94,14 +96,14 @@ func (h *Host) layGround(ctx context.Context, j *journal) error {
 	return errors.Join(h.reserve(j), h.save(j))
 }
 
-// check lets each kind refuse a plan for a live host.
-func (h *Host) check(ctx context.Context, p *setting.Plan) error {
+// prepare lets each kind refuse a plan for a live host, and fetches what the plan needs.
+func (h *Host) prepare(ctx context.Context, p *setting.Plan, state v1alpha1.NodeState) error {
 	for _, kind := range kinds {
-		if kind.Check != nil {
+		if kind.Check != nil && h.Live {
 			if err := kind.Check(ctx, h.Machine, p); err != nil {
 				return err
 			}
 		}
 	}
-	return nil
+	return h.stock(ctx, p, state)
 }

@@ -74,6 +74,9 @@ func (h *Host) putBack(ctx context.Context, j *journal) error {
 	if err != nil || len(plan.Files) == 0 || len(plan.Commands)+len(plan.Steps) > 0 {
 		return err
 	}
+	if err := h.stock(ctx, plan, j.Base.State); err != nil {
+		return err
+	}
 	h.Log.Info("putting back what the boot overwrote", "changes", plan.Summary())
 	tx := &transaction{Request: Request{ID: rand.Text(), State: j.Base.State, Repair: true}, Plan: plan}
 	if j.Open != nil {

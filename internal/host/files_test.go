@@ -14,7 +14,6 @@ import (
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/host"
-	"github.com/nodeseal/nodeseal/internal/host/hostfs"
 )
 
 func TestRemovalRestoresWhatTheHostHad(t *testing.T) {
@@ -232,10 +231,4 @@ func TestExtendedAttributesOutlastEveryChange(t *testing.T) {
 	f.apply(state{Files: files{{Path: "/etc/a", Kind: v1alpha1.FileAbsent}}})
 	f.apply(state{})
 	check("the file was deleted and put back")
-}
-
-func TestAFileTooLargeToKeepIsNotReplaced(t *testing.T) {
-	f := newFolder(t, "/big", strings.Repeat("a", hostfs.MaxContent+1))
-	f.refuses(state{Files: files{file("/big", "small")}}, "/big: larger than 4 MiB")
-	f.apply(state{Files: files{{Path: "/big", Kind: v1alpha1.FileAttributes, Mode: "0600"}}})
 }

@@ -14,38 +14,10 @@ import (
 	"time"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
-	"github.com/nodeseal/nodeseal/internal/host/certificates"
-	"github.com/nodeseal/nodeseal/internal/host/cgroups"
-	"github.com/nodeseal/nodeseal/internal/host/checks"
-	"github.com/nodeseal/nodeseal/internal/host/containerd"
-	"github.com/nodeseal/nodeseal/internal/host/controlplane"
-	"github.com/nodeseal/nodeseal/internal/host/files"
 	"github.com/nodeseal/nodeseal/internal/host/hostfs"
-	"github.com/nodeseal/nodeseal/internal/host/kernelargs"
-	"github.com/nodeseal/nodeseal/internal/host/kubecerts"
-	"github.com/nodeseal/nodeseal/internal/host/kubelet"
-	"github.com/nodeseal/nodeseal/internal/host/modules"
-	"github.com/nodeseal/nodeseal/internal/host/ntp"
-	"github.com/nodeseal/nodeseal/internal/host/packages"
-	"github.com/nodeseal/nodeseal/internal/host/repositories"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
-	"github.com/nodeseal/nodeseal/internal/host/staticpods"
-	"github.com/nodeseal/nodeseal/internal/host/swap"
-	"github.com/nodeseal/nodeseal/internal/host/sysctl"
-	"github.com/nodeseal/nodeseal/internal/host/sysfs"
-	"github.com/nodeseal/nodeseal/internal/host/units"
-	"github.com/nodeseal/nodeseal/internal/host/users"
 	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
-
-// kinds are in the order in which they claim: first those that lay the ground for others, keys on
-// top of whole files, and units last because they tidy the restarts that the others asked for.
-var kinds = []setting.Kind{
-	certificates.Kind, repositories.Kind, users.Kind, packages.Kind, modules.Kind,
-	files.Kind, sysctl.Kind, sysfs.Kind, kernelargs.Kind, ntp.Kind, swap.Kind,
-	containerd.Kind, kubelet.Kind, cgroups.Kind, controlplane.Kind, staticpods.Kind, kubecerts.Kind,
-	units.Kind, checks.Kind,
-}
 
 // A Request asks for one transaction.
 type Request struct {
@@ -53,6 +25,8 @@ type Request struct {
 	ID     string             `json:"id"`
 	State  v1alpha1.NodeState `json:"state"`
 	Commit string             `json:"commit,omitempty"`
+	// Secrets are the values that State uses.
+	Secrets setting.Secrets `json:"secrets,omitempty"`
 	// Repair stands for the state that the host has applied, in place of State.
 	Repair bool                `json:"repair,omitempty"`
 	Allow  v1alpha1.Disruption `json:"allow,omitempty"`
@@ -173,6 +147,7 @@ func open(dir string, run setting.Runner) (*Host, error) {
 		h.Close()
 		return nil, err
 	}
+	root.Store = h.path(storeDir)
 	return h, nil
 }
 
@@ -236,6 +211,8 @@ func (h *Host) plan(ctx context.Context, j *journal, state v1alpha1.NodeState) (
 	p, err := setting.NewPlan(ctx, h.Machine, kinds, j.Base, state)
 	if err == nil && h.rebootOwed(j) {
 		p.Needs, p.NeededFor = v1alpha1.Reboot, "the last rollback"
+	} else if err != nil {
+		err = errors.New(j.Base.Owned.Secrets.Redact(h.Secrets.Redact(err.Error())))
 	}
 	return p, err
 }

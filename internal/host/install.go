@@ -24,6 +24,7 @@ const (
 
 	transactionUnit = "nodeseal-transaction.service"
 	bootUnit        = "nodeseal-boot.service"
+	bootWants       = "multi-user.target.wants"
 	program         = nodestate.StateDir + "/" + programFile
 )
 
@@ -71,7 +72,7 @@ func (h *Host) install(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	wants := path.Join(dir, "multi-user.target.wants")
+	wants := path.Join(dir, bootWants)
 	// No daemon-reload is needed for a unit that first runs at the next boot.
 	return errors.Join(
 		h.FS.MakeDir(wants, 0o755),

@@ -27,6 +27,8 @@ const (
 	holdFile    = "hold"
 	// reserveFile takes up, while a transaction is open, the disk space that undoing it needs.
 	reserveFile = "reserve"
+	// storeDir holds downloads, and originals that are too large for the journal.
+	storeDir = "store"
 	// passiveFile keeps the boot unit from putting anything back.
 	passiveFile = "passive"
 )
@@ -83,6 +85,11 @@ type transaction struct {
 	Stuck int `json:"stuck,omitempty"`
 	// Next is a request that came while the transaction was staged.
 	Next *Request `json:"next,omitempty"`
+}
+
+// redact takes the secret values of the old and the new state out of what a program said.
+func (j *journal) redact(message string) string {
+	return j.Base.Owned.Secrets.Redact(j.Open.Request.Secrets.Redact(message))
 }
 
 func (h *Host) path(file string) string { return path.Join(h.stateDir, file) }

@@ -19,6 +19,8 @@ type Report struct {
 	Changes []Change `json:"changes"`
 	// LeftOut is what is not done because the host is a folder, or the user is not root.
 	LeftOut []string `json:"leftOut"`
+	// Warnings tell of what is wrong with the host, and that no transaction will mend.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // A Change is one thing that is done.
@@ -32,7 +34,7 @@ type Change struct {
 
 // Describe returns the report of a plan. Diffs never show a file that is not readable by all.
 func Describe(p *setting.Plan, diffs bool) Report {
-	r := Report{Changes: []Change{}, LeftOut: append([]string{}, p.LeftOut...)}
+	r := Report{Changes: []Change{}, LeftOut: append([]string{}, p.LeftOut...), Warnings: p.Warnings}
 	for _, f := range p.Files {
 		r.Changes = append(r.Changes, describeFile(f, diffs))
 	}
@@ -94,10 +96,10 @@ func describeFile(f setting.FileChange, diffs bool) Change {
 	}
 	sides := []hostfs.Entry{f.Before, f.After}
 	switch before, after := string(f.Before.Content), string(f.After.Content); {
-	case !diffs || before == after:
-	case slices.ContainsFunc(sides, func(e hostfs.Entry) bool { return e.Type == hostfs.File && e.Mode&0o004 == 0 }):
+	case !diffs || f.Before.SameBody(f.After) || before+after+f.Before.Blob+f.After.Blob == "":
+	case f.Private || slices.ContainsFunc(sides, func(e hostfs.Entry) bool { return e.Type == hostfs.File && e.Mode&0o004 == 0 }):
 		details = append(details, "private content")
-	case !utf8.ValidString(before+after) || strings.ContainsRune(before+after, 0):
+	case f.Before.Blob+f.After.Blob != "" || !utf8.ValidString(before+after) || strings.ContainsRune(before+after, 0):
 		details = append(details, "binary content")
 	default:
 		c.Diff = udiff.Unified("a"+f.Path, "b"+f.Path, before, after)
@@ -107,7 +109,14 @@ func describeFile(f setting.FileChange, diffs bool) Change {
 }
 
 // done says in one line what a committed plan did.
-func done(p *setting.Plan) string {
+func (h *Host) done(p *setting.Plan) string {
+	if h.Live && len(p.LeftOut) > 0 { // in a folder that is the rule, and the report lists it
+		return did(p) + "; " + strings.Join(p.LeftOut, "; ")
+	}
+	return did(p)
+}
+
+func did(p *setting.Plan) string {
 	if p.Empty() {
 		return "the host matched already"
 	}

@@ -144,14 +144,14 @@ func (h *Host) reassert(ctx context.Context, owned setting.Owned) {
 
 // revive starts the services that ran before the change and do not now. One that requires another
 // stops with it, and does not come back when that is mended.
-func (h *Host) revive(ctx context.Context, tx *transaction) {
-	for _, unit := range tx.Baseline {
+func (h *Host) revive(ctx context.Context, j *journal) {
+	for _, unit := range j.Open.Baseline {
 		if path.Ext(unit) != ".service" || strings.Contains(unit, " ") {
 			continue
 		}
 		if s, err := systemd.Show(ctx, h.Machine, unit); err == nil && s.Load == "loaded" && s.Type != "oneshot" && (!s.Running() || s.Active == "failed") {
 			if err := systemd.Start(ctx, h.Machine, "start", unit); err != nil {
-				h.Log.Error("start after the rollback", "error", err)
+				h.Log.Error("start after the rollback", "error", j.redact(err.Error()))
 			}
 		}
 	}

@@ -53,6 +53,7 @@ func (h *Host) judge(ctx context.Context, j *journal) (ended bool, err error) {
 	if tx.Request.Repair {
 		tx.Request.State = j.Base.State
 	}
+	h.Secrets = tx.Request.Secrets
 	plan, err := h.plan(ctx, j, tx.Request.State)
 	if ctx.Err() != nil {
 		return true, ctx.Err()
@@ -64,6 +65,9 @@ func (h *Host) judge(ctx context.Context, j *journal) (ended bool, err error) {
 	case plan.Needs.Exceeds(tx.Request.Allow) && !tx.Request.stages(plan):
 		return true, h.end(j, NeedsMore, needs(plan))
 	case plan.Empty() && len(plan.Expectations) == 0:
+		if err := h.stock(ctx, plan, tx.Request.State); err != nil {
+			return true, h.end(j, Refused, err.Error())
+		}
 		return true, h.commit(j)
 	}
 	return false, nil
@@ -80,12 +84,12 @@ func (h *Host) begin(ctx context.Context, j *journal) error {
 		return err
 	}
 	tx := j.Open
-	if h.Live {
-		if !tx.Plan.LaysGround() { // else the plan that counts is the second
-			if err := h.check(ctx, tx.Plan); err != nil && ctx.Err() == nil {
-				return h.end(j, Refused, err.Error())
-			}
+	if !tx.Plan.LaysGround() { // else the plan that counts is the second
+		if err := h.prepare(ctx, tx.Plan, tx.Request.State); err != nil && ctx.Err() == nil {
+			return h.end(j, Refused, err.Error())
 		}
+	}
+	if h.Live {
 		tx.Baseline = h.baseline(ctx, tx)
 	}
 	if ctx.Err() != nil {
@@ -105,7 +109,7 @@ func (h *Host) begin(ctx context.Context, j *journal) error {
 func (h *Host) apply(ctx context.Context, j *journal) error {
 	tx := j.Open
 	h.Log.Info("applying", "changes", tx.Plan.Summary(), "needs", tx.Plan.Needs)
-	if tx.Plan.LaysGround() {
+	for tx.Plan.LaysGround() { // each round has steps that none before had
 		if err := h.layGround(ctx, j); err != nil {
 			return h.fail(ctx, j, err)
 		}
@@ -240,7 +244,7 @@ func (h *Host) reconsider(ctx context.Context, j *journal) error {
 }
 
 func (h *Host) unstage(ctx context.Context, j *journal) error {
-	if stuck, _ := h.restore(ctx, j.Open, lasting); stuck != nil || ctx.Err() != nil {
+	if stuck, _ := h.restore(ctx, j, lasting); stuck != nil || ctx.Err() != nil {
 		j.Open.Request, j.Open.Next = *j.Open.Next, nil
 		return h.fail(ctx, j, errors.Join(stuck, ctx.Err()))
 	}
@@ -256,8 +260,8 @@ func (h *Host) fail(ctx context.Context, j *journal, cause error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	h.Log.Error("rolling back", "cause", cause)
-	j.Open.Cause = cause.Error()
+	j.Open.Cause = j.redact(cause.Error())
+	h.Log.Error("rolling back", "cause", j.Open.Cause)
 	// The undoing must not depend on a disk that may be the cause.
 	if err := errors.Join(h.FS.Remove(h.path(reserveFile)), h.enter(j, undoing)); err != nil {
 		h.Log.Error("cannot write the journal", "error", err)
@@ -271,7 +275,7 @@ func (h *Host) undo(ctx context.Context, j *journal) error {
 	if reboots {
 		pick = lasting
 	}
-	stuck, trouble := h.restore(ctx, tx, pick)
+	stuck, trouble := h.restore(ctx, j, pick)
 	if stuck == nil && reboots {
 		if err := h.enter(j, undoReboot); err != nil {
 			return err
@@ -281,12 +285,12 @@ func (h *Host) undo(ctx context.Context, j *journal) error {
 	// Until a person reboots, restarts are the best that can be done for a node that is unwell.
 	if (tx.Restarted || tx.Rebooted) && (stuck == nil || tx.Stuck == 0) {
 		if err := h.restart(ctx, tx.Plan, backward); err != nil {
-			h.Log.Error("restart after the rollback", "error", err)
+			h.Log.Error("restart after the rollback", "error", j.redact(err.Error()))
 		}
 		trouble = errors.Join(trouble, h.undoSteps(ctx, tx, setting.AfterRestarts))
 	}
 	if (tx.Restarted || tx.Rebooted || len(tx.Begun) > 0) && (stuck == nil || tx.Stuck == 0) {
-		h.revive(ctx, tx)
+		h.revive(ctx, j)
 	}
 	if stuck != nil && ctx.Err() == nil {
 		tx.Stuck++
@@ -301,7 +305,8 @@ func (h *Host) undo(ctx context.Context, j *journal) error {
 
 // restore puts back all that it can. It returns what went wrong with files, which keeps the
 // journal open, apart from what went wrong with values.
-func (h *Host) restore(ctx context.Context, tx *transaction, pick valueFilter) (stuck, trouble error) {
+func (h *Host) restore(ctx context.Context, j *journal, pick valueFilter) (stuck, trouble error) {
+	tx := j.Open
 	trouble = h.setValues(ctx, tx.Plan, backward, pick.early())
 	stuck = h.putFiles(ctx, tx.Plan, backward)
 	trouble = errors.Join(trouble, h.setValues(ctx, tx.Plan, backward, pick.late()))
@@ -311,7 +316,7 @@ func (h *Host) restore(ctx context.Context, tx *transaction, pick valueFilter) (
 	if tx.Commanded && (stuck == nil || tx.Stuck == 0) {
 		// A command may fail on the way back as it did on the way out. Health decides.
 		if err := h.runCommands(ctx, tx.Plan, backward); err != nil {
-			h.Log.Error("command of the rollback", "error", err)
+			h.Log.Error("command of the rollback", "error", j.redact(err.Error()))
 		}
 	}
 	return stuck, trouble
@@ -344,16 +349,16 @@ func (h *Host) commit(j *journal) error {
 	if !tx.Request.Repair {
 		j.Applied = Applied{
 			Revision: nodestate.Digest(tx.Request.State), Commit: tx.Request.Commit,
-			At: time.Now().Truncate(time.Microsecond), Message: Line(done(tx.Plan)),
+			At: time.Now().Truncate(time.Microsecond), Message: Line(h.done(tx.Plan)),
 		}
 	}
-	return h.end(j, Committed, done(tx.Plan))
+	return h.end(j, Committed, h.done(tx.Plan))
 }
 
 func (h *Host) record(j *journal, outcome Outcome, message string) {
 	tx := j.Open
 	r := &Result{
-		ID: tx.Request.ID, Revision: nodestate.Digest(tx.Request.State), Outcome: outcome, Message: Line(message),
+		ID: tx.Request.ID, Revision: nodestate.Digest(tx.Request.State), Outcome: outcome, Message: Line(j.redact(message)),
 		Report: Describe(new(setting.Plan), false),
 	}
 	if slices.Contains([]Outcome{NeedsMore, Staged}, outcome) {
@@ -372,6 +377,7 @@ func (h *Host) record(j *journal, outcome Outcome, message string) {
 
 // end closes the transaction. A request that waited behind a staged one takes its place.
 func (h *Host) end(j *journal, outcome Outcome, message string) error {
+	message = j.redact(message)
 	h.record(j, outcome, message)
 	next := j.Open.Next
 	if j.Open = nil; next != nil {
@@ -382,10 +388,14 @@ func (h *Host) end(j *journal, outcome Outcome, message string) error {
 			return err
 		}
 		_ = h.FS.Remove(h.path(reserveFile)) // the next transaction replaces it
+		h.sweepStore(j.Base)
 		return nil
 	}
 	if err := errors.Join(h.FS.Remove(h.path(reserveFile)), h.save(j)); err != nil {
 		return fmt.Errorf("%s; write the journal: %w", message, err)
+	}
+	if outcome != NeedsMore { // the turn that allows more will want the same downloads
+		h.sweepStore(j.Base)
 	}
 	return nil
 }

@@ -10,6 +10,11 @@ import (
 // An Effect is the most that the change of one setting does on any host.
 type Effect struct {
 	Needs v1alpha1.Disruption
+	// If is the condition on the host under which Needs is that high, as in "the module is loaded".
+	// It is empty if Needs always is.
+	If string
+	// Reloads names units.
+	Reloads []string
 	// Restarts names units, with their suffix, and control-plane components.
 	Restarts []string
 	// Lasting says what cannot be undone, as in "the package's scripts run".
@@ -101,7 +106,7 @@ func areaEffect(s Setting, from, to *v1alpha1.NodeState) Effect {
 		if a.name() != s.Area {
 			continue
 		}
-		if e := a.effect(s.Name, from, to); e.Needs != v1alpha1.NoDisruption || e.Kept || len(e.Restarts)+len(e.Lasting)+len(e.Unsigned) > 0 {
+		if e := a.effect(s.Name, from, to); e.Needs != v1alpha1.NoDisruption || e.Kept || len(e.Reloads)+len(e.Restarts)+len(e.Lasting)+len(e.Unsigned) > 0 {
 			return e
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -21,6 +20,7 @@ type Fleet struct {
 	scopes []*scope
 	// classes holds one answer for all the nodes that have the same group and objects.
 	classes map[string]*Desired
+	copier  Copier
 }
 
 // scope holds the objects that share a selector.
@@ -81,9 +81,7 @@ func (o *object) err() error {
 // For returns a node's group and desired state.
 func (f *Fleet) For(n Node) *Desired {
 	group := f.groupOf(n)
-	set := labels.Set{}
-	maps.Copy(set, n.Labels)
-	set[v1alpha1.ApplyGroupLabel] = group
+	var set labels.Labels = grouped{n.Labels, group}
 
 	class := append([]byte(group), 0)
 	var matched []*scope
@@ -99,6 +97,29 @@ func (f *Fleet) For(n Node) *Desired {
 		f.classes[string(class)] = d
 	}
 	return d
+}
+
+// grouped is a node's labels with its group among them.
+type grouped struct {
+	labels labels.Set
+	group  string
+}
+
+func (g grouped) Lookup(key string) (string, bool) {
+	if key == v1alpha1.ApplyGroupLabel {
+		return g.group, true
+	}
+	return g.labels.Lookup(key)
+}
+
+func (g grouped) Has(key string) bool {
+	_, has := g.Lookup(key)
+	return has
+}
+
+func (g grouped) Get(key string) string {
+	value, _ := g.Lookup(key)
+	return value
 }
 
 func objectsOf(scopes []*scope) []*object {
@@ -142,6 +163,11 @@ func (f *Fleet) desire(group string, objects []*object) *Desired {
 		a.addTo(&state)
 	}
 	canonicalize(&state)
+	if f.copier != nil {
+		if d.Err = nameCopies(&state, f.copier); d.Err != nil {
+			return d
+		}
+	}
 	if n := size(state); n > MaxSize {
 		d.Err = fmt.Errorf("%d bytes: %w", n, errTooLarge)
 		return d

@@ -2,6 +2,7 @@ package nodestate
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"encoding/base64"
 	"fmt"
@@ -76,16 +77,21 @@ func (o *object) readFile(at *field.Path, f v1alpha1.File) {
 		state.Mode = fmt.Sprintf("%04s", strings.TrimLeft(string(f.Mode), "0"))
 	}
 	switch {
-	case f.From != nil:
+	case f.From != nil && f.From.File != "":
 		o.refuse(at.Child("from"), "is read when a repository is rendered, so it cannot stand in the cluster")
 	case f.Type == v1alpha1.Directory:
 		state.Kind = v1alpha1.FileDirectory
 	case f.Type == v1alpha1.Symlink:
 		state.Kind, state.Target = v1alpha1.FileSymlink, f.Target
-	case f.Content == nil:
+	case f.Content == nil && f.From == nil:
 		state.Kind = v1alpha1.FileAttributes
 	case strings.HasSuffix(string(f.Path), "/"):
 		o.refuse(at.Child("path"), "%s ends in / but has content", f.Path)
+	case f.From != nil && f.From.Secret != nil:
+		state.Kind, state.Mode = v1alpha1.FileContent, cmp.Or(state.Mode, "0600")
+		state.Secret = &v1alpha1.SecretState{Name: f.From.Secret.Name, Key: f.From.Secret.Key, SHA256: f.From.SHA256}
+	case f.From != nil:
+		state.Kind, state.URL, state.SHA256 = v1alpha1.FileContent, f.From.URL, f.From.SHA256
 	default:
 		content, err := decode(*f.Content, f.Encoding)
 		if err != nil {

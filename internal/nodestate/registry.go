@@ -24,7 +24,7 @@ var headerName = regexp.MustCompile(`^[-A-Za-z0-9_]+$`)
 
 // endpoint is one [host] table of a hosts.toml.
 type endpoint struct {
-	url          string
+	url, secret  string
 	Capabilities []v1alpha1.Capability
 	CA           string
 	Client       [][]string
@@ -63,7 +63,9 @@ func (o *object) readEndpoint(at *field.Path, registry string, in v1alpha1.Regis
 			e.Header[name] = append(e.Header[name], values...)
 		}
 	}
-	if value := credentials(in.Auth); value != "" && e.Header[authorization] == nil {
+	switch value := credentials(in.Auth); {
+	case e.Header[authorization] != nil || in.Auth == nil:
+	case value != "":
 		e.Header[authorization] = []v1alpha1.HeaderValue{value}
 	}
 	return e
@@ -71,7 +73,7 @@ func (o *object) readEndpoint(at *field.Path, registry string, in v1alpha1.Regis
 
 func credentials(auth *v1alpha1.RegistryAuth) v1alpha1.HeaderValue {
 	switch {
-	case auth == nil || *auth == v1alpha1.RegistryAuth{}:
+	case auth == nil || auth.Auth+auth.Username+auth.IdentityToken+auth.RegistryToken == "":
 		return ""
 	case auth.Auth != "":
 		return "Basic " + auth.Auth
@@ -91,22 +93,32 @@ func (o *object) setRegistry(at *field.Path, name string, endpoints []endpoint) 
 	if plain := "http://" + name; slices.ContainsFunc(endpoints, func(e endpoint) bool { return e.url == plain }) {
 		fmt.Fprintf(&text, "server = %s\n", encode(plain))
 	}
-	private := false
+	state := v1alpha1.RegistryState{Name: name}
 	for i, e := range endpoints {
 		if slices.ContainsFunc(endpoints[:i], func(earlier endpoint) bool { return earlier.url == e.url }) {
 			o.refuse(at, "%s is listed twice for %s", e.url, name)
 		}
 		e.write(&text)
-		private = private || len(e.Header) > 0
+		state.Private = state.Private || len(e.Header) > 0
+		if secret := (v1alpha1.SecretState{Name: e.secret}); e.secret != "" && !slices.Contains(state.Secrets, secret) {
+			state.Secrets = append(state.Secrets, secret)
+		}
 	}
-	o.set(at, v1alpha1.NodeState{Registries: []v1alpha1.RegistryState{{Name: name, HostsTOML: text.String(), Private: private}}})
+	state.HostsTOML = text.String()
+	o.set(at, v1alpha1.NodeState{Registries: []v1alpha1.RegistryState{state}})
 }
 
 // headerLine matches a header as write lays it out: no other line is indented as far.
-var headerLine = regexp.MustCompile(`(?m)^(    \S+ = ).*$`)
+var headerLine = regexp.MustCompile(`(?m)^    \S+ = .*$`)
 
 func withoutHeaderValues(hostsTOML string) string {
-	return headerLine.ReplaceAllString(hostsTOML, "${1}"+hidden)
+	return headerLine.ReplaceAllStringFunc(hostsTOML, func(line string) string {
+		key, value, _ := strings.Cut(line, " = ")
+		if secret, ok := strings.CutPrefix(value, `["\tSecret `); ok {
+			return key + " = (from Secret " + strings.TrimSuffix(secret, `"]`) + ")"
+		}
+		return key + " = " + hidden
+	})
 }
 
 // write relies on JSON's strings and lists being TOML too, given that the schema keeps DEL out.

@@ -38,6 +38,10 @@ func showFile(f v1alpha1.FileState) string {
 		return "(the node's own content)"
 	case f.Kind != v1alpha1.FileContent:
 		return "(" + string(f.Kind) + ")"
+	case f.Secret != nil:
+		return "(key " + f.Secret.Key + " of Secret " + f.Secret.Name + ")"
+	case f.URL != "":
+		return "(" + f.URL + " with SHA-256 " + f.SHA256 + ")"
 	case PrivateFile(f):
 		return hidden
 	case !utf8.Valid(f.Content) || bytes.IndexByte(f.Content, 0) >= 0:

@@ -33,8 +33,16 @@ func keep(d *setting.Draft) error {
 
 func claim(ctx context.Context, d *setting.Draft) error {
 	for _, f := range d.Want.Files {
-		want := hostfs.Entry{Content: f.Content, Target: f.Target, Mode: hostfs.Any}
+		want := hostfs.Entry{Content: f.Content, Blob: f.SHA256, Target: f.Target, Mode: hostfs.Any}
 		var err error
+		if f.Secret != nil {
+			var ok bool
+			if want.Content, ok, err = d.Secret(*f.Secret, f.Path); err != nil {
+				return err
+			} else if !ok {
+				continue
+			}
+		}
 		if f.Mode != "" {
 			mode, err := strconv.ParseUint(f.Mode, 8, 12)
 			if err != nil {
@@ -94,7 +102,10 @@ func id(ctx context.Context, d *setting.Draft, file, database, account string) (
 	if number, ok := lookUp(entry, account); ok {
 		return number, nil
 	}
-	if d.Provisional() {
+	if !d.Live && d.Announced(account) {
+		d.LeaveOut("%s %s of %s", what, account, file)
+		return hostfs.Any, nil
+	} else if d.Provisional() {
 		return math.MaxInt32, nil // it differs from what the path has, as the new account's id will
 	}
 	return 0, fmt.Errorf("%s: the %s %s does not exist on the host", file, what, account)

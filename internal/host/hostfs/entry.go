@@ -3,6 +3,7 @@ package hostfs
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"fmt"
 	"io/fs"
 	"path"
@@ -34,6 +35,9 @@ type Entry struct {
 	UID     int    `json:"uid,omitempty"`
 	GID     int    `json:"gid,omitempty"`
 	Content []byte `json:"content,omitempty"`
+	// Blob is the SHA-256 of content that is not held here: a download, or more than MaxContent.
+	// It can be written once it is in the store.
+	Blob string `json:"blob,omitempty"`
 	// Unread stands for whatever content the file has on disk.
 	Unread bool   `json:"unread,omitempty"`
 	Target string `json:"target,omitempty"`
@@ -44,7 +48,29 @@ type Entry struct {
 // SameBody reports whether two entries differ at most in mode and owner.
 func (e Entry) SameBody(other Entry) bool {
 	return e.Type == other.Type && e.Target == other.Target &&
-		(e.Unread || other.Unread || bytes.Equal(e.Content, other.Content))
+		(e.Unread || other.Unread || e.sameContent(other))
+}
+
+func (e Entry) sameContent(other Entry) bool {
+	if e.Blob+other.Blob == "" {
+		return bytes.Equal(e.Content, other.Content)
+	}
+	return e.sum() == other.sum()
+}
+
+func (e Entry) sum() string {
+	if e.Blob != "" {
+		return e.Blob
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(e.Content))
+}
+
+// Text returns a file's content, unless it is a blob.
+func (e Entry) Text(name string) ([]byte, error) {
+	if e.Blob != "" {
+		return nil, fmt.Errorf("%s cannot be read as configuration: it is a download, or larger than %d MiB", name, MaxContent>>20)
+	}
+	return e.Content, nil
 }
 
 // Equal reports whether writing one entry over the other would change nothing.

@@ -10,10 +10,11 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 )
 
-// MaxContent bounds a file whose content is read, and so one that can be replaced and put back.
+// MaxContent bounds a file whose content is held in memory and in the journal. A larger one is a blob.
 // A transaction needs about thirteen times a file's size in memory, which the agent must have.
 const MaxContent = 4 << 20
 
@@ -28,6 +29,10 @@ type FS struct {
 	root *os.Root
 	// Owners is false for an ordinary user, who can give no file away. All ids then read as Any.
 	Owners bool
+	// Store is the folder that holds blobs, each under its SHA-256.
+	Store string
+	// sums holds, by path, the last large file that was read there.
+	sums sync.Map
 }
 
 // Open returns the FS whose root is dir.
@@ -124,8 +129,11 @@ func (f *FS) Read(name string) (Entry, error) {
 	}
 	defer file.Close()
 	e.Unread = false
-	if e.Content, err = io.ReadAll(io.LimitReader(file, MaxContent+1)); len(e.Content) > MaxContent {
-		err = fmt.Errorf("larger than %d MiB, the most that can be kept to put back", MaxContent>>20)
+	info, err := file.Stat()
+	if err == nil && info.Size() > MaxContent {
+		e.Blob, err = f.sumOf(name, file, info)
+	} else if err == nil {
+		e.Content, err = io.ReadAll(file)
 	}
 	return e, named(name, err)
 }
@@ -181,6 +189,8 @@ func (f *FS) Put(name string, e Entry) error {
 		err = f.setAttributes(name, e)
 	case e.Unread || e.Type == Special:
 		return nil // only attributes were asked for, and their bearer is gone
+	case e.Blob != "":
+		return f.putBlob(name, have, e)
 	default:
 		return f.replace(name, have, e, bytes.NewReader(e.Content))
 	}
@@ -224,6 +234,9 @@ func (f *FS) Remove(name string) error {
 	}
 	return named(name, f.root.Remove("."+name))
 }
+
+// RemoveAll removes a folder with all that it holds.
+func (f *FS) RemoveAll(dir string) error { return named(dir, f.root.RemoveAll("."+dir)) }
 
 // Trial runs try on a passing copy of content in the folder dir, for a program to check.
 func (f *FS) Trial(dir string, content []byte, try func(name string) error) error {

@@ -60,7 +60,7 @@ func (d *Draft) Own(name string, want hostfs.Entry) error {
 		if have.Type != want.Type || d.madeByUs(resolved) {
 			have = d.fresh(want.Type)
 		}
-		have.Content, have.Unread, have.Target = want.Content, false, want.Target
+		have.Content, have.Blob, have.Unread, have.Target = want.Content, want.Blob, false, want.Target
 		want = have.With(want.Mode, want.UID, want.GID)
 	}
 	original, known := d.before.Paths[resolved]
@@ -123,6 +123,9 @@ func (d *Draft) OwnKeys(name string, format keyfile.Format, seed string, keys []
 	} else if e.Type != hostfs.File {
 		return fmt.Errorf("%s is a %s", name, e.Type)
 	}
+	if _, err := e.Text(name); err != nil {
+		return err
+	}
 	if err := d.makeParents(resolved, true); err != nil {
 		return err
 	}
@@ -160,8 +163,7 @@ func (d *Draft) OwnValue(ctx context.Context, family *Values, name, value string
 		owned.Wanted, owned.Seen = value, value
 	}
 	if have != value && have != owned.Seen {
-		repair := nodestate.Digest(d.Want) == nodestate.Digest(d.Base.State)
-		d.changeValue(family, ValueChange{Name: name, Before: have, After: value, Drift: wantedBefore && !repair})
+		d.changeValue(family, ValueChange{Name: name, Before: have, After: value, Drift: wantedBefore && !d.repair})
 	}
 	if d.plan.Owned.Values[family.Name] == nil {
 		d.plan.Owned.Values[family.Name] = map[string]Value{}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/host/hostfs"
+	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
 
 // A Base is what the last transaction left.
@@ -27,12 +28,14 @@ type Draft struct {
 	Want v1alpha1.NodeState
 	Base Base
 
-	before   Owned
-	released View
-	claimed  map[string]bool
-	changes  map[string]FileChange
-	plan     *Plan
-	putFirst []string
+	before              Owned
+	released            View
+	claimed             map[string]bool
+	changes             map[string]FileChange
+	plan                *Plan
+	putFirst, announced []string
+	// repair says that Want is what the host was given last.
+	repair bool
 	// first is the plan whose Ground steps are done, if this is the one that follows them.
 	first *Plan
 }
@@ -48,6 +51,7 @@ func newDraft(m *Machine, base Base, want v1alpha1.NodeState) *Draft {
 	host := m.Disk()
 	return &Draft{
 		Machine: m, Host: host, Want: want, Base: base, before: base.Owned,
+		repair:  nodestate.Digest(want) == nodestate.Digest(base.State),
 		View:    View{disk: host.disk, over: map[string]hostfs.Entry{}},
 		claimed: map[string]bool{}, changes: map[string]FileChange{},
 		plan: &Plan{fs: m.FS, stamps: host.disk.stamps, Owned: Owned{
@@ -116,12 +120,15 @@ func (d *Draft) compare() error {
 			return err
 		}
 		if after.Unread {
-			before.Content, before.Unread = nil, true
+			before.Content, before.Blob, before.Unread = nil, "", true
 		}
 		if before.Equal(after) {
 			continue
 		}
-		d.changes[name] = FileChange{Path: name, Before: before, After: after}
+		d.changes[name] = FileChange{
+			Path: name, Before: before, After: after,
+			Private: d.before.Secrets.within(before.Content) || d.plan.Owned.Secrets.within(after.Content),
+		}
 		if after.Type == hostfs.Absent {
 			removals = append(removals, d.changes[name])
 		} else {

@@ -23,6 +23,8 @@ type Machine struct {
 	Live   bool
 	Runner Runner
 	Node   Node
+	// Secrets are the values that the wanted state uses.
+	Secrets Secrets
 }
 
 // Node is what Kubernetes calls a host. A field that is not known is empty.

@@ -22,6 +22,8 @@ type Owned struct {
 	Values map[string]map[string]Value `json:"values,omitempty"`
 	// Notes are the kinds' own memory, by topic, then by name.
 	Notes map[string]map[string]string `json:"notes,omitempty"`
+	// Secrets are the values in use, by the name of their copy, so that a repair needs no cluster.
+	Secrets Secrets `json:"secrets,omitempty"`
 }
 
 // Shared is a file in which only some keys are owned.
@@ -78,7 +80,7 @@ func (d *Draft) release() error {
 // releaseKeys gives the file as it was, or, if someone has written it since, theirs less our values.
 func (d *Draft) releaseKeys(name string, shared Shared) error {
 	e, err := d.read(name)
-	if err != nil || e.Type != hostfs.File {
+	if err != nil || e.Type != hostfs.File || e.Blob != "" {
 		return err
 	}
 	switch {
@@ -151,7 +153,7 @@ func (p *Plan) Rebase(fs *hostfs.FS, base Owned) error {
 		if err != nil {
 			return err
 		}
-		if have.Type != hostfs.File || have.SameBody(f.Before) || have.SameBody(f.After) {
+		if have.Type != hostfs.File || have.Blob != "" || have.SameBody(f.Before) || have.SameBody(f.After) {
 			continue
 		}
 		if theirs, ok := without(have, next, old); ok {

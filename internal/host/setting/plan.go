@@ -42,6 +42,8 @@ type FileChange struct {
 	After  hostfs.Entry `json:"after"`
 	// First says that it is written before the Ground steps.
 	First bool `json:"first,omitempty"`
+	// Private says that one side holds a secret value.
+	Private bool `json:"private,omitempty"`
 }
 
 // A KeyChange tells people what changes inside one of Files.

@@ -60,6 +60,12 @@ type Step struct {
 	Action  string          `json:"action"`
 	Stage   Stage           `json:"stage"`
 	Payload json.RawMessage `json:"payload"`
+	// Done marks a Ground step that an earlier plan of the transaction carried out.
+	Done bool `json:"done,omitempty"`
+}
+
+func (s Step) repeats(done Step) bool {
+	return done.Done && s.Action == done.Action && s.Verb == done.Verb && s.Name == done.Name
 }
 
 func (s Step) String() string { return s.Verb + " " + s.Name }
@@ -70,10 +76,10 @@ func (d *Draft) Step(action *Action, step Step, payload any, needs v1alpha1.Disr
 		d.LeaveOut("%s", step)
 		return nil
 	}
-	if d.Grounded() && action.Stage == Ground {
+	step.Action, step.Stage = action.Name, action.Stage
+	if d.Grounded() && slices.ContainsFunc(d.first.Steps, step.repeats) {
 		return nil
 	}
-	step.Action, step.Stage = action.Name, action.Stage
 	if step.Payload, err = json.Marshal(payload); err != nil {
 		return fmt.Errorf("%s: %w", step, err)
 	}
@@ -83,15 +89,15 @@ func (d *Draft) Step(action *Action, step Step, payload any, needs v1alpha1.Disr
 }
 
 // Provisional reports whether Ground steps are pending, so that the host may lack what they bring.
-func (d *Draft) Provisional() bool { return d.first == nil && d.plan.LaysGround() }
+func (d *Draft) Provisional() bool { return d.plan.LaysGround() }
 
-// Grounded reports whether this is the second plan of a transaction, made after its Ground steps.
-// It sees the files as they were before them, and keeps the first plan's Ground steps in place of its own.
+// Grounded reports whether this plan follows Ground steps of the same transaction. It sees the files
+// that were put first as they were before, and drops a step that repeats one that is done.
 func (d *Draft) Grounded() bool { return d.first != nil }
 
-// LaysGround reports whether the plan has Ground steps.
+// LaysGround reports whether the plan has Ground steps that are not done.
 func (p *Plan) LaysGround() bool {
-	return slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Stage == Ground })
+	return slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Stage == Ground && !s.Done })
 }
 
 // PutFirst has the changes at and beneath a path written before the Ground steps.
@@ -100,14 +106,15 @@ func (d *Draft) PutFirst(name string) { d.putFirst = append(d.putFirst, d.follow
 // markFirst takes in the folders that lead to those paths.
 func (d *Draft) markFirst() {
 	for i, f := range d.plan.Files {
-		d.plan.Files[i].First = slices.ContainsFunc(d.putFirst, func(name string) bool {
+		done := d.Grounded() && slices.ContainsFunc(d.first.Files, func(was FileChange) bool { return was.Path == f.Path })
+		d.plan.Files[i].First = done || slices.ContainsFunc(d.putFirst, func(name string) bool {
 			return strings.HasPrefix(f.Path+"/", name+"/") || strings.HasPrefix(name, f.Path+"/")
 		})
 	}
 }
 
-// Noted returns a kind's notes from the last transaction, by name. They must not be changed. In the
-// second plan of a transaction, a Ground action's topic, which is its Name, has the first plan's notes.
+// Noted returns a kind's notes from the last transaction, by name. They must not be changed. In a
+// Grounded plan, a Ground action's topic, which is its Name, has the notes of the plan before.
 func (d *Draft) Noted(topic string) map[string]string { return d.before.Notes[topic] }
 
 // Note keeps a value for the next transaction.
@@ -123,6 +130,12 @@ func (p *Plan) Note(topic, name, value string) {
 	}
 	p.Owned.Notes[topic][name] = value
 }
+
+// Announce says that a live host would get an account, so that a folder need not refuse a file of it.
+func (d *Draft) Announce(account string) { d.announced = append(d.announced, account) }
+
+// Announced reports whether an account was announced.
+func (d *Draft) Announced(account string) bool { return slices.Contains(d.announced, account) }
 
 // Watch makes the plan stale when a path changes, or the names in a folder do.
 func (d *Draft) Watch(name string) { d.disk.note(input{path: d.follow(name), listed: true}) }
@@ -172,6 +185,9 @@ func (d *Draft) carryOver() {
 	}
 	for _, e := range first.Expectations {
 		d.Expect(e.Topic, e.Name, e.Value)
+	}
+	for _, text := range first.LeftOut {
+		d.LeaveOut("%s", text)
 	}
 	d.Need(first.Needs, first.NeededFor)
 }

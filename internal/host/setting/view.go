@@ -51,8 +51,10 @@ func (v View) ReadFile(name string) ([]byte, error) {
 		return nil, err
 	}
 	switch e, err := v.read(resolved); {
-	case err != nil || e.Type == hostfs.File:
-		return e.Content, err
+	case err != nil:
+		return nil, err
+	case e.Type == hostfs.File:
+		return e.Text(name)
 	case e.Type == hostfs.Absent:
 		return nil, fmt.Errorf("%s: %w", name, fs.ErrNotExist)
 	default:
@@ -107,7 +109,7 @@ func (v View) read(name string) (hostfs.Entry, error) {
 		return e, err
 	}
 	onDisk, err := v.disk.get(name, true)
-	e.Content, e.Unread = onDisk.Content, false
+	e.Content, e.Blob, e.Unread = onDisk.Content, onDisk.Blob, false
 	return e, err
 }
 
@@ -148,7 +150,7 @@ func (d *disk) note(in input) {
 }
 
 func (in input) stamp(f *hostfs.FS) string {
-	if strings.HasPrefix(in.path, "/proc/sys/") { // the kernel keeps no times there
+	if strings.HasPrefix(in.path, "/proc/sys/") || in.listed && (strings.HasPrefix(in.path, "/sys/") || in.path == "/proc/swaps") { // the kernel keeps no times there
 		content, _ := f.ReadFile(in.path)
 		return string(content)
 	}

@@ -19,8 +19,10 @@ import (
 )
 
 var (
-	restartDeed = setting.With(func(ctx context.Context, m *setting.Machine, _ *setting.Plan, pod Pod) error { return pod.Restart(ctx, m) })
-	restart     = &setting.Action{Name: "restart static pod", Stage: setting.AfterRestarts, Do: restartDeed, Undo: restartDeed}
+	restartDeed = setting.With(func(ctx context.Context, m *setting.Machine, _ *setting.Plan, pod Pod) error {
+		return pod.Restart(ctx, m)
+	})
+	restart = &setting.Action{Name: "restart static pod", Stage: setting.AfterRestarts, Do: restartDeed, Undo: restartDeed}
 )
 
 // restartForFiles restarts the components that the onchange of a changed file names.
