@@ -161,7 +161,7 @@ spec:
               priority:
                 description: |-
                   Where two objects set one setting, the higher priority wins. Two different values at one
-                  priority are an error.
+                  priority are an error. The default is 0.
                 format: int32
                 type: integer
               registry:

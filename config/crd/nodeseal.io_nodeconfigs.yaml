@@ -115,8 +115,8 @@ spec:
                 - Observe
                 type: string
               nodeconfigitems:
-                description: 'The objects behind revision: NodeConfigItems by name,
-                  the others as Kind/name.'
+                description: 'The first 100 of the objects behind revision: NodeConfigItems
+                  by name, the others as Kind/name.'
                 items:
                   type: string
                 type: array
