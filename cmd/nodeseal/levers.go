@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nodeseal/nodeseal/internal/inspect"
 	"github.com/nodeseal/nodeseal/internal/levers"
 )
 
@@ -16,9 +17,14 @@ func init() {
 	commands = append(commands, newPauseCommand, newResumeCommand, newHoldCommand, newReleaseCommand, newRetryCommand, newRollbackCommand)
 }
 
-// lever completes cmd with a function that changes the cluster and says what it did.
-func lever(cmd *cobra.Command, pull func(context.Context, client.Client, []string) ([]string, error)) *cobra.Command {
+// lever completes cmd with a function that changes the cluster and says what it did. Its arguments name objects of kind.
+func lever(kind string, cmd *cobra.Command, pull func(context.Context, client.Client, []string) ([]string, error)) *cobra.Command {
 	cluster := addClusterFlags(cmd)
+	most := 0
+	if kind == sourceKind {
+		most = 1
+	}
+	cmd.ValidArgsFunction = cluster.complete(kind, most)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		c, err := cluster.client()
 		if err != nil {
@@ -26,15 +32,15 @@ func lever(cmd *cobra.Command, pull func(context.Context, client.Client, []strin
 		}
 		done, err := pull(cmd.Context(), c, args)
 		for _, line := range done {
-			fmt.Fprintln(cmd.OutOrStdout(), line)
+			fmt.Fprintln(cmd.OutOrStdout(), inspect.Line(line))
 		}
-		return err
+		return inspect.IfAbsent(err)
 	}
 	return cmd
 }
 
 func newPauseCommand() *cobra.Command {
-	return lever(&cobra.Command{
+	return lever(groupKind, &cobra.Command{
 		Use:     "pause [GROUP...]",
 		Short:   "Give no new turns in some groups, or in all",
 		Long:    "Give no new turns in the groups, or in all. Later groups wait too, and so does a revert.\nTurns under way finish, and joining nodes are still configured.",
@@ -43,7 +49,7 @@ func newPauseCommand() *cobra.Command {
 }
 
 func newResumeCommand() *cobra.Command {
-	return lever(&cobra.Command{
+	return lever(groupKind, &cobra.Command{
 		Use:     "resume [GROUP...]",
 		Short:   "Undo pause",
 		Example: "  nodeseal resume",
@@ -52,7 +58,7 @@ func newResumeCommand() *cobra.Command {
 
 func newHoldCommand() *cobra.Command {
 	var length time.Duration
-	cmd := lever(&cobra.Command{
+	cmd := lever(nodeKind, &cobra.Command{
 		Use:     "hold NODE...",
 		Short:   "Leave nodes alone, and do not wait for them",
 		Long:    "Leave the nodes alone, drift included. The rollout passes over them, even if they are\ndown, and they take their turn when the hold ends. A failure still halts it until you retry.",
@@ -75,7 +81,7 @@ func newHoldCommand() *cobra.Command {
 }
 
 func newReleaseCommand() *cobra.Command {
-	return lever(&cobra.Command{
+	return lever(nodeKind, &cobra.Command{
 		Use:     "release NODE...",
 		Short:   "Undo hold",
 		Example: "  nodeseal release worker-7",
@@ -84,7 +90,7 @@ func newReleaseCommand() *cobra.Command {
 }
 
 func newRetryCommand() *cobra.Command {
-	return lever(&cobra.Command{
+	return lever(nodeKind, &cobra.Command{
 		Use:     "retry [NODE...]",
 		Short:   "Try failed nodes and blocked drains again",
 		Long:    "Try the nodes again, given by name or address, or all that failed or could not be drained.",
@@ -94,7 +100,7 @@ func newRetryCommand() *cobra.Command {
 
 func newRollbackCommand() *cobra.Command {
 	var now, cancel bool
-	cmd := lever(&cobra.Command{
+	cmd := lever(sourceKind, &cobra.Command{
 		Use:   "rollback [GITSOURCE]",
 		Short: "Go back to the last commit that rolled out, without Git",
 		Long: `Send the nodes back to the last other set of objects that finished rolling out. The copy

@@ -15,7 +15,7 @@ import (
 // Rollback sends a source's nodes to its last good set until its objects next change. With no
 // name there must be just one source. With now, drains and reboots ignore maintenance windows.
 func Rollback(ctx context.Context, c client.Client, name string, now bool) ([]string, error) {
-	src, err := oneSource(ctx, c, name)
+	src, err := OneSource(ctx, c, name)
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func Rollback(ctx context.Context, c client.Client, name string, now bool) ([]st
 
 // CancelRollback lets a source's own objects roll out again.
 func CancelRollback(ctx context.Context, c client.Client, name string) ([]string, error) {
-	src, err := oneSource(ctx, c, name)
+	src, err := OneSource(ctx, c, name)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +48,8 @@ func CancelRollback(ctx context.Context, c client.Client, name string) ([]string
 	return []string{src.Name + " rolls out " + src.Status.LastAppliedRevision}, nil
 }
 
-func oneSource(ctx context.Context, c client.Client, name string) (*v1alpha1.GitSource, error) {
+// OneSource returns the named GitSource or, with no name, the only one.
+func OneSource(ctx context.Context, c client.Client, name string) (*v1alpha1.GitSource, error) {
 	if name != "" {
 		src := new(v1alpha1.GitSource)
 		return src, c.Get(ctx, client.ObjectKey{Name: name}, src)

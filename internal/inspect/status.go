@@ -1,0 +1,264 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+)
+
+// ErrNotInstalled says that the cluster does not know Nodeseal's kinds.
+var ErrNotInstalled = errors.New("this cluster has no Nodeseal; 'nodeseal install' puts it there")
+
+// Status is how a cluster stands.
+type Status struct {
+	Sources []Source `json:"sources"`
+	// Groups are in the order of rollout.
+	Groups []Group `json:"groups"`
+	// Nodes are sorted with those that need a person first.
+	Nodes []Node `json:"nodes"`
+}
+
+// State is a condition. Its reason is empty if nothing has reported it.
+type State struct {
+	OK      bool   `json:"ok"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// Source is how far the commits of one GitSource have got.
+type Source struct {
+	Name string `json:"name"`
+	URL  string `json:"url"`
+	Path string `json:"path"`
+	// Each of these reads "main@sha1:<commit>", or is empty.
+	VerifiedRevision  string `json:"verifiedRevision"`
+	AppliedRevision   string `json:"appliedRevision"`
+	RolledOutRevision string `json:"rolledOutRevision"`
+
+	Signatures State `json:"signatures"`
+	Sync       State `json:"sync"`
+	Rollout    State `json:"rollout"`
+	// Stalled is set when only a person or a new commit can help the sync.
+	Stalled  bool     `json:"stalled"`
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Group counts the nodes of one ApplyGroup.
+type Group struct {
+	Name     string `json:"name"`
+	Order    int32  `json:"order"`
+	Nodes    int32  `json:"nodes"`
+	Updated  int32  `json:"updated"`
+	Updating int32  `json:"updating"`
+	Failed   int32  `json:"failed"`
+	Paused   bool   `json:"paused"`
+	State
+
+	// retrying is set until the controller has seen a "nodeseal retry".
+	retrying bool
+}
+
+// Node is what one node's agent reports.
+type Node struct {
+	Name  string `json:"name"`
+	Group string `json:"group"`
+	// Commit is the one that last changed the node, which may be older than its source's.
+	Commit string `json:"commit"`
+	State
+
+	failed bool
+}
+
+func stateOf(conditions []metav1.Condition, kind string) State {
+	c := meta.FindStatusCondition(conditions, kind)
+	if c == nil {
+		return State{}
+	}
+	return State{c.Status == metav1.ConditionTrue, c.Reason, c.Message}
+}
+
+func sourceOf(src *v1alpha1.GitSource) Source {
+	status := src.Status
+	s := Source{
+		Name: src.Name, URL: src.Spec.URL, Path: string(src.Spec.Path),
+		VerifiedRevision: status.LastVerifiedRevision, AppliedRevision: status.LastAppliedRevision, RolledOutRevision: status.LastRolledOutRevision,
+		Signatures: stateOf(status.Conditions, v1alpha1.VerifiedCondition),
+		Sync:       stateOf(status.Conditions, v1alpha1.ReadyCondition),
+		Rollout:    stateOf(status.Conditions, v1alpha1.RolledOutCondition),
+		Stalled:    stateOf(status.Conditions, fluxmeta.StalledCondition).OK,
+	}
+	if status.ObservedGeneration != src.Generation {
+		s.Warnings = append(s.Warnings, "the controller has not acted on the latest spec yet")
+	}
+	if expiring := stateOf(status.Conditions, v1alpha1.KeysExpiringCondition); expiring.OK {
+		s.Warnings = append(s.Warnings, expiring.Message)
+	}
+	if reported := stateOf(status.Conditions, v1alpha1.ReportedCondition); reported.Reason != "" && !reported.OK {
+		s.Warnings = append(s.Warnings, "commit status: "+reported.words())
+	}
+	return s
+}
+
+func nodeOf(nc *v1alpha1.NodeConfig) Node {
+	n := Node{
+		Name: nc.Name, Group: nc.Spec.ApplyGroup, Commit: nc.Status.Commit, failed: nc.Status.FailedRevision != "",
+		State: stateOf(nc.Status.Conditions, v1alpha1.ConfigAppliedCondition),
+	}
+	switch {
+	case n.Reason == "":
+		n.State = State{Reason: "NoAgent", Message: "its agent has not reported"}
+	case nc.Spec.Turn > max(nc.Status.Turn, nc.Status.StartedTurn):
+		n.State = State{Reason: "WaitingForAgent", Message: "its agent has not taken up the turn for " + nc.Spec.Commit}
+	case nc.Spec.Hold && n.OK:
+		n.State = State{Reason: v1alpha1.HeldReason, Message: "until 'nodeseal release " + nc.Name + "'"}
+	}
+	return n
+}
+
+func (n Node) urgency() int {
+	switch {
+	case n.failed:
+		return 0
+	case !n.OK:
+		return 1
+	default:
+		return 2
+	}
+}
+
+func list(ctx context.Context, c client.Reader, into client.ObjectList) error {
+	return IfAbsent(c.List(ctx, into))
+}
+
+// IfAbsent turns the error for an unknown kind into ErrNotInstalled, and leaves any other as it is.
+func IfAbsent(err error) error {
+	if meta.IsNoMatchError(err) {
+		return ErrNotInstalled
+	}
+	return err
+}
+
+func readGroups(ctx context.Context, c client.Reader) ([]Group, error) {
+	var all v1alpha1.ApplyGroupList
+	if err := list(ctx, c, &all); err != nil {
+		return nil, err
+	}
+	groups := []Group{}
+	for _, g := range all.Items {
+		paused, annotated := g.Annotations[v1alpha1.PausedAnnotation]
+		_, retrying := g.Annotations[v1alpha1.RetryAnnotation]
+		groups = append(groups, Group{
+			Name: g.Name, Order: g.Order(), Paused: annotated && !strings.EqualFold(paused, "false"), retrying: retrying,
+			Nodes: g.Status.Nodes, Updated: g.Status.Updated, Updating: g.Status.Updating, Failed: g.Status.Failed,
+			State: stateOf(g.Status.Conditions, v1alpha1.ReadyCondition),
+		})
+	}
+	slices.SortStableFunc(groups, func(a, b Group) int { return cmp.Compare(a.Order, b.Order) })
+	return groups, nil
+}
+
+// ReadStatus needs only the rights of the role nodeseal-viewer.
+func ReadStatus(ctx context.Context, c client.Reader) (*Status, error) {
+	var sources v1alpha1.GitSourceList
+	if err := list(ctx, c, &sources); err != nil {
+		return nil, err
+	}
+	groups, err := readGroups(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	var configs v1alpha1.NodeConfigList
+	if err := list(ctx, c, &configs); err != nil {
+		return nil, err
+	}
+	s := &Status{Sources: []Source{}, Groups: groups, Nodes: []Node{}}
+	for i := range sources.Items {
+		s.Sources = append(s.Sources, sourceOf(&sources.Items[i]))
+	}
+	for i := range configs.Items {
+		s.Nodes = append(s.Nodes, nodeOf(&configs.Items[i]))
+	}
+	slices.SortStableFunc(s.Nodes, func(a, b Node) int { return a.urgency() - b.urgency() })
+	return s, nil
+}
+
+// mostNodes is how many nodes Print shows unless it is asked for all.
+const mostNodes = 10
+
+// Print shows the sources, the groups, and the nodes that are not in order, or all nodes.
+func (s *Status) Print(w io.Writer, allNodes bool) error {
+	p := newPage(w)
+	if len(s.Sources) == 0 {
+		p.line("There is no GitSource; 'nodeseal install' makes one.")
+		p.row()
+	}
+	for _, src := range s.Sources {
+		src.print(p)
+	}
+	p.row("GROUP", "PROGRESS", "UPDATED", "STATE")
+	for _, g := range s.Groups {
+		state := g.words()
+		if g.Paused && g.Reason != "Paused" {
+			state += " (paused)"
+		}
+		p.row(g.Name, bar(g.Nodes, g.Updated, g.Failed, g.Updating), fmt.Sprintf("%d/%d", g.Updated, g.Nodes), state)
+	}
+
+	nodes, more := s.Nodes, 0
+	if !allNodes {
+		nodes = slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return n.OK })
+		more = max(0, len(nodes)-mostNodes)
+	}
+	if len(nodes) > 0 {
+		p.row()
+		p.row("NODE", "GROUP", "COMMIT", "STATE")
+	}
+	for _, n := range nodes[:len(nodes)-more] {
+		p.row(n.Name, n.Group, cmp.Or(n.Commit, "-"), n.words())
+	}
+	if more > 0 {
+		p.line("and %d more; --all lists every node", more)
+	}
+	return p.table.Flush()
+}
+
+func (s Source) print(p page) {
+	p.line("%s: %s in %s", s.Name, cmp.Or(s.Path, "."), s.URL)
+	p.row("  signatures", s.Signatures.words())
+	if !s.Sync.OK && s.Sync.Reason != "" && s.Sync.Reason == s.Signatures.Reason && s.Stalled {
+		p.row("  sync", "staying at "+cmp.Or(Short(s.AppliedRevision), "no commit")) // its message repeats the refusal
+	} else {
+		p.row("  sync", s.Sync.words())
+	}
+	p.row("  rollout", s.Rollout.words())
+	p.row("  on the nodes", cmp.Or(Short(s.RolledOutRevision), "no commit yet"))
+	for _, warning := range s.Warnings {
+		p.row("  warning", warning)
+	}
+	p.row()
+}
+
+// words puts the reason, which is the word to look up in the manual, before whatever is not well.
+func (s State) words() string {
+	switch {
+	case s.Reason == "":
+		return "not reported yet"
+	case s.Message == "":
+		return s.Reason
+	case s.OK:
+		return s.Message
+	default:
+		return s.Reason + ": " + s.Message
+	}
+}
