@@ -65,8 +65,8 @@ func (a *approval) run(ctx context.Context) error {
 	if err := a.show(ctx, before, refused); err != nil {
 		return err
 	}
-	if err := a.confirm(ctx); err != nil {
-		return err
+	if !a.yes && !agrees(a.cmd, "\nSign this off?") {
+		return errors.New("nothing was signed; answer y, or pass --yes")
 	}
 	commit, err := a.sign(ctx, before.Tip, refused)
 	if err != nil {
@@ -144,24 +144,20 @@ func showControls(text string) string {
 	return shown.String()
 }
 
-func (a *approval) confirm(ctx context.Context) error {
-	if a.yes {
-		return nil
-	}
-	fmt.Fprint(a.cmd.ErrOrStderr(), "\nSign this off? [y/N] ")
+// agrees asks a question, to which the end of input and an interrupt are a no.
+func agrees(cmd *cobra.Command, question string) bool {
+	fmt.Fprint(cmd.ErrOrStderr(), question, " [y/N] ")
 	answered := make(chan string, 1)
 	go func() {
-		line, _ := bufio.NewReader(a.cmd.InOrStdin()).ReadString('\n') // the end of input is a no
+		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
 		answered <- strings.ToLower(strings.TrimSpace(line))
 	}()
 	select {
 	case answer := <-answered:
-		if answer == "y" || answer == "yes" {
-			return nil
-		}
-	case <-ctx.Done():
+		return answer == "y" || answer == "yes"
+	case <-cmd.Context().Done():
+		return false
 	}
-	return errors.New("nothing was signed; answer y, or pass --yes")
 }
 
 // sign makes the commit from tip's own tree, so that nothing staged and no hook can add to it.
