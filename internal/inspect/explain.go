@@ -44,7 +44,7 @@ type Value struct {
 type Origin struct {
 	Object string `json:"object"`
 	Source string `json:"source"`
-	// Commit is the one at which the cluster last saw the object change.
+	// Commit is the one with which the cluster first saw the object give this value.
 	Commit string `json:"commit"`
 }
 
@@ -109,6 +109,16 @@ func readObjects(ctx context.Context, c client.Reader) (objects []v1alpha1.Objec
 
 func (f facts) desire(objects []v1alpha1.Object) *nodestate.Desired {
 	fleet, _ := nodestate.Compile(objects) // an invalid object shows in Err, if it selects this node
+	// A Secret's value is not ours to read, so it is taken to be the one that the node has.
+	onNode := nodestate.Secrets(f.onNode)
+	fleet = fleet.WithSecrets(func(wanted v1alpha1.SecretState) (string, error) {
+		for _, had := range onNode {
+			if wanted.Copy = had.Copy; wanted == had {
+				return had.Copy, nil
+			}
+		}
+		return "", nil
+	})
 	return fleet.For(nodestate.Node{Labels: f.labels, ControlPlane: f.config.Status.ControlPlane})
 }
 
@@ -117,14 +127,14 @@ func (f facts) explain(below string) (*Explanation, error) {
 	if desired.Err != nil {
 		return nil, fmt.Errorf("%s has no desired state: %w", f.config.Name, desired.Err)
 	}
-	byRef := map[nodestate.Ref]v1alpha1.Object{}
+	byRef, commits := map[nodestate.Ref]v1alpha1.Object{}, map[nodestate.Ref]func(nodestate.Setting) string{}
 	for _, obj := range f.objects {
-		byRef[nodestate.RefOf(obj)] = obj
+		byRef[nodestate.RefOf(obj)], commits[nodestate.RefOf(obj)] = obj, nodestate.Commits(obj)
 	}
-	origins := func(refs []nodestate.Ref) []Origin {
+	origins := func(s nodestate.Setting, refs []nodestate.Ref) []Origin {
 		found := []Origin{}
 		for _, ref := range refs {
-			found = append(found, Origin{ref.String(), byRef[ref].GetLabels()[v1alpha1.SourceLabel], byRef[ref].GetAnnotations()[v1alpha1.CommitAnnotation]})
+			found = append(found, Origin{ref.String(), byRef[ref].GetLabels()[v1alpha1.SourceLabel], commits[ref](s)})
 		}
 		return found
 	}
@@ -143,7 +153,7 @@ func (f facts) explain(below string) (*Explanation, error) {
 		if !within(s, below) {
 			continue
 		}
-		v := Value{Area: s.Area, Name: s.Name, Value: wanted[s], SetBy: origins(desired.Owners[s]), Overrides: origins(losers[s]), Pending: pending[s]}
+		v := Value{Area: s.Area, Name: s.Name, Value: wanted[s], SetBy: origins(s, desired.Owners[s]), Overrides: origins(s, losers[s]), Pending: pending[s]}
 		if old, ok := had[s]; ok && v.Pending {
 			v.OnNode = &old
 		}

@@ -108,6 +108,15 @@ sysctl vm.swappiness
 	}
 }
 
+func TestAValueFromASecretIsNotPendingForItsCopysName(t *testing.T) {
+	f := facts{config: new(v1alpha1.NodeConfig), objects: []v1alpha1.Object{item(t, "key", "1", `{files: [{path: /etc/key, from: {secret: {name: s, key: k}}}]}`)}}
+	f.onNode = f.desire(f.objects).State
+	f.onNode.Files[0].Secret.Copy = "copy-1"
+	if e, err := f.explain("/etc/key"); err != nil || e.Settings[0].Pending {
+		t.Errorf("explain = %+v, %v", e, err)
+	}
+}
+
 func TestWaitingForACommit(t *testing.T) {
 	// The history is a, b, c, and b is awaited.
 	source := func(verified, applied, rolledOut, sync, rollout string) *v1alpha1.GitSource {
