@@ -3,10 +3,12 @@
 package hosttest
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
+	"log/slog"
 	"os"
 	"path"
 	"path/filepath"
@@ -33,6 +35,8 @@ type Host struct {
 	Units map[string]*Unit
 	// OnBoot, if set, does to the folder what a boot would, such as writing /proc/cmdline.
 	OnBoot func()
+	// Log, if set, gets the transactions' lines.
+	Log *slog.Logger
 
 	mu       sync.Mutex
 	programs map[string]Program
@@ -137,6 +141,7 @@ func (h *Host) Open() *host.Host {
 	h.Helper()
 	live, err := host.OpenWith(h.Root, h.run)
 	h.Must(err)
+	live.Log = cmp.Or(h.Log, live.Log)
 	h.Cleanup(func() { live.Close() })
 	return live
 }
