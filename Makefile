@@ -1,10 +1,12 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 IMAGE ?= nodeseal:dev
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+SEED ?= 1
 
 # One static binary, and one build cache for it and the tests.
 export CGO_ENABLED = 0
 
-.PHONY: help build demo test test-lab lab image lint generate check-generated check bench
+.PHONY: help build demo test test-lab soak lab image dist check-dist lint generate check-generated check bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -23,12 +25,22 @@ test: ## Run all tests but the lab's; needs git, gpg and ssh-keygen
 test-lab: ## Run the scenarios on real nodes; needs root
 	go test -count=1 -tags lab -timeout 40m -v ./test/lab/...
 
+soak: ## Run the long soak, from SEED, and try the limits at their full size
+	go test -count=1 -parallel 1 -timeout 60m -v -run 'TestSoak|TestLimit' ./test/e2e -soak.steps 1000 -soak.seed $(SEED) -large
+
 lab: ## Start a three-node cluster that runs Nodeseal; needs root
 	go run ./test/lab/cmd/lab
 
 image: build ## Build dist/nodeseal-image.tar, with no Docker engine
 	mkdir -p dist
 	go run ./hack/image --binary bin/nodeseal --tag $(IMAGE) -o dist/nodeseal-image.tar
+
+dist: IMAGE = nodeseal:$(VERSION)
+dist: ## Build a release into dist/: archives, images, install.yaml and checksums
+	hack/dist.sh $(VERSION) $(IMAGE) $(PLATFORMS)
+
+check-dist: dist ## Run the demo from the release, and from "go install" in a clone
+	hack/check-dist.sh
 
 lint: ## Run go vet and golangci-lint
 	go vet -tags lab ./...
