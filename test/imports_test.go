@@ -17,10 +17,11 @@ var mayImport = map[string][]string{
 	"source/trust":       {"source/internal"},
 	"source":             nil,
 	"render":             {"api", "config", "internal/nodestate"},
-	"controllers":        {"api", "source", "render", "internal/nodestate", "internal/schedule"},
+	"controllers":        {"api", "source", "render", "internal/nodestate", "internal/schedule", "internal/redial"},
 	"internal/nodestate": {"api"},
 	"internal/schedule":  {"api"},
-	"internal/agent":     {"api", "internal/nodestate", "internal/host"},
+	"internal/redial":    nil,
+	"internal/agent":     {"api", "internal/nodestate", "internal/host", "internal/redial"},
 	"internal/host":      {"api", "internal/nodestate"},
 }
 

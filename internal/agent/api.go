@@ -25,6 +25,7 @@ import (
 	"github.com/nodeseal/nodeseal/internal/host"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
 	"github.com/nodeseal/nodeseal/internal/nodestate"
+	"github.com/nodeseal/nodeseal/internal/redial"
 )
 
 const requestTimeout = 15 * time.Second
@@ -78,7 +79,7 @@ func newAPI(config *rest.Config, name string) (*api, error) {
 		}
 	}
 	a.store, a.informer = cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(a.client, "nodeconfigs", "", fields.OneTermEqualSelector("metadata.name", name)),
+		ListerWatcher: redial.Promptly(cache.NewListWatchFromClient(a.client, "nodeconfigs", "", fields.OneTermEqualSelector("metadata.name", name))),
 		ObjectType:    &v1alpha1.NodeConfig{},
 		Handler: cache.ResourceEventHandlerFuncs{
 			AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, obj any) { notify(obj) },

@@ -94,7 +94,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 			continue
 		}
 		p.DaemonReload = d.Live
-		if !restartable(name) || masked(d, name) || change.Before.Target == "/dev/null" {
+		if !nodestate.Restartable(name) || masked(d, name) || change.Before.Target == "/dev/null" {
 			continue
 		}
 		if !d.Live {
@@ -127,25 +127,13 @@ func essential(unit string) bool { return unit == systemd.Kubelet || unit == sys
 
 // unitOf returns the unit that a path is the file of, or a drop-in for.
 func unitOf(d *setting.Draft, file string) (string, bool) {
-	for _, dir := range systemd.UnitDirs {
+	for _, dir := range nodestate.UnitDirs {
 		dir, _ = d.Resolve(dir)
-		if rest, ok := strings.CutPrefix(file, dir+"/"); ok {
-			name, dropIn, nested := strings.Cut(rest, "/")
-			if nested && strings.HasSuffix(dropIn, ".conf") {
-				name = strings.TrimSuffix(name, ".d")
-			}
+		if name, ok := nodestate.UnitOf(dir, file); ok {
 			return name, true
 		}
 	}
 	return "", false
-}
-
-// restartable leaves out slices and targets, whose restart would take down all that they hold,
-// and drop-ins for a whole class of units.
-func restartable(unit string) bool {
-	suffix := path.Ext(unit)
-	return slices.Contains([]string{".service", ".socket", ".timer", ".path", ".mount", ".automount", ".swap"}, suffix) &&
-		!strings.HasSuffix(unit, "-"+suffix)
 }
 
 func probes(m *setting.Machine, t setting.Trial) (all []setting.Probe) {
