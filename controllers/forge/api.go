@@ -74,7 +74,7 @@ func newAPI(t target, token string, ca []byte) (*api, error) {
 // sameOrigin follows a renamed repository, but takes the token to no other host, port or scheme.
 // A redirect that turns the request into a GET would pass for a success.
 func sameOrigin(req *http.Request, via []*http.Request) error {
-	if first := via[0].URL; len(via) > 3 || req.Method != http.MethodPost || req.URL.Scheme != first.Scheme || req.URL.Host != first.Host {
+	if first := via[0].URL; len(via) > 3 || req.Method != via[0].Method || req.URL.Scheme != first.Scheme || req.URL.Host != first.Host {
 		return http.ErrUseLastResponse
 	}
 	return nil
@@ -118,7 +118,8 @@ type answer struct {
 
 // send sets one status. ref is the branch or tag that the source follows, if that is known.
 func (a *api) send(ctx context.Context, r v1alpha1.CommitReport, ref string) answer {
-	resp, data, err := a.post(ctx, r.Commit, a.body(r, ref, time.Now()))
+	body, _ := json.Marshal(a.body(r, ref, time.Now())) // strings and a number cannot fail
+	resp, err := a.call(ctx, http.MethodPost, "/statuses/"+r.Commit, body)
 	if err != nil {
 		if wrapped := new(url.Error); errors.As(err, &wrapped) {
 			err = wrapped.Err
@@ -132,14 +133,17 @@ func (a *api) send(ctx context.Context, r v1alpha1.CommitReport, ref string) ans
 		Pipeline        int64 `json:"pipeline_id"`
 		Message, Errors json.RawMessage
 	}
-	isJSON := json.Unmarshal(data, &said) == nil
+	isJSON := json.Unmarshal(resp.body, &said) == nil
 	words := a.redact(strings.Trim(string(said.Message), `"`) + " " + string(said.Errors))
-	result := answer{hold: hold(resp.Header, time.Now()), pipeline: said.Pipeline}
-	if resp.StatusCode/100 == 2 && isJSON || a.provider == v1alpha1.GitLab && strings.Contains(words, "via :run from :running") {
+	result := answer{hold: hold(resp.header, time.Now()), pipeline: said.Pipeline}
+	if resp.code/100 == 2 && isJSON || a.provider == v1alpha1.GitLab && strings.Contains(words, "via :run from :running") {
 		return result
 	}
-	reason, advice := a.classify(resp, words, result.hold)
-	message := strings.TrimSpace(fmt.Sprintf("%s answered HTTP %d for %.7s %s", a.repository, resp.StatusCode, r.Commit, quoted(words)))
+	reason, advice := a.classify(resp.code, words, result.hold)
+	if a.provider == v1alpha1.Gitea && resp.code == http.StatusInternalServerError && a.lacks(ctx, r.Commit) {
+		reason, advice = reasonRejected, "the repository has no such commit, so its status is given up"
+	}
+	message := strings.TrimSpace(fmt.Sprintf("%s answered HTTP %d for %.7s %s", a.repository, resp.code, r.Commit, quoted(words)))
 	result.problem = &problem{reason, message + "; " + advice}
 	return result
 }
@@ -154,14 +158,22 @@ func quoted(words string) string {
 // redact is for a server or proxy that quotes the request.
 func (a *api) redact(text string) string { return strings.ReplaceAll(text, a.token, "***") }
 
-func (a *api) post(ctx context.Context, commit string, body statusRequest) (*http.Response, []byte, error) {
-	data, err := json.Marshal(body)
+// lacks asks Gitea for a commit. To a status for an unknown one it answers as to a fault of its own.
+func (a *api) lacks(ctx context.Context, commit string) bool {
+	resp, err := a.call(ctx, http.MethodGet, "/git/commits/"+commit, nil)
+	return err == nil && resp.code == http.StatusNotFound
+}
+
+type response struct {
+	code   int
+	header http.Header
+	body   []byte
+}
+
+func (a *api) call(ctx context.Context, method, path string, body []byte) (response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, a.repository+path, bytes.NewReader(body))
 	if err != nil {
-		return nil, nil, err
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, a.repository+"/statuses/"+commit, bytes.NewReader(data))
-	if err != nil {
-		return nil, nil, err
+		return response{}, err
 	}
 	req.Header.Set("Authorization", "Bearer "+a.token)
 	req.Header.Set("Content-Type", "application/json")
@@ -169,11 +181,11 @@ func (a *api) post(ctx context.Context, commit string, body statusRequest) (*htt
 	req.Header.Set("User-Agent", "nodeseal")
 	resp, err := a.http.Do(req)
 	if err != nil {
-		return nil, nil, err
+		return response{}, err
 	}
 	defer resp.Body.Close()
-	data, err = io.ReadAll(io.LimitReader(resp.Body, maxAnswer))
-	return resp, data, err
+	data, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer))
+	return response{resp.StatusCode, resp.Header, data}, err
 }
 
 // rights says what a token needs to set a status.
@@ -183,11 +195,11 @@ var rights = map[v1alpha1.ForgeProvider]string{
 	v1alpha1.Gitea:  "the scope write:repository",
 }
 
-func (a *api) classify(resp *http.Response, words string, hold time.Duration) (reason, advice string) {
+func (a *api) classify(code int, words string, hold time.Duration) (reason, advice string) {
 	words = strings.ToLower(words)
 	// GitLab answers 404 for a commit or a pipeline that is gone, as for a project.
 	gone := a.provider == v1alpha1.GitLab && (strings.Contains(words, "commit") || strings.Contains(words, "pipeline"))
-	switch code := resp.StatusCode; {
+	switch {
 	case code == http.StatusTooManyRequests, code == http.StatusForbidden && (hold > 0 || strings.Contains(words, "rate limit")):
 		return reasonRateLimited, "statuses wait until the limit is lifted"
 	case code == http.StatusUnauthorized, code == http.StatusForbidden:

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 	"unicode/utf8"
+
+	"github.com/nodeseal/nodeseal/internal/gittest"
 )
 
 // A StandIn knows one repository and one token.
@@ -205,4 +207,12 @@ func Answer(code int, body string, headers ...string) http.HandlerFunc {
 func Quota(code int, body, prefix string, wait time.Duration) http.HandlerFunc {
 	now := time.Now().Add(-24 * time.Hour)
 	return Answer(code, body, "Date", now.UTC().Format(http.TimeFormat), prefix+"Remaining", "0", prefix+"Reset", strconv.FormatInt(now.Add(wait).Unix(), 10))
+}
+
+// Host serves a repository under the path that a StandIn knows, and returns its URL.
+func Host(t testing.TB, remote *gittest.Remote) string {
+	owner, _, _ := strings.Cut(Repository, "/")
+	server := httptest.NewServer(http.StripPrefix("/"+owner, remote))
+	t.Cleanup(server.Close)
+	return server.URL + "/" + Repository + ".git"
 }
