@@ -45,8 +45,9 @@ type Cluster struct {
 	// Kubectl is the path of a matching kubectl.
 	Kubectl string
 
-	dir      string
-	cleanups []func()
+	dir             string
+	cleanups        []func()
+	etcd, apiserver *Process
 }
 
 // Start returns a ready Cluster. The context bounds only the start; call Stop to end the Cluster.
@@ -93,7 +94,7 @@ func (c *Cluster) start(ctx context.Context, bin string, opts Options) (err erro
 	if err != nil {
 		data = filepath.Join(c.dir, "etcd")
 	}
-	etcd, err := c.run(filepath.Join(bin, "etcd"), "--data-dir="+data, "--name=sandbox",
+	c.etcd, err = c.run(filepath.Join(bin, "etcd"), "--data-dir="+data, "--name=sandbox",
 		"--listen-client-urls="+etcdURL, "--advertise-client-urls="+etcdURL,
 		"--listen-peer-urls="+peerURL, "--initial-advertise-peer-urls="+peerURL, "--initial-cluster=sandbox="+peerURL,
 		"--heartbeat-interval=20", "--election-timeout=200")
@@ -103,14 +104,7 @@ func (c *Cluster) start(ctx context.Context, bin string, opts Options) (err erro
 	if err := c.writeCredentials("https://127.0.0.1:" + apiPort); err != nil {
 		return err
 	}
-	apiserver, err := c.run(filepath.Join(bin, "kube-apiserver"), apiserverArgs(etcdURL, apiPort, opts)...)
-	if err != nil {
-		return err
-	}
-	err = wait.PollUntilContextCancel(ctx, 50*time.Millisecond, false, func(ctx context.Context) (bool, error) {
-		return c.ready(ctx), errors.Join(etcd.Ended(), apiserver.Ended())
-	})
-	if err != nil {
+	if err := c.serve(ctx, filepath.Join(bin, "kube-apiserver"), apiserverArgs(etcdURL, apiPort, opts)); err != nil {
 		return err
 	}
 	crds := envtest.CRDInstallOptions{MaxTime: startTimeout}
@@ -119,6 +113,24 @@ func (c *Cluster) start(ctx context.Context, bin string, opts Options) (err erro
 	}
 	_, err = envtest.InstallCRDs(c.Config, crds)
 	return err
+}
+
+// serve starts the API server and waits until it is ready.
+func (c *Cluster) serve(ctx context.Context, program string, args []string) (err error) {
+	if c.apiserver, err = c.run(program, args...); err != nil {
+		return err
+	}
+	return wait.PollUntilContextCancel(ctx, 50*time.Millisecond, false, func(ctx context.Context) (bool, error) {
+		return c.ready(ctx), errors.Join(c.etcd.Ended(), c.apiserver.Ended())
+	})
+}
+
+// RestartAPIServer kills the API server, and returns when a new one is ready on the same port and data.
+func (c *Cluster) RestartAPIServer(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	c.apiserver.Kill()
+	return c.serve(ctx, c.apiserver.cmd.Path, c.apiserver.cmd.Args[1:])
 }
 
 // ready also waits for the namespace "default", which can come after /readyz passes.
