@@ -64,7 +64,7 @@ func (r *rig) startAgents() (processes []*sandbox.Process) {
 		r.must(err)
 		token, err := r.cluster.PodToken(r.Context(), namespace, "nodeseal-agent", node.Name)
 		r.must(err)
-		processes = append(processes, r.start(token, r.nodeseal(), "agent", "--node-name", node.Name, "--root", r.TempDir()))
+		processes = append(processes, r.start(token, r.nodeseal, "agent", "--node-name", node.Name, "--root", r.TempDir()))
 	}
 	return processes
 }

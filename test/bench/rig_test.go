@@ -1,12 +1,12 @@
 package bench
 
 import (
+	"flag"
 	"fmt"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -34,23 +34,14 @@ const (
 	patience       = 20 * time.Minute
 )
 
-var binary = sync.OnceValues(func() (string, error) {
-	dir, _, err := sandbox.TempDir("", "nodeseal-bench-") // it goes when this program ends
-	if err != nil {
-		return "", err
-	}
-	path := filepath.Join(dir, "nodeseal")
-	if out, err := exec.Command("go", "build", "-o", path, "../../cmd/nodeseal").CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build nodeseal: %w\n%s", err, out)
-	}
-	return path, nil
-})
+var binary = flag.String("binary", "", "the nodeseal program to measure (default: build this checkout's)")
 
 // rig is an API server with Nodeseal's manifests, and a repository that ana signs.
 type rig struct {
 	*testing.B
-	cluster *sandbox.Cluster
-	admin   client.WithWatch
+	nodeseal string
+	cluster  *sandbox.Cluster
+	admin    client.WithWatch
 
 	ana    *gittest.Signer
 	repo   *gittest.Repo
@@ -61,6 +52,12 @@ type rig struct {
 func newRig(b *testing.B, moreCRDs ...*apiextensionsv1.CustomResourceDefinition) *rig {
 	log.SetLogger(logr.Discard())
 	r := &rig{B: b, ana: gittest.NewPGPSigner(b, "ana"), repo: gittest.NewRepo(b), remote: gittest.NewRemote(b)}
+	if r.nodeseal = *binary; r.nodeseal == "" {
+		r.nodeseal = filepath.Join(b.TempDir(), "nodeseal")
+		if out, err := exec.Command("go", "build", "-o", r.nodeseal, "../../cmd/nodeseal").CombinedOutput(); err != nil {
+			b.Fatalf("build nodeseal: %v\n%s", err, out)
+		}
+	}
 	crds, err := config.CRDs()
 	r.must(err)
 	r.cluster, err = sandbox.Start(b.Context(), sandbox.Options{CRDs: append(crds, moreCRDs...), Audit: true})
@@ -117,12 +114,6 @@ func (r *rig) start(token, program string, args ...string) *sandbox.Process {
 	return process
 }
 
-func (r *rig) nodeseal() string {
-	path, err := binary()
-	r.must(err)
-	return path
-}
-
 func (r *rig) controllerToken() string {
 	token, err := r.cluster.Token(r.Context(), namespace, "nodeseal-controller")
 	r.must(err)
@@ -130,7 +121,7 @@ func (r *rig) controllerToken() string {
 }
 
 func (r *rig) startController() *sandbox.Process {
-	return r.start(r.controllerToken(), r.nodeseal(), "controller", "--cache-dir", r.TempDir())
+	return r.start(r.controllerToken(), r.nodeseal, "controller", "--cache-dir", r.TempDir())
 }
 
 // addSource creates the GitSource "fleet". It polls only when asked.
