@@ -71,9 +71,9 @@ func newManager(cfg *rest.Config, o Options) (manager.Manager, error) {
 	mgr, err := manager.New(cfg, manager.Options{
 		Scheme: scheme,
 		Cache: cache.Options{
-			DefaultTransform: cache.TransformStripManagedFields(),
+			DefaultTransform: cluster.Trim,
+			NewInformer:      cluster.NewInformer,
 			ByObject: map[client.Object]cache.ByObject{
-				&corev1.Node{}:        {Transform: cluster.TrimNode},
 				&corev1.Secret{}:      {Namespaces: map[string]cache.Config{o.Sync.Namespace: {}}},
 				&v1alpha1.GitSource{}: {}, // naming it here makes a missing CRD an error at once
 			},

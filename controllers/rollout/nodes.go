@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -42,7 +42,7 @@ func (p *pass) writeNodes(ctx context.Context) error {
 func sameSpec(a, b v1alpha1.NodeConfigSpec) bool {
 	same := slices.Equal(a.NodeConfigItems, b.NodeConfigItems)
 	a.NodeConfigItems, b.NodeConfigItems = nil, nil
-	return same && equality.Semantic.DeepEqual(a, b)
+	return same && reflect.DeepEqual(a, b)
 }
 
 // describedSpec adds to the planned spec the fields that say where its revision comes from.
@@ -57,7 +57,7 @@ func (n *node) describedSpec(items map[*nodestate.Desired][]string) v1alpha1.Nod
 		return spec
 	}
 	if _, listed := items[offer.Desired]; !listed {
-		for _, ref := range offer.Objects {
+		for _, ref := range offer.Objects[:min(len(offer.Objects), listedNames)] {
 			name := ref.String()
 			if ref.Kind == v1alpha1.NodeConfigItemKind {
 				name = ref.Name
@@ -99,7 +99,10 @@ func (p *pass) writeNodeConfig(ctx context.Context, n *node, spec v1alpha1.NodeC
 		p.recorder.Eventf(config, nil, corev1.EventTypeWarning, "TurnWithdrawn", "Withdraw", "turn %d was withdrawn before the agent took it up", spec.Turn)
 	case spec.Turn > old.Turn:
 		turnsGiven.WithLabelValues(n.view.Group, string(spec.Purpose)).Inc()
-		p.recorder.Eventf(config, nil, corev1.EventTypeNormal, "TurnGiven", string(spec.Purpose), "turn %d for %s allows a %s", spec.Turn, spec.Commit, spec.Allow)
+		// An ordinary turn shows in the NodeConfig, and thousands of events would bury the ones that matter.
+		if spec.Allow.Exceeds(v1alpha1.Restart) {
+			p.recorder.Eventf(config, nil, corev1.EventTypeNormal, "TurnGiven", string(spec.Purpose), "turn %d for %s allows a %s", spec.Turn, spec.Commit, spec.Allow)
+		}
 	}
 	return nil
 }

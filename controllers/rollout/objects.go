@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,11 +20,10 @@ import (
 const (
 	reasonNotFromGit = "NotFromGit"
 	notFromGit       = "no GitSource applied this object, so it reaches no node; commit it to Git"
-	// listedNodes bounds the lists of names in an object's status.
-	listedNodes = 100
+	// listedNames bounds the lists of nodes in an object's status, and of objects in a NodeConfig.
+	listedNames = 100
 	// While nodes are in turns, objects' statuses are written in batches, so that they never hold up the next turn for long.
-	progressInterval = 2 * time.Second
-	progressBatch    = 32
+	progressBatch = 32
 )
 
 // cohort is the nodes that want one state and have another.
@@ -46,12 +44,7 @@ type lag struct {
 // writeObjects tells each object how far its own settings have got. An object that a commit did not
 // change stays as it is, however its nodes change around it.
 func (p *pass) writeObjects(ctx context.Context) error {
-	if p.anyMismatch() {
-		return nil
-	}
-	busy := slices.ContainsFunc(p.plan.Groups, func(g schedule.GroupPlan) bool { return g.Updating > 0 })
-	if busy && p.now.Before(p.objectsDueAt) {
-		p.wakeAt(p.objectsDueAt)
+	if p.anyMismatch() || p.holdProgress {
 		return nil
 	}
 	lags, err := p.lags(ctx)
@@ -77,12 +70,11 @@ func (p *pass) writeObjects(ctx context.Context) error {
 			return nil
 		})
 	}
-	if busy && len(writes) > progressBatch {
+	if p.busy && len(writes) > progressBatch {
 		writes = writes[:progressBatch]
-		p.wakeAt(p.now.Add(progressInterval))
+		p.wakeAt(p.progressDueAt)
 	}
 	err = cluster.Each(writes, func(write func() error) error { return write() })
-	p.objectsDueAt = time.Now().Add(progressInterval)
 	return errors.Join(err, p.writeIgnoredGroups(ctx))
 }
 
@@ -144,7 +136,7 @@ func objectStatus(obj v1alpha1.Object, owner *set, lags []*lag) v1alpha1.ConfigS
 	status := v1alpha1.ConfigStatus{ObservedGeneration: obj.GetGeneration(), Conditions: slices.Clone(old.Conditions)}
 	settled := old.Ready && old.ObservedGeneration == obj.GetGeneration()
 	for _, l := range lags {
-		some := l.nodes[:min(len(l.nodes), listedNodes)]
+		some := l.nodes[:min(len(l.nodes), listedNames)]
 		status.Selected += int32(len(l.nodes))
 		status.SelectedNodeConfigs = append(status.SelectedNodeConfigs, some...)
 		if !l.behind[nodestate.RefOf(obj)] && (settled || !l.unowned) {
@@ -154,7 +146,7 @@ func objectStatus(obj v1alpha1.Object, owner *set, lags []*lag) v1alpha1.ConfigS
 	}
 	for _, names := range []*[]string{&status.SelectedNodeConfigs, &status.UpdatedNodeConfigs} {
 		slices.Sort(*names)
-		*names = (*names)[:min(len(*names), listedNodes)]
+		*names = (*names)[:min(len(*names), listedNames)]
 	}
 
 	reason, message := "Progressing", fmt.Sprintf("%d of %d nodes lack it; 'kubectl get ag' says what they wait for", status.Selected-status.Updated, status.Selected)

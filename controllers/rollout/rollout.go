@@ -54,14 +54,15 @@ type reconciler struct {
 	drainer  *drainer
 
 	// What one pass leaves for the next. All of it can be rebuilt from the cluster.
-	digests      objectset.Digests
-	fleets       map[string]*nodestate.Fleet
-	kept         map[string][]v1alpha1.Object
-	states       map[string]v1alpha1.NodeState
-	nodeStates   map[string]schedule.State
-	counted      map[string]map[schedule.State]float64
-	unsettledAt  time.Time
-	objectsDueAt time.Time
+	digests       objectset.Digests
+	fleets        map[string]*nodestate.Fleet
+	kept          map[string][]v1alpha1.Object
+	states        map[string]v1alpha1.NodeState
+	nodeStates    map[string]schedule.State
+	counted       map[string]map[schedule.State]float64
+	unsettledAt   time.Time
+	passDueAt     time.Time
+	progressDueAt time.Time
 }
 
 // Setup adds the reconciler to a manager that package controllers made.
@@ -116,6 +117,8 @@ type pass struct {
 	nodes  []*node
 	strays []*v1alpha1.NodeConfig
 	plan   schedule.Plan
+	// busy is set while any node is in a turn, and holdProgress if progress was written a moment ago too.
+	busy, holdProgress bool
 }
 
 func (p *pass) wakeAt(t time.Time) {
@@ -125,8 +128,12 @@ func (p *pass) wakeAt(t time.Time) {
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+	if wait := time.Until(r.passDueAt); wait > 0 {
+		return reconcile.Result{RequeueAfter: wait}, nil
+	}
 	p := &pass{reconciler: r, now: time.Now()}
 	err := p.run(ctx)
+	r.passDueAt = p.now.Add(passInterval(len(p.nodes)))
 	p.writes.Await(ctx, r.client)
 	if isStale(err) {
 		err = nil
@@ -167,6 +174,7 @@ func (p *pass) run(ctx context.Context) error {
 	}
 	p.plan = schedule.Decide(view)
 	p.wakeAt(p.plan.Wake)
+	p.paceProgress()
 	for i, n := range p.nodes {
 		n.plan = &p.plan.Nodes[i]
 	}

@@ -49,7 +49,9 @@ func (p *pass) writeSource(ctx context.Context, s *set) error {
 			p.wakeAt(p.now.Add(10 * time.Second))
 		}
 	}
-	if !equality.Semantic.DeepEqual(old.Status, src.Status) {
+	// Any other part of the status changes only with RolledOut true, or in a rollback.
+	mereProgress := s.rollback == nil && conditions.IsFalse(src, v1alpha1.RolledOutCondition) && p.canWait(old.Status.Conditions, src.Status.Conditions)
+	if !mereProgress && !equality.Semantic.DeepEqual(old.Status, src.Status) {
 		if err := p.client.Status().Patch(ctx, src, cluster.Locked(old)); err != nil {
 			return err
 		}

@@ -13,31 +13,6 @@ import (
 	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
 
-// TrimNode is a cache transform that keeps only what the controllers read. What a heartbeat changes
-// is gone, but for the resourceVersion. Patch such a Node; never update it.
-func TrimNode(obj any) (any, error) {
-	node, ok := obj.(*corev1.Node)
-	if !ok {
-		return obj, nil
-	}
-	trimmed := &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Labels: node.Labels},
-		Spec:       corev1.NodeSpec{Taints: node.Spec.Taints},
-		Status:     corev1.NodeStatus{Addresses: node.Status.Addresses},
-	}
-	for _, key := range []string{v1alpha1.HoldAnnotation, v1alpha1.NoRebootAnnotation, v1alpha1.CordonedAnnotation} {
-		if value, ok := node.Annotations[key]; ok {
-			metav1.SetMetaDataAnnotation(&trimmed.ObjectMeta, key, value)
-		}
-	}
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady {
-			trimmed.Status.Conditions = []corev1.NodeCondition{{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime}}
-		}
-	}
-	return trimmed, nil
-}
-
 // Member is a Node with its NodeConfig, which is nil until it has one. Both belong to the cache.
 type Member struct {
 	Node   *corev1.Node
