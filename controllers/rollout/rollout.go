@@ -178,6 +178,7 @@ func (p *pass) run(ctx context.Context) error {
 	for i, n := range p.nodes {
 		n.plan = &p.plan.Nodes[i]
 	}
+	p.planLeave()
 
 	// Reserve first: a stale view then ends in a conflict, not in one turn too many.
 	if err := p.writeGroups(ctx); err != nil {

@@ -90,11 +90,16 @@ type choice func(*set) (kept *v1alpha1.KeptSet, live bool)
 
 func liveObjects(*set) (*v1alpha1.KeptSet, bool) { return nil, true }
 
-func afterRollbacks(s *set) (*v1alpha1.KeptSet, bool) { return s.rollback, s.rollback == nil }
+func afterRollbacks(s *set) (*v1alpha1.KeptSet, bool) {
+	if s.leave() == v1alpha1.LeaveRestore {
+		return &onlyGroups, false
+	}
+	return s.rollback, s.rollback == nil
+}
 
 func lastRolledOut(s *set) (*v1alpha1.KeptSet, bool) {
-	if s.rollback != nil || s.source == nil || len(s.source.Status.RolledOutSets) == 0 {
-		return s.rollback, false
+	if instead, _ := afterRollbacks(s); instead != nil || s.source == nil || len(s.source.Status.RolledOutSets) == 0 {
+		return instead, false
 	}
 	return &s.source.Status.RolledOutSets[0], false
 }
@@ -114,6 +119,8 @@ func (c *fleetCache) compile(ctx context.Context, choose choice) *compiled {
 		s := c.sets[name]
 		chosen, digest := s.objects, s.digest
 		switch kept, live := choose(s); {
+		case kept == &onlyGroups:
+			chosen, digest, out.commits[name] = s.groups(), "the groups of "+s.digest, kept.Revision
 		case kept != nil:
 			var err error
 			if chosen, err = c.load(ctx, s, *kept); err != nil {

@@ -22,7 +22,7 @@ import (
 func (p *pass) writeSources(ctx context.Context) error {
 	var errs []error
 	for _, s := range p.sets {
-		if s.applied() {
+		if s.applied() || s.leave() != "" {
 			if err := client.IgnoreNotFound(p.writeSource(ctx, s)); err != nil {
 				errs = append(errs, fmt.Errorf("record the rollout of %s: %w", s.name, err))
 			}
@@ -92,6 +92,8 @@ func recordRollout(src *v1alpha1.GitSource, s *set, nodes schedule.Summary) {
 	switch {
 	case s.fault != "":
 		notDone(string(schedule.ReasonFrozen), s.fault)
+	case s.leave() != "":
+		recordLeave(src, nodes, message)
 	case s.rollback != nil:
 		// What was rolled back is no longer a good set to give a joining node, or to go back to.
 		status.RolledOutSets = without(s.digest)

@@ -65,6 +65,9 @@ func (p *pass) readNodes(ctx context.Context) (schedule.Cluster, error) {
 		}
 		n.sources = union(n.live.Sources, desired.Sources, n.view.Spec.Sources)
 		n.view.Group = n.live.Group
+		if p.staysAsItIs(n) {
+			n.view.Hold = new("")
+		}
 		if n.view.Frozen = p.frozen(n, desired, target); n.view.Frozen != "" {
 			if slices.ContainsFunc(p.groups, func(g *v1alpha1.ApplyGroup) bool { return g.Name == n.view.Spec.ApplyGroup }) {
 				n.view.Group = n.view.Spec.ApplyGroup
@@ -153,7 +156,7 @@ func (p *pass) aim(n *node, target offer) {
 		return
 	}
 	for _, name := range n.sources {
-		if s := p.sets[name]; s != nil && s.rollback != nil {
+		if s := p.sets[name]; s != nil && s.rollback != nil && s.leave() == "" {
 			_, urgent := s.source.Annotations[v1alpha1.RollbackNowAnnotation]
 			n.view.Rollback, n.view.Urgent = true, n.view.Urgent || urgent
 		}

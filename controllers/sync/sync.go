@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"time"
 
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	"github.com/fluxcd/pkg/runtime/conditions"
 	"github.com/fluxcd/pkg/runtime/predicates"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -158,6 +160,9 @@ func (r *reconciler) reconcile(ctx context.Context, old *v1alpha1.GitSource) (ti
 		r.tracked[old.Name] = &tracked{uid: old.UID}
 	}
 	t, src := r.tracked[old.Name], old.DeepCopy()
+	if src.Spec.Leave != "" {
+		return 0, r.leave(ctx, old, src, t)
+	}
 	if src.Spec.Suspend {
 		t.stop()
 		markSuspended(src)
@@ -176,6 +181,16 @@ func (r *reconciler) reconcile(ctx context.Context, old *v1alpha1.GitSource) (ti
 	}
 	// A poll starts only now, from an anchor that is stored.
 	return r.poller.schedule(src, t, in), convergeErr
+}
+
+// leave polls no more. It still mends the applied set, since nodes are not restored from a damaged one.
+func (r *reconciler) leave(ctx context.Context, old, src *v1alpha1.GitSource, t *tracked) error {
+	t.stop()
+	convergeErr := r.converge(ctx, src, t)
+	src.Status.ObservedGeneration = src.Generation
+	conditions.Delete(src, fluxmeta.StalledCondition)
+	conditions.MarkFalse(src, v1alpha1.ReadyCondition, "Leaving", "no commit is polled or applied while spec.leave is set")
+	return errors.Join(r.writeStatus(ctx, old, src), convergeErr)
 }
 
 func (r *reconciler) writeStatus(ctx context.Context, old, src *v1alpha1.GitSource) error {

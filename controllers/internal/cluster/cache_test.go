@@ -1,0 +1,55 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	toolscache "k8s.io/client-go/tools/cache"
+)
+
+func TestAnInformerGetsEveryNodeInTrimmedPages(t *testing.T) {
+	const nodes = 2*pageSize + 1
+	informer := NewInformer(&toolscache.ListWatch{
+		ListWithContextFunc: func(_ context.Context, o metav1.ListOptions) (runtime.Object, error) {
+			if o.ResourceVersion != "" || o.Limit != pageSize {
+				t.Errorf("an API server would not answer %+v with a page", o)
+			}
+			page := &corev1.NodeList{ListMeta: metav1.ListMeta{ResourceVersion: "7"}}
+			from, _ := strconv.Atoi(o.Continue)
+			for i := from; i < min(from+pageSize, nodes); i++ {
+				page.Items = append(page.Items, corev1.Node{
+					ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("node-", i)}, Status: corev1.NodeStatus{Images: make([]corev1.ContainerImage, 1)},
+				})
+			}
+			if from+pageSize < nodes {
+				page.Continue = fmt.Sprint(from + pageSize)
+			}
+			return page, nil
+		},
+		WatchFuncWithContext: func(_ context.Context, o metav1.ListOptions) (watch.Interface, error) {
+			if o.SendInitialEvents != nil {
+				return nil, errors.New("this server cannot stream a list")
+			}
+			return watch.NewFake(), nil
+		},
+	}, &corev1.Node{}, 0, nil)
+	go informer.RunWithContext(t.Context())
+	toolscache.WaitForCacheSync(t.Context().Done(), informer.HasSynced)
+
+	cached := informer.GetStore().List()
+	if len(cached) != nodes {
+		t.Errorf("%d nodes are cached, want %d", len(cached), nodes)
+	}
+	for _, obj := range cached {
+		if node := obj.(*corev1.Node); node.Status.Images != nil {
+			t.Fatalf("%s was not trimmed", node.Name)
+		}
+	}
+}
