@@ -17,6 +17,8 @@ const (
 	childName = "nodeseal-render"
 	// outOfMemory is what the Go runtime says when the kernel refuses it, and the watchdog too.
 	outOfMemory = "out of memory"
+	// processors is how many a render uses. With cgo, each thread's stack counts against the cap.
+	processors = 2
 )
 
 func init() {
@@ -41,7 +43,7 @@ func child() {
 
 	// The process is short-lived, so it trades memory for time until it nears the cap.
 	debug.SetGCPercent(200)
-	runtime.GOMAXPROCS(min(2, runtime.GOMAXPROCS(0))) // with cgo, each thread's stack counts against the cap
+	runtime.GOMAXPROCS(min(processors, runtime.GOMAXPROCS(0)))
 	debug.SetMemoryLimit(j.Options.MaxMemory / 4 * 3)
 	must(confine(j.Options.MaxMemory))
 	parent := os.Getppid()

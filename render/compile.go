@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
@@ -46,9 +47,13 @@ func compile(j job, ask func(tree.Request) tree.Entry) (outcome, error) {
 	slices.SortFunc(built.Objects, func(a, b *overlay.Object) int {
 		return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name))
 	})
+	faults, err := c.validate(built.Objects)
+	if err != nil {
+		return outcome{}, err
+	}
 	var objects []v1alpha1.Object
-	for _, o := range built.Objects {
-		object, err := c.check(o)
+	for i, o := range built.Objects {
+		object, err := c.check(o, faults[i])
 		if err != nil {
 			return outcome{}, err
 		}
@@ -86,20 +91,35 @@ func (c *compiler) encode(o *overlay.Object, object v1alpha1.Object) ([]byte, er
 	return data, err
 }
 
+// validate makes the API server's checks of each object. They are most of a render, so they run side by side.
+func (c *compiler) validate(objects []*overlay.Object) ([]field.ErrorList, error) {
+	faults := make([]field.ErrorList, len(objects))
+	var group errgroup.Group
+	for first := range min(processors, len(objects)) {
+		group.Go(func() (err error) {
+			for i := first; i < len(objects) && err == nil; i += processors {
+				o := objects[i]
+				if kind := c.kinds.Find(o.APIVersion, o.Kind); kind != nil && !o.Faulty {
+					if o.Value["spec"] == nil {
+						o.Value["spec"] = map[string]any{}
+					}
+					faults[i], err = kind.Validate(o.Value)
+				}
+			}
+			return err
+		})
+	}
+	return faults, group.Wait()
+}
+
 // check returns o as its Go type, or nil if it has a problem that keeps it from being one.
-func (c *compiler) check(o *overlay.Object) (v1alpha1.Object, error) {
+func (c *compiler) check(o *overlay.Object, faults field.ErrorList) (v1alpha1.Object, error) {
 	kind := c.kinds.Find(o.APIVersion, o.Kind)
 	if kind == nil {
 		c.problems = append(c.problems, foreign(o))
 	}
-	if kind == nil || o.Faulty {
+	if kind == nil || o.Faulty || c.report(o, faults) {
 		return nil, nil
-	}
-	if o.Value["spec"] == nil {
-		o.Value["spec"] = map[string]any{}
-	}
-	if errs, err := kind.Validate(o.Value); err != nil || c.report(o, errs) {
-		return nil, err
 	}
 	data, err := json.Marshal(o.Value)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
 
@@ -35,6 +36,7 @@ func New(kind string) v1alpha1.Object {
 type Kind struct {
 	Shape      *document.Shape
 	validators func() (*validators, error)
+	needed     sync.Once
 }
 
 // Set holds the kinds by name.
@@ -42,20 +44,26 @@ type Set map[string]*Kind
 
 // Load reads the CRDs.
 func Load() (Set, error) {
-	crds, err := config.CRDs()
-	if err != nil {
+	// Every render waits for this, so only these four are read, and side by side.
+	names := []string{v1alpha1.NodeConfigItemKind, v1alpha1.ContainerdConfigKind, v1alpha1.KubeletConfigKind, v1alpha1.ApplyGroupKind}
+	crds := make([]*apiextensionsv1.CustomResourceDefinition, len(names))
+	var reading errgroup.Group
+	for i, name := range names {
+		reading.Go(func() (err error) {
+			crds[i], err = config.CRD(name)
+			return err
+		})
+	}
+	if err := reading.Wait(); err != nil {
 		return nil, err
 	}
 	set := Set{}
 	for _, crd := range crds {
-		if New(crd.Spec.Names.Kind) == nil {
-			continue
-		}
 		schema := crd.Spec.Versions[0].Schema.OpenAPIV3Schema
 		delete(schema.Properties, "status")
 		shape := shapeOf(schema)
 		shape.Fields["metadata"], shape.Fields["status"] = metadataShape, ignored
-		set[crd.Spec.Names.Kind] = &Kind{shape, sync.OnceValues(func() (*validators, error) { return compile(schema) })}
+		set[crd.Spec.Names.Kind] = &Kind{Shape: shape, validators: sync.OnceValues(func() (*validators, error) { return compile(schema) })}
 	}
 	kubelet := document.ShapeOf(reflect.TypeFor[kubeletv1beta1.KubeletConfiguration]())
 	kubelet.Fields["apiVersion"], kubelet.Fields["kind"] = ignored, ignored
@@ -71,9 +79,13 @@ func (s Set) Find(apiVersion, kind string) *Kind {
 	return s[kind]
 }
 
-// Shape returns the shape of a document. A foreign one is free-form.
+// Shape returns the shape of a document. A foreign one is free-form. The first call for a kind
+// starts to compile its rules, so that they are ready when the overlay has been built.
 func (s Set) Shape(apiVersion, kind string) *document.Shape {
 	if k := s.Find(apiVersion, kind); k != nil {
+		k.needed.Do(func() {
+			go func() { _, _ = k.validators() }() // Validate gets the error
+		})
 		return k.Shape
 	}
 	return nil
