@@ -29,13 +29,14 @@ import (
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/controllers/internal/cluster"
 	"github.com/nodeseal/nodeseal/controllers/internal/objectset"
+	"github.com/nodeseal/nodeseal/controllers/internal/secrets"
 	"github.com/nodeseal/nodeseal/internal/nodestate"
 	"github.com/nodeseal/nodeseal/internal/schedule"
 )
 
 // Options configure the reconciler.
 type Options struct {
-	// Namespace is where rolled-out sets are kept.
+	// Namespace is where rolled-out sets and the nodes' Secrets are kept.
 	Namespace string
 	// Pod is the controller's own pod, which no drain evicts. It is zero outside a cluster.
 	Pod types.NamespacedName
@@ -51,6 +52,7 @@ type reconciler struct {
 	api      client.Reader
 	recorder events.EventRecorder
 	keeper   objectset.Keeper
+	lender   secrets.Lender
 	drainer  *drainer
 
 	// What one pass leaves for the next. All of it can be rebuilt from the cluster.
@@ -74,6 +76,7 @@ func Setup(mgr manager.Manager, o Options) error {
 	r := &reconciler{
 		client: mgr.GetClient(), api: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("nodeseal-controller"),
 		keeper:  objectset.Keeper{Client: mgr.GetClient(), Namespace: o.Namespace},
+		lender:  secrets.Lender{Client: mgr.GetClient()},
 		drainer: &drainer{clientset: clientset, self: o.Pod, drains: map[string]*nodeDrain{}},
 		states:  map[string]v1alpha1.NodeState{},
 	}
@@ -90,6 +93,7 @@ func Setup(mgr manager.Manager, o Options) error {
 		Watches(&corev1.Node{}, enqueue, builder.WithPredicates(predicate.Funcs{UpdateFunc: notAHeartbeat})).
 		Watches(&v1alpha1.NodeConfig{}, enqueue).
 		Watches(&v1alpha1.GitSource{}, enqueue).
+		Watches(&corev1.Secret{}, enqueue).
 		WatchesMetadata(&v1alpha1.NodeConfigRevision{}, enqueue)
 	for _, kind := range objectset.Kinds() {
 		b = b.Watches(kind, enqueue)
@@ -112,6 +116,7 @@ type pass struct {
 
 	objects []v1alpha1.Object
 	sets    map[string]*set
+	shelf   *secrets.Shelf
 	// groups take part in the rollout; the others were not applied by any source.
 	groups []*v1alpha1.ApplyGroup
 	nodes  []*node
@@ -186,7 +191,7 @@ func (p *pass) run(ctx context.Context) error {
 	}
 	p.report()
 	p.drainer.follow(p.nodes)
-	return errors.Join(p.writeRevisions(ctx), p.writeNodes(ctx), p.writeObjects(ctx), p.writeSources(ctx))
+	return errors.Join(p.lendSecrets(ctx), p.writeRevisions(ctx), p.writeNodes(ctx), p.writeObjects(ctx), p.writeSources(ctx))
 }
 
 // settling reports whether to sit out a set that is being applied right now.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/controllers/internal/objectset"
+	"github.com/nodeseal/nodeseal/controllers/internal/secrets"
 	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
 
@@ -45,6 +46,9 @@ func (p *pass) readSets(ctx context.Context) error {
 	}
 	var err error
 	if p.objects, err = objectset.List(ctx, p.client); err != nil {
+		return err
+	}
+	if p.shelf, err = secrets.Read(ctx, p.client, p.keeper.Namespace); err != nil {
 		return err
 	}
 	p.sets = map[string]*set{}
@@ -115,6 +119,7 @@ func (c *fleetCache) compile(ctx context.Context, choose choice) *compiled {
 	out := &compiled{commits: map[string]string{}, faults: map[string]string{}}
 	var objects []v1alpha1.Object
 	var key strings.Builder
+	key.WriteString(c.shelf.Version())
 	for _, name := range slices.Sorted(maps.Keys(c.sets)) {
 		s := c.sets[name]
 		chosen, digest := s.objects, s.digest
@@ -139,7 +144,8 @@ func (c *fleetCache) compile(ctx context.Context, choose choice) *compiled {
 		fmt.Fprintln(&key, name, digest)
 	}
 	if out.Fleet = cmp.Or(c.fleets[key.String()], c.usedFleets[key.String()]); out.Fleet == nil {
-		out.Fleet, _ = nodestate.Compile(objects) // an invalid object freezes the nodes that it selects
+		fleet, _ := nodestate.Compile(objects) // an invalid object freezes the nodes that it selects
+		out.Fleet = fleet.WithSecrets(c.shelf.CopyName)
 	}
 	c.usedFleets[key.String()] = out.Fleet
 	return out

@@ -152,6 +152,9 @@ func (p *pass) aim(n *node, target offer) {
 		s := p.sets[name]
 		return s != nil && !slices.ContainsFunc(s.source.Status.RolledOutSets, func(k v1alpha1.KeptSet) bool { return k.Digest == s.digest })
 	})
+	if n.view.RolledOutBefore && target.Revision != n.view.Spec.Revision && len(nodestate.Secrets(target.State)) > 0 {
+		n.view.RolledOutBefore = false // the objects have, but perhaps with other values in their Secrets
+	}
 	if target.Revision == n.live.Revision {
 		return
 	}
