@@ -100,6 +100,9 @@ func (w *writer) put(ctx context.Context, c change) error {
 	annotations := map[string]string{
 		metadataAnnotation: metadataDigest(c.want), v1alpha1.CommitAnnotation: objectset.Short(w.revision),
 	}
+	if older := nodestate.OlderValues(c.have, c.want); older != "" {
+		annotations[nodestate.OlderValuesAnnotation] = older
+	}
 	maps.Copy(annotations, c.want.GetAnnotations())
 	manifest := newManifest(nodestate.RefOf(c.want), objectset.Spec(c.want))
 	manifest.SetLabels(c.want.GetLabels())
