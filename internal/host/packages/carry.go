@@ -34,6 +34,7 @@ func do(ctx context.Context, machine *setting.Machine, p *setting.Plan, moves []
 		switch why := j.givenUp[m.Name]; {
 		case why != nil:
 			mem.Missed = &miss{Goal: *m.Goal, Version: now, Warning: j.stays(m.Name).Error()}
+			p.LeftOut = append(p.LeftOut, mem.Missed.Warning)
 		case m.Goal != nil && m.Goal.Absent:
 			mem.Changed = removes
 		case m.Goal != nil:

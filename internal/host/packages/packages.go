@@ -52,7 +52,7 @@ func claim(ctx context.Context, d *setting.Draft) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(memories)) {
 		mem := memories[name]
-		if mem.Missed != nil && (d.Grounded() || find(d.Want.Packages, name) != nil) {
+		if mem.Missed != nil && !d.Grounded() && find(d.Want.Packages, name) != nil {
 			d.Warn("%s", mem.Missed.Warning)
 		}
 		mem.Changed = ""

@@ -49,12 +49,10 @@ func claim(ctx context.Context, d *setting.Draft) error {
 	case !d.Live:
 		for _, u := range d.Want.Users {
 			d.LeaveOut("user %s", u.Name)
-		}
-		return nil
-	case d.Grounded():
-		for _, topic := range []string{userTopic, groupTopic} {
-			for name, note := range d.Noted(topic) {
-				d.Note(topic, name, note)
+			for _, name := range append([]string{u.Name, u.Group}, u.Groups...) {
+				if !u.Absent {
+					d.Announce(name)
+				}
 			}
 		}
 		return nil
