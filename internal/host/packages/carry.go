@@ -120,19 +120,28 @@ func (j *job) change(ctx context.Context, moves []move) error {
 	if err != nil {
 		return err
 	}
-	if err := j.carry(ctx, j.order(moves)); err != nil {
+	if err := j.reach(ctx, moves); err != nil {
 		return err
-	}
-	if err := j.look(ctx); err != nil {
-		return err
-	}
-	for _, m := range j.pending(moves) {
-		if j.givenUp[m.Name] == nil {
-			return fmt.Errorf("the package manager left %s %s", m.Name, cmp.Or(j.have[m.Name].Version, "absent"))
-		}
 	}
 	_, err = j.commands(ctx, moves, "postinstall", func(m move) v1alpha1.InstallCommand { return m.Post })
 	return err
+}
+
+// reach runs the package manager and judges by what the host then has, since it also fails over
+// others' packages that were broken before.
+func (j *job) reach(ctx context.Context, moves []move) error {
+	failure := j.carry(ctx, j.order(moves))
+	if err := cmp.Or(ctx.Err(), j.look(ctx)); err != nil {
+		return cmp.Or(failure, err)
+	}
+	for _, m := range j.pending(moves) {
+		err := cmp.Or(failure, fmt.Errorf("the package manager left %s %s", m.Name, cmp.Or(j.have[m.Name].Version, "absent")))
+		if m.Leeway != ifInTheWay {
+			return err
+		}
+		j.givenUp[m.Name] = err
+	}
+	return nil
 }
 
 // prepare returns those of the moves that can be made, with their locks lifted and their files at

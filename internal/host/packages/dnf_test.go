@@ -29,6 +29,8 @@ type dnfHost struct {
 	locks   map[string]bool
 	// neededBy names the package that is removed with another.
 	neededBy map[string]string
+	// stubborn fails every transaction.
+	stubborn bool
 	// done lists what changed the host, and scripts the shell commands.
 	done, scripts []string
 }
@@ -122,6 +124,9 @@ func (h *dnfHost) transact(verb string, specs []string, yes bool) (string, error
 	if !yes {
 		return table + "\nTransaction Summary:\n Installing: 1 package\n\nOperation aborted.\n", errors.New("exit status 1")
 	}
+	if h.stubborn {
+		return "Error in PREUN scriptlet\n", errors.New("exit status 1")
+	}
 	h.have, h.done = next, append(h.done, verb+" "+strings.Join(specs, " "))
 	return table, nil
 }
@@ -187,6 +192,17 @@ func TestNothingBlocksTheWayBack(t *testing.T) {
 			t.Errorf("the warnings are %q", plan.Warnings)
 		}
 		h.fails(state(pkg{Name: "kubelet", Version: "1.1"}), host.RolledBack, "No match for argument: kubelet-1.1")
+	})
+}
+
+func TestAPackageThatWillNotGoBlocksNoRevert(t *testing.T) {
+	bothDNFs(t, func(t *testing.T, h *dnfHost) {
+		h.Apply(state(pkg{Name: "tool"}))
+		h.stubborn = true
+		h.fails(state(pkg{Name: "tool", Absent: true}), host.RolledBack, "PREUN")
+		if r := h.Apply(state()); len(r.LeftOut) != 1 || !strings.Contains(r.LeftOut[0], "package tool stays 2.0-1") {
+			t.Errorf("left out %q", r.LeftOut)
+		}
 	})
 }
 

@@ -83,7 +83,7 @@ func claim(ctx context.Context, d *setting.Draft) error {
 
 func planUser(ctx context.Context, d *setting.Draft, db database, name string, want *v1alpha1.UserState) (change, error) {
 	c, mem := change{Name: name, Before: db.user(name)}, setting.Recall[memory](d.Noted(userTopic), name)
-	if want != nil && want.Absent && c.Before != nil {
+	if c.Before != nil && (want == nil && mem.Made || want != nil && want.Absent) {
 		shadow, err := readTable(d.FS.ReadFile, "/etc/shadow", 9)
 		if err != nil {
 			return c, err
