@@ -131,6 +131,11 @@ func (c *compiler) check(o *overlay.Object, faults field.ErrorList) (v1alpha1.Ob
 	} else if !c.report(o, c.inlineFiles(object)) {
 		c.report(o, nodestate.Validate(object))
 	}
+	if kubelet, ok := object.(*v1alpha1.KubeletConfig); ok {
+		for _, e := range nodestate.IdleReferences(kubelet.Spec) {
+			c.warnings = append(c.warnings, o.Problem(e.Field, e.Detail))
+		}
+	}
 	return object, nil
 }
 

@@ -16,6 +16,8 @@ import (
 // +kubebuilder:printcolumn:name="Commit",type=string,JSONPath=".metadata.annotations.nodeseal\\.io/commit"
 // +kubebuilder:printcolumn:name="Status",type=string,JSONPath=".status.conditions[?(@.type=='Ready')].message"
 // +kubebuilder:printcolumn:name="Source",type=string,JSONPath=".metadata.labels.nodeseal\\.io/source",priority=1
+// +kubebuilder:printcolumn:name="Type",type=string,JSONPath=".spec.configType",priority=1
+// +kubebuilder:printcolumn:name="Description",type=string,JSONPath=".spec.description",priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=".metadata.creationTimestamp",priority=1
 type ContainerdConfig struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -38,6 +40,25 @@ type ContainerdConfigList struct {
 type ContainerdConfigSpec struct {
 	Scope `json:",inline"`
 
+	// Which blocks the object is about, for "kubectl get -o wide". Every block that is given applies.
+	// +kubebuilder:validation:Enum=combined;service;main;registry
+	// +optional
+	ConfigType string `json:"configType,omitempty"`
+
+	// What the object is for, for "kubectl get -o wide".
+	// +kubebuilder:validation:MaxLength=1024
+	// +optional
+	Description string `json:"description,omitempty"`
+
+	// A script that runs before the other blocks are applied, when it is new or changes; containerd
+	// then restarts. If it fails, the change fails. Its effects cannot be undone.
+	// +optional
+	Script *ContainerdScript `json:"script,omitempty"`
+
+	// Lines of containerd.service, written as a drop-in. A change restarts containerd.
+	// +optional
+	Service *ContainerdService `json:"service,omitempty"`
+
 	// Keys of config.toml, each set in the table that the file's own version uses. A change restarts containerd.
 	// +optional
 	Main *ContainerdMain `json:"main,omitempty"`
@@ -45,6 +66,78 @@ type ContainerdConfigSpec struct {
 	// A hosts.toml for each registry. The next pull uses it, with no restart.
 	// +optional
 	Registry *ContainerdRegistry `json:"registry,omitempty"`
+}
+
+// ContainerdScript is a script for the node.
+// +kubebuilder:validation:XValidation:rule="has(self.content) || has(self.path)",message="give content or path"
+type ContainerdScript struct {
+	// The script's text, taken literally.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=262144
+	// +optional
+	Content string `json:"content,omitempty"`
+	// A script on the node, used if there is no content.
+	// +optional
+	Path HostPath `json:"path,omitempty"`
+	// The script's arguments.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=100
+	// +optional
+	Args []Argument `json:"args,omitempty"`
+	// The program that reads the script. The default is /bin/bash.
+	// +kubebuilder:validation:MaxLength=1024
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9_/][-A-Za-z0-9_./+]*$`
+	// +optional
+	Interpreter string `json:"interpreter,omitempty"`
+}
+
+// TimeSpan is a length of time as systemd writes it, such as "90s", "1min 30s" or "infinity".
+// +kubebuilder:validation:MaxLength=40
+// +kubebuilder:validation:Pattern=`^(infinity|([0-9]+(\.[0-9]+)? ?(us|ms|s|sec|seconds?|m|min|minutes?|h|hr|hours?|d|days?)? ?)+)$`
+type TimeSpan string
+
+// ContainerdService is how systemd runs containerd. An omitted field changes nothing.
+type ContainerdService struct {
+	ServiceBasics `json:",inline"`
+
+	// The slice that containerd runs in.
+	// +kubebuilder:validation:MaxLength=200
+	// +kubebuilder:validation:Pattern=`^[-A-Za-z0-9_.:]+\.slice$`
+	// +optional
+	Slice string `json:"slice,omitempty"`
+	// How long to wait before a restart.
+	// +optional
+	RestartSec TimeSpan `json:"restartSec,omitempty"`
+	// The time in which starts are counted; 0 turns the limit off.
+	// +optional
+	StartLimitInterval TimeSpan `json:"startLimitInterval,omitempty"`
+	// How long containerd may take to stop.
+	// +optional
+	TimeoutStopSec TimeSpan `json:"timeoutStopSec,omitempty"`
+	// Where its output goes.
+	// +optional
+	Logging *ContainerdLogging `json:"logging,omitempty"`
+}
+
+// LogTarget is where systemd sends a service's output.
+// +kubebuilder:validation:Enum=journal;inherit;"null";tty;syslog;kmsg;"journal+console";"syslog+console";"kmsg+console"
+type LogTarget string
+
+// ContainerdLogging says where containerd's output goes.
+type ContainerdLogging struct {
+	// Where standard output goes.
+	// +optional
+	StandardOutput LogTarget `json:"standardOutput,omitempty"`
+	// Where standard error goes.
+	// +optional
+	StandardError LogTarget `json:"standardError,omitempty"`
+	// The name in front of each log line.
+	// +optional
+	SyslogIdentifier UnitValue `json:"syslogIdentifier,omitempty"`
+	// The least severe level that is kept.
+	// +kubebuilder:validation:Enum=emerg;alert;crit;err;warning;notice;info;debug
+	// +optional
+	LogLevelMax string `json:"logLevelMax,omitempty"`
 }
 
 // ImageName is a container image reference.
@@ -87,6 +180,10 @@ type ContainerdMain struct {
 	// +kubebuilder:validation:XValidation:rule="self.all(k, k.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$'))",message="each key must be a DNS label"
 	// +optional
 	Runtimes map[string]ContainerdRuntime `json:"runtimes,omitempty"`
+	// More keys, as TOML in the tables of any version. Only the keys named are set, and a list replaces the node's.
+	// +kubebuilder:validation:MaxLength=262144
+	// +optional
+	RawTOML string `json:"rawTOML,omitempty"`
 }
 
 // ContainerdRuntime is one runtime handler.
@@ -159,7 +256,7 @@ type RegistryEndpoint struct {
 	// Certificates, as paths on the node.
 	// +optional
 	TLS *RegistryTLS `json:"tls,omitempty"`
-	// Credentials, sent as an Authorization header. Whoever can read this object can read them.
+	// Credentials, sent as an Authorization header. Whoever can read this object can read those written in it.
 	// +optional
 	Auth *RegistryAuth `json:"auth,omitempty"`
 	// More HTTP headers. An Authorization header here replaces the one made from auth.
@@ -194,6 +291,9 @@ type RegistryTLS struct {
 // RegistryAuth holds credentials. The first that is set counts, in the order of the fields.
 // +kubebuilder:validation:XValidation:rule="has(self.username) == has(self.password)",message="username and password go together"
 type RegistryAuth struct {
+	// A Secret in the controller's namespace with the keys of this object, in place of its other fields.
+	// +optional
+	SecretRef *SecretRef `json:"secretRef,omitempty"`
 	// base64 of "user:password".
 	// +optional
 	Auth HeaderValue `json:"auth,omitempty"`

@@ -41,6 +41,14 @@ spec:
       name: Source
       priority: 1
       type: string
+    - jsonPath: .spec.configType
+      name: Type
+      priority: 1
+      type: string
+    - jsonPath: .spec.description
+      name: Description
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       priority: 1
@@ -71,6 +79,19 @@ spec:
             description: ContainerdConfigSpec holds the settings. An omitted field
               changes nothing.
             properties:
+              configType:
+                description: Which blocks the object is about, for "kubectl get -o
+                  wide". Every block that is given applies.
+                enum:
+                - combined
+                - service
+                - main
+                - registry
+                type: string
+              description:
+                description: What the object is for, for "kubectl get -o wide".
+                maxLength: 1024
+                type: string
               main:
                 description: Keys of config.toml, each set in the table that the file's
                   own version uses. A change restarts containerd.
@@ -93,6 +114,11 @@ spec:
                     description: Where containerd serves metrics, as host:port.
                     maxLength: 260
                     pattern: ^([-A-Za-z0-9.]*|\[[0-9a-fA-F:]+\]):[0-9]{1,5}$
+                    type: string
+                  rawTOML:
+                    description: More keys, as TOML in the tables of any version.
+                      Only the keys named are set, and a list replaces the node's.
+                    maxLength: 262144
                     type: string
                   root:
                     description: The folder for images and other lasting data. A change
@@ -183,7 +209,8 @@ spec:
                       properties:
                         auth:
                           description: Credentials, sent as an Authorization header.
-                            Whoever can read this object can read them.
+                            Whoever can read this object can read those written in
+                            it.
                           properties:
                             auth:
                               description: base64 of "user:password".
@@ -205,6 +232,19 @@ spec:
                               maxLength: 8192
                               pattern: ^[^\x00-\x1f\x7f]*$
                               type: string
+                            secretRef:
+                              description: A Secret in the controller's namespace
+                                with the keys of this object, in place of its other
+                                fields.
+                              properties:
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - name
+                              type: object
                             username:
                               description: A user for basic authentication.
                               maxLength: 8192
@@ -257,7 +297,8 @@ spec:
                             properties:
                               auth:
                                 description: Credentials, sent as an Authorization
-                                  header. Whoever can read this object can read them.
+                                  header. Whoever can read this object can read those
+                                  written in it.
                                 properties:
                                   auth:
                                     description: base64 of "user:password".
@@ -279,6 +320,19 @@ spec:
                                     maxLength: 8192
                                     pattern: ^[^\x00-\x1f\x7f]*$
                                     type: string
+                                  secretRef:
+                                    description: A Secret in the controller's namespace
+                                      with the keys of this object, in place of its
+                                      other fields.
+                                    properties:
+                                      name:
+                                        description: The Secret's name.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
                                   username:
                                     description: A user for basic authentication.
                                     maxLength: 8192
@@ -408,12 +462,168 @@ spec:
                         no scheme
                       rule: self.all(k, k.matches('^(_default|([A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9])?|.[0-9a-fA-F:]+])(:[0-9]{1,5})?)$'))
                 type: object
+              script:
+                description: |-
+                  A script that runs before the other blocks are applied, when it is new or changes; containerd
+                  then restarts. If it fails, the change fails. Its effects cannot be undone.
+                properties:
+                  args:
+                    description: The script's arguments.
+                    items:
+                      description: Argument is one argument of a program.
+                      maxLength: 65536
+                      pattern: ^[^\x00]*$
+                      type: string
+                    maxItems: 100
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  content:
+                    description: The script's text, taken literally.
+                    maxLength: 262144
+                    minLength: 1
+                    type: string
+                  interpreter:
+                    description: The program that reads the script. The default is
+                      /bin/bash.
+                    maxLength: 1024
+                    pattern: ^[A-Za-z0-9_/][-A-Za-z0-9_./+]*$
+                    type: string
+                  path:
+                    description: A script on the node, used if there is no content.
+                    maxLength: 1024
+                    pattern: ^/[^\x00-\x1f\x7f]+$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a path may not contain ..
+                      rule: '!self.contains(''/../'') && !self.endsWith(''/..'')'
+                type: object
+                x-kubernetes-validations:
+                - message: give content or path
+                  rule: has(self.content) || has(self.path)
               selector:
                 description: A label selector as for "kubectl -l", such as "pool in
                   (gpu,tpu),!spot".
                 maxLength: 4096
                 pattern: ^[-A-Za-z0-9_./=!<>(),\s]*$
                 type: string
+              service:
+                description: Lines of containerd.service, written as a drop-in. A
+                  change restarts containerd.
+                properties:
+                  customExtra:
+                    additionalProperties:
+                      description: UnitValue is one line of text for a unit file.
+                        A % in it is a percent sign, and no specifier of systemd's.
+                      maxLength: 4096
+                      type: string
+                    description: 'More lines of [Service], such as LimitNOFILE: "1048576".'
+                    maxProperties: 100
+                    type: object
+                    x-kubernetes-validations:
+                    - message: each key must be the name of a directive, such as LimitNOFILE
+                      rule: self.all(k, k.matches('^[A-Z][A-Za-z0-9]{0,63}$'))
+                  execStart:
+                    description: The whole command line, as systemd reads it. It replaces
+                      the node's own.
+                    maxLength: 4096
+                    type: string
+                  killMode:
+                    description: |-
+                      Which processes end with the service. For containerd, control-group and mixed end every
+                      container, so each of its restarts then drains the node.
+                    enum:
+                    - process
+                    - control-group
+                    - mixed
+                    - none
+                    type: string
+                  logging:
+                    description: Where its output goes.
+                    properties:
+                      logLevelMax:
+                        description: The least severe level that is kept.
+                        enum:
+                        - emerg
+                        - alert
+                        - crit
+                        - err
+                        - warning
+                        - notice
+                        - info
+                        - debug
+                        type: string
+                      standardError:
+                        description: Where standard error goes.
+                        enum:
+                        - journal
+                        - inherit
+                        - "null"
+                        - tty
+                        - syslog
+                        - kmsg
+                        - journal+console
+                        - syslog+console
+                        - kmsg+console
+                        type: string
+                      standardOutput:
+                        description: Where standard output goes.
+                        enum:
+                        - journal
+                        - inherit
+                        - "null"
+                        - tty
+                        - syslog
+                        - kmsg
+                        - journal+console
+                        - syslog+console
+                        - kmsg+console
+                        type: string
+                      syslogIdentifier:
+                        description: The name in front of each log line.
+                        maxLength: 4096
+                        type: string
+                    type: object
+                  restart:
+                    description: When systemd starts the service again.
+                    enum:
+                    - always
+                    - "no"
+                    - on-success
+                    - on-failure
+                    - on-abnormal
+                    - on-watchdog
+                    - on-abort
+                    type: string
+                  restartSec:
+                    description: How long to wait before a restart.
+                    maxLength: 40
+                    pattern: ^(infinity|([0-9]+(\.[0-9]+)? ?(us|ms|s|sec|seconds?|m|min|minutes?|h|hr|hours?|d|days?)?
+                      ?)+)$
+                    type: string
+                  slice:
+                    description: The slice that containerd runs in.
+                    maxLength: 200
+                    pattern: ^[-A-Za-z0-9_.:]+\.slice$
+                    type: string
+                  startLimitBurst:
+                    description: How many starts are allowed in startLimitInterval.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  startLimitInterval:
+                    description: The time in which starts are counted; 0 turns the
+                      limit off.
+                    maxLength: 40
+                    pattern: ^(infinity|([0-9]+(\.[0-9]+)? ?(us|ms|s|sec|seconds?|m|min|minutes?|h|hr|hours?|d|days?)?
+                      ?)+)$
+                    type: string
+                  timeoutStopSec:
+                    description: How long containerd may take to stop.
+                    maxLength: 40
+                    pattern: ^(infinity|([0-9]+(\.[0-9]+)? ?(us|ms|s|sec|seconds?|m|min|minutes?|h|hr|hours?|d|days?)?
+                      ?)+)$
+                    type: string
+                type: object
             type: object
           status:
             description: ConfigStatus says how far an object's settings have got.

@@ -68,9 +68,58 @@ spec:
           metadata:
             type: object
           spec:
-            description: KubeletConfigSpec holds the settings. A change to any of
-              them restarts the kubelet.
+            description: |-
+              KubeletConfigSpec holds the settings. A change to any but commands restarts the kubelet.
+              A value may hold ${EXPR|command|END} and ${name}, which are replaced on the node.
             properties:
+              commands:
+                description: |-
+                  Programs to run, in order, whenever one of this object's settings changes: after its files are
+                  written and before the kubelet restarts. One that fails fails the change. Their effects cannot be undone.
+                items:
+                  description: KubeletCommand is a program and its arguments. No shell
+                    reads them.
+                  properties:
+                    args:
+                      description: Its arguments.
+                      items:
+                        description: Argument is one argument of a program.
+                        maxLength: 65536
+                        pattern: ^[^\x00]*$
+                        type: string
+                      maxItems: 100
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    command:
+                      description: The program's path, or its name in the usual folders.
+                      maxLength: 1024
+                      pattern: ^[^-\x00][^\x00]*$
+                      type: string
+                    workingDir:
+                      description: The folder that it runs in. The default is /.
+                      maxLength: 1024
+                      pattern: ^[/$][^\x00]*$
+                      type: string
+                  required:
+                  - command
+                  type: object
+                maxItems: 50
+                type: array
+                x-kubernetes-list-type: atomic
+              extraArgs:
+                additionalProperties:
+                  description: UnitValue is one line of text for a unit file. A %
+                    in it is a percent sign, and no specifier of systemd's.
+                  maxLength: 4096
+                  type: string
+                description: Flags by name, with no dashes in front, for settings
+                  that exist only as flags. They follow the node's own.
+                maxProperties: 100
+                type: object
+                x-kubernetes-validations:
+                - message: each key must be a flag's name with no dashes in front,
+                    such as node-ip
+                  rule: self.all(k, k.matches('^[a-z][-a-z0-9_]{0,99}$'))
               files:
                 description: Files that the kubelet reads when it starts.
                 items:
@@ -111,9 +160,225 @@ spec:
               kubeletConfig:
                 description: |-
                   Part of a KubeletConfiguration, such as "maxPods: 200". Only the keys named are set: maps
-                  merge by key with the node's own, and a list replaces the node's.
+                  merge by key with the node's own, and a list replaces the node's. The keys may also be
+                  given as YAML text, in "kubelet.conf": {raw: ...}.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              kubeletService:
+                description: Lines of kubelet.service, written as a drop-in.
+                properties:
+                  enabled:
+                    description: With true, the kubelet also starts at boot. With
+                      false, unit, service and install are left out.
+                    type: boolean
+                  install:
+                    description: The [Install] section.
+                    properties:
+                      requiredBy:
+                        description: Units that require it.
+                        items:
+                          description: UnitName is a systemd unit. With no suffix
+                            it is a service.
+                          maxLength: 200
+                          pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.:@\\]*$
+                          type: string
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      wantedBy:
+                        description: Units that want the kubelet.
+                        items:
+                          description: UnitName is a systemd unit. With no suffix
+                            it is a service.
+                          maxLength: 200
+                          pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.:@\\]*$
+                          type: string
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
+                  service:
+                    description: The [Service] section.
+                    properties:
+                      customExtra:
+                        additionalProperties:
+                          description: UnitValue is one line of text for a unit file.
+                            A % in it is a percent sign, and no specifier of systemd's.
+                          maxLength: 4096
+                          type: string
+                        description: 'More lines of [Service], such as LimitNOFILE:
+                          "1048576".'
+                        maxProperties: 100
+                        type: object
+                        x-kubernetes-validations:
+                        - message: each key must be the name of a directive, such
+                            as LimitNOFILE
+                          rule: self.all(k, k.matches('^[A-Z][A-Za-z0-9]{0,63}$'))
+                      environment:
+                        description: Variables, each as NAME=value.
+                        items:
+                          description: UnitValue is one line of text for a unit file.
+                            A % in it is a percent sign, and no specifier of systemd's.
+                          maxLength: 4096
+                          type: string
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      environmentFile:
+                        description: Files of variables. With a leading -, one may
+                          be missing.
+                        items:
+                          description: UnitValue is one line of text for a unit file.
+                            A % in it is a percent sign, and no specifier of systemd's.
+                          maxLength: 4096
+                          type: string
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      execStart:
+                        description: The whole command line, as systemd reads it.
+                          It replaces the node's own.
+                        maxLength: 4096
+                        type: string
+                      execStartPre:
+                        description: Command lines that run before the kubelet, after
+                          the node's own.
+                        items:
+                          description: UnitValue is one line of text for a unit file.
+                            A % in it is a percent sign, and no specifier of systemd's.
+                          maxLength: 4096
+                          type: string
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      group:
+                        description: The group that it runs as.
+                        maxLength: 32
+                        pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*$
+                        type: string
+                      killMode:
+                        description: |-
+                          Which processes end with the service. For containerd, control-group and mixed end every
+                          container, so each of its restarts then drains the node.
+                        enum:
+                        - process
+                        - control-group
+                        - mixed
+                        - none
+                        type: string
+                      restart:
+                        description: When systemd starts the service again.
+                        enum:
+                        - always
+                        - "no"
+                        - on-success
+                        - on-failure
+                        - on-abnormal
+                        - on-watchdog
+                        - on-abort
+                        type: string
+                      restartSec:
+                        description: Seconds to wait before a restart.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      standardError:
+                        description: Where standard error goes.
+                        maxLength: 4096
+                        type: string
+                      standardOutput:
+                        description: Where standard output goes, such as journal.
+                        maxLength: 4096
+                        type: string
+                      startLimitBurst:
+                        description: How many starts are allowed in startLimitInterval.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      startLimitInterval:
+                        description: The seconds in which starts are counted; 0 turns
+                          the limit off.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      syslogIdentifier:
+                        description: The name in front of each log line.
+                        maxLength: 4096
+                        type: string
+                      user:
+                        description: The user that it runs as.
+                        maxLength: 32
+                        pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*$
+                        type: string
+                      workingDirectory:
+                        description: The folder that the kubelet runs in.
+                        maxLength: 4096
+                        type: string
+                    type: object
+                  serviceName:
+                    description: The unit's name. No other is supported.
+                    enum:
+                    - kubelet
+                    - kubelet.service
+                    type: string
+                  unit:
+                    description: The [Unit] section.
+                    properties:
+                      after:
+                        description: Units that start before the kubelet.
+                        items:
+                          description: UnitName is a systemd unit. With no suffix
+                            it is a service.
+                          maxLength: 200
+                          pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.:@\\]*$
+                          type: string
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      description:
+                        description: The unit's description.
+                        maxLength: 4096
+                        type: string
+                      documentation:
+                        description: A URL of its documentation.
+                        maxLength: 4096
+                        type: string
+                      requires:
+                        description: Units without which the kubelet does not run.
+                        items:
+                          description: UnitName is a systemd unit. With no suffix
+                            it is a service.
+                          maxLength: 200
+                          pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.:@\\]*$
+                          type: string
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      wants:
+                        description: Units that start with the kubelet.
+                        items:
+                          description: UnitName is a systemd unit. With no suffix
+                            it is a service.
+                          maxLength: 200
+                          pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.:@\\]*$
+                          type: string
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
+                  variables:
+                    additionalProperties:
+                      description: UnitValue is one line of text for a unit file.
+                        A % in it is a percent sign, and no specifier of systemd's.
+                      maxLength: 4096
+                      type: string
+                    description: What ${name} stands for anywhere in this object.
+                    maxProperties: 100
+                    type: object
+                    x-kubernetes-validations:
+                    - message: each key must be a name of letters, digits and _
+                      rule: self.all(k, k.matches('^[A-Za-z_][A-Za-z0-9_]*$'))
+                type: object
               nodeconfigselector:
                 additionalProperties:
                   description: LabelValue is the value of a node label. It may be

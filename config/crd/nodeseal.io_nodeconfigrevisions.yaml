@@ -185,6 +185,76 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              containerdscripts:
+                description: The scripts of ContainerdConfigs.
+                items:
+                  description: ContainerdScript is a script for the node.
+                  properties:
+                    args:
+                      description: The script's arguments.
+                      items:
+                        description: Argument is one argument of a program.
+                        maxLength: 65536
+                        pattern: ^[^\x00]*$
+                        type: string
+                      maxItems: 100
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    content:
+                      description: The script's text, taken literally.
+                      maxLength: 262144
+                      minLength: 1
+                      type: string
+                    interpreter:
+                      description: The program that reads the script. The default
+                        is /bin/bash.
+                      maxLength: 1024
+                      pattern: ^[A-Za-z0-9_/][-A-Za-z0-9_./+]*$
+                      type: string
+                    path:
+                      description: A script on the node, used if there is no content.
+                      maxLength: 1024
+                      pattern: ^/[^\x00-\x1f\x7f]+$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: a path may not contain ..
+                        rule: '!self.contains(''/../'') && !self.endsWith(''/..'')'
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give content or path
+                    rule: has(self.content) || has(self.path)
+                maxItems: 100
+                type: array
+                x-kubernetes-list-type: atomic
+              directives:
+                description: Lines of the two services' units.
+                items:
+                  description: DirectiveState is all the lines of a unit that have
+                    one name.
+                  properties:
+                    name:
+                      description: The directive, such as Restart.
+                      type: string
+                    section:
+                      description: Unit, Service or Install.
+                      type: string
+                    unit:
+                      description: The unit's name, with its suffix.
+                      type: string
+                    values:
+                      description: A value for each line.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - name
+                  - section
+                  - unit
+                  - values
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               files:
                 description: Whole paths, those of unit files and drop-ins included.
                 items:
@@ -349,6 +419,77 @@ spec:
                   required:
                   - path
                   - value
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              kubeletargs:
+                description: Flags that follow the kubelet's own.
+                items:
+                  description: KubeletArgState is one flag of the kubelet.
+                  properties:
+                    name:
+                      description: The flag, with no dashes in front.
+                      type: string
+                    value:
+                      description: Its value.
+                      type: string
+                  required:
+                  - name
+                  - value
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              kubeletruns:
+                description: What each KubeletConfig runs on the node.
+                items:
+                  description: KubeletRunState is what one KubeletConfig runs on the
+                    node.
+                  properties:
+                    commands:
+                      description: Its commands.
+                      items:
+                        description: KubeletCommand is a program and its arguments.
+                          No shell reads them.
+                        properties:
+                          args:
+                            description: Its arguments.
+                            items:
+                              description: Argument is one argument of a program.
+                              maxLength: 65536
+                              pattern: ^[^\x00]*$
+                              type: string
+                            maxItems: 100
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          command:
+                            description: The program's path, or its name in the usual
+                              folders.
+                            maxLength: 1024
+                            pattern: ^[^-\x00][^\x00]*$
+                            type: string
+                          workingDir:
+                            description: The folder that it runs in. The default is
+                              /.
+                            maxLength: 1024
+                            pattern: ^[/$][^\x00]*$
+                            type: string
+                        required:
+                        - command
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    digest:
+                      description: A digest of the object's settings. All runs again
+                        when it changes.
+                      type: string
+                    expressions:
+                      description: The commands of its ${EXPR|command|END}, sorted.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - digest
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic

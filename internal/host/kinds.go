@@ -14,8 +14,10 @@ import (
 	"github.com/nodeseal/nodeseal/internal/host/ntp"
 	"github.com/nodeseal/nodeseal/internal/host/packages"
 	"github.com/nodeseal/nodeseal/internal/host/repositories"
+	"github.com/nodeseal/nodeseal/internal/host/services"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
 	"github.com/nodeseal/nodeseal/internal/host/staticpods"
+	"github.com/nodeseal/nodeseal/internal/host/substitute"
 	"github.com/nodeseal/nodeseal/internal/host/swap"
 	"github.com/nodeseal/nodeseal/internal/host/sysctl"
 	"github.com/nodeseal/nodeseal/internal/host/sysfs"
@@ -26,8 +28,8 @@ import (
 // kinds are in the order in which they claim: first those that lay the ground for others, keys on
 // top of whole files, and units last because they tidy the restarts that the others asked for.
 var kinds = []setting.Kind{
-	repositories.Kind, certificates.Kind, packages.Kind, users.Kind, modules.Kind,
+	repositories.Kind, certificates.Kind, users.Kind, packages.Kind, modules.Kind, services.Scripts, substitute.Kind,
 	files.Kind, sysctl.Kind, sysfs.Kind, kernelargs.Kind, ntp.Kind, swap.Kind,
-	containerd.Kind, kubelet.Kind, cgroups.Kind, controlplane.Kind, staticpods.Kind, kubecerts.Kind,
+	services.Kind, containerd.Kind, kubelet.Kind, cgroups.Kind, controlplane.Kind, staticpods.Kind, kubecerts.Kind,
 	units.Kind, checks.Kind,
 }

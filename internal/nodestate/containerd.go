@@ -35,6 +35,12 @@ func cleanPath(p v1alpha1.HostPath) string {
 }
 
 func (o *object) readContainerd(spec v1alpha1.ContainerdConfigSpec) {
+	if spec.Script != nil {
+		o.readScript(*spec.Script)
+	}
+	if spec.Service != nil {
+		o.readContainerdService(*spec.Service)
+	}
 	if spec.Main != nil {
 		o.readContainerdMain(*spec.Main)
 	}
@@ -74,6 +80,7 @@ func (o *object) readContainerdMain(main v1alpha1.ContainerdMain) {
 		options := o.readKeys(at.Child("options"), runtime.Options, runtimeKey("runtimes", name, "options")...)
 		o.set(at.Child("options"), v1alpha1.NodeState{Containerd: options})
 	}
+	o.readRawTOML(at.Child("rawTOML"), main.RawTOML)
 }
 
 func (o *object) readRuntime(cfg v1alpha1.RuntimeCfg) {

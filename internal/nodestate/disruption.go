@@ -1,6 +1,7 @@
 package nodestate
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -21,7 +22,10 @@ type Impact struct {
 // KubeletImpact judges a change between two sets of kubelet keys. A key that is missing has the
 // kubelet's default.
 func KubeletImpact(before, after []v1alpha1.KeyState) Impact {
-	either := func(key, value string) bool { return valueOf(before, key) == value || valueOf(after, key) == value }
+	either := func(key, value string) bool {
+		was, is := valueOf(before, key), valueOf(after, key)
+		return was == value || is == value || strings.Contains(was+is, "${") // the node may make anything of that
+	}
 	differs := func(key, fallback string) bool {
 		was, is := valueOf(before, key), valueOf(after, key)
 		return was+is != fallback // one side is empty and the other names the default
@@ -52,7 +56,64 @@ func KubeletImpact(before, after []v1alpha1.KeyState) Impact {
 // podPlacement holds the kubelet keys that running pods cannot follow, with their defaults.
 var podPlacement = map[string]string{
 	"cgroupDriver": `"cgroupfs"`, "cgroupsPerQOS": "true", "cgroupRoot": `""`,
-	"topologyManagerPolicy": `"none"`, "topologyManagerScope": `"container"`,
+	"topologyManagerPolicy": `"none"`, "topologyManagerScope": `"container"`, "rootDir": `"/var/lib/kubelet"`,
+}
+
+// drainingFlags are the kubelet's flags whose change can need more than a restart, with their keys.
+var drainingFlags = map[string][]string{
+	"cpu-manager-policy": {"cpuManagerPolicy"}, "cpu-manager-policy-options": {"cpuManagerPolicyOptions"},
+	"reserved-cpus": {"reservedSystemCPUs"}, "kube-reserved": {"kubeReserved", "cpu"}, "system-reserved": {"systemReserved", "cpu"},
+	"memory-manager-policy": {"memoryManagerPolicy"}, "reserved-memory": {"reservedMemory"},
+	"cgroup-driver": {"cgroupDriver"}, "cgroups-per-qos": {"cgroupsPerQOS"}, "cgroup-root": {"cgroupRoot"},
+	"topology-manager-policy": {"topologyManagerPolicy"}, "topology-manager-scope": {"topologyManagerScope"},
+	"system-cgroups": {"systemCgroups"}, "root-dir": {"rootDir"},
+}
+
+var reservedCPU = regexp.MustCompile(`(?:^|,)\s*cpu=([^,]*)`)
+
+// WithKubeletFlags lays over keys those flags that matter to KubeletImpact. flag is asked for names with no dashes.
+func WithKubeletFlags(keys []v1alpha1.KeyState, flag func(name string) (string, bool)) []v1alpha1.KeyState {
+	keys = slices.Clone(keys)
+	for name, path := range drainingFlags {
+		value, ok := flag(name)
+		if !ok {
+			continue
+		}
+		if match := reservedCPU.FindStringSubmatch(value); match != nil {
+			value = match[1]
+		} else if len(path) > 1 && !strings.Contains(value, "${") {
+			value = "" // it reserves no CPU
+		}
+		if name != "cgroups-per-qos" {
+			value = string(encode(value))
+		}
+		keys = slices.DeleteFunc(keys, func(k v1alpha1.KeyState) bool { return slices.Equal(k.Path, path) })
+		keys = append(keys, v1alpha1.KeyState{Path: path, Value: value})
+	}
+	return keys
+}
+
+// KubeletKeys returns a state's kubelet keys with its flags over them, for KubeletImpact.
+func KubeletKeys(s v1alpha1.NodeState) []v1alpha1.KeyState {
+	return WithKubeletFlags(s.Kubelet, func(name string) (string, bool) {
+		for _, arg := range s.KubeletArgs {
+			if arg.Name == name {
+				return arg.Value, true
+			}
+		}
+		return "", false
+	})
+}
+
+// ContainerdRestart returns what a restart of containerd needs under a state, whose KillMode may
+// end the containers with it.
+func ContainerdRestart(s v1alpha1.NodeState) v1alpha1.Disruption {
+	for _, d := range s.Directives {
+		if d.Unit == containerdUnit && d.Name == "KillMode" && (slices.Contains(d.Values, "control-group") || slices.Contains(d.Values, "mixed")) {
+			return v1alpha1.Drain
+		}
+	}
+	return v1alpha1.Restart
 }
 
 // ContainerdImpact judges a change between two sets of containerd keys, in any version's tables.

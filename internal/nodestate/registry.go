@@ -65,6 +65,11 @@ func (o *object) readEndpoint(at *field.Path, registry string, in v1alpha1.Regis
 	}
 	switch value := credentials(in.Auth); {
 	case e.Header[authorization] != nil || in.Auth == nil:
+	case in.Auth.SecretRef != nil && value != "":
+		o.refuse(at.Child("auth"), "give secretRef or the credentials themselves, not both")
+	case in.Auth.SecretRef != nil:
+		e.secret = in.Auth.SecretRef.Name
+		e.Header[authorization] = []v1alpha1.HeaderValue{secretHeader(e.secret)}
 	case value != "":
 		e.Header[authorization] = []v1alpha1.HeaderValue{value}
 	}

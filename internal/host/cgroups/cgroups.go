@@ -16,7 +16,7 @@ import (
 var Kind = setting.Kind{React: react}
 
 func react(ctx context.Context, d *setting.Draft) error {
-	if len(d.Plan().Files) == 0 {
+	if len(d.Plan().Files) == 0 || d.Provisional() {
 		return nil
 	}
 	// An image may get containerd's half only when it boots.

@@ -18,7 +18,6 @@ import (
 const (
 	imagesPlugin  = "io.containerd.cri.v1.images"
 	runtimePlugin = "io.containerd.cri.v1.runtime"
-	newestVersion = 4
 )
 
 // Keys at their paths in version 3.
@@ -102,25 +101,8 @@ func (c *Config) readImports(v setting.View, from string, doc keyfile.Doc) error
 
 // at translates a path of version 3 to the file's own version.
 func (c Config) at(key []string, more ...string) []string {
-	key = slices.Concat(key, more)
-	if c.version >= 4 && (key[0] == "metrics" || key[0] == "grpc") {
-		return slices.Concat([]string{"plugins", "io.containerd.server.v1." + key[0]}, key[1:])
-	}
-	if c.version >= 3 || len(key) < 3 || key[1] != imagesPlugin && key[1] != runtimePlugin {
-		return key
-	}
-	cri := []string{"plugins", "io.containerd.grpc.v1.cri"}
-	if c.version < 2 {
-		cri[1] = "cri"
-	}
-	switch {
-	case slices.Equal(key, sandboxKey):
-		return append(cri, "sandbox_image")
-	case key[2] == "snapshotter":
-		return append(cri, "containerd", "snapshotter")
-	default:
-		return append(cri, key[2:]...)
-	}
+	key, _ = nodestate.ContainerdKeyIn(c.version, slices.Concat(key, more))
+	return key
 }
 
 // replacing returns the import whose table for a key's plugin is the only one that counts.

@@ -30,7 +30,7 @@ func claim(_ context.Context, d *setting.Draft) error {
 	if err := d.Regenerated("containerd"); err != nil {
 		return err
 	}
-	if d.Live && systemd.Gone(d.View, systemd.Containerd) {
+	if d.Live && systemd.Gone(d.View, systemd.Containerd) && !d.Provisional() {
 		return fmt.Errorf("the host has no %s to configure", systemd.Containerd)
 	}
 	c, err := Read(d.View)
@@ -61,8 +61,18 @@ func claim(_ context.Context, d *setting.Draft) error {
 	if err := c.inForce(keys); err != nil {
 		return err
 	}
+	return claimRegistries(d, c)
+}
+
+func claimRegistries(d *setting.Draft, c Config) error {
 	for _, r := range d.Want.Registries {
-		file := setting.File([]byte(r.HostsTOML))
+		text, known, err := d.HostsTOML(r)
+		if err != nil {
+			return err
+		} else if !known {
+			continue
+		}
+		file := setting.File(text)
 		if r.Private {
 			file.Mode = 0o600
 		}
@@ -85,8 +95,8 @@ func registryFolder(d *setting.Draft, dir, name string) string {
 
 // keysFor returns the wanted keys in the file's version, with those that they need beside them.
 func (c Config) keysFor(want v1alpha1.NodeState) ([]v1alpha1.KeyState, error) {
-	if c.version > newestVersion {
-		return nil, fmt.Errorf("%s has version %d, and the newest that is known is %d", c.File, c.version, newestVersion)
+	if c.version > nodestate.NewestContainerdVersion {
+		return nil, fmt.Errorf("%s has version %d, and the newest that is known is %d", c.File, c.version, nodestate.NewestContainerdVersion)
 	}
 	var keys []v1alpha1.KeyState
 	add := func(value any, path []string) {
@@ -95,7 +105,14 @@ func (c Config) keysFor(want v1alpha1.NodeState) ([]v1alpha1.KeyState, error) {
 		}
 	}
 	for _, key := range want.Containerd {
-		keys = append(keys, v1alpha1.KeyState{Path: c.at(key.Path), Value: key.Value})
+		path, ok := nodestate.ContainerdKeyIn(c.version, key.Path)
+		if !ok {
+			return nil, fmt.Errorf("%s has version %d, which has no key for %s of version 3", c.File, c.version, shortName(key.Path))
+		}
+		if len(want.Registries) > 0 && slices.Equal(key.Path, configPathKey) && key.Value == `""` {
+			key = keyfile.Key(nodestate.RegistryDir) // as "containerd config default" prints it, and no hosts.toml would be read
+		}
+		keys = append(keys, v1alpha1.KeyState{Path: path, Value: key.Value})
 	}
 	for _, key := range want.Containerd {
 		if len(key.Path) <= len(runtimesKey) || !slices.Equal(key.Path[:len(runtimesKey)], runtimesKey) {
@@ -123,9 +140,9 @@ func (c Config) usable(keys []v1alpha1.KeyState) error {
 			}
 		}
 		switch name := c.Doc.Text(c.at(defaultRuntimeKey)...); {
-		case slices.Equal(key.Path, c.at(configPathKey)) && c.oldRegistryKey() != "":
+		case slices.Equal(key.Path, c.at(configPathKey)) && c.registryDir() != "" && c.oldRegistryKey() != "":
 			return fmt.Errorf("%s has %s, which containerd refuses beside the config_path that hosts.toml files need; remove it first", c.File, c.oldRegistryKey())
-		case slices.Equal(key.Path, c.at(defaultRuntimeKey)) && name != "runc" && c.Doc.Table(runtimes...).Table(name) == nil:
+		case slices.Equal(key.Path, c.at(defaultRuntimeKey)) && name != "runc" && name != "" && c.Doc.Table(runtimes...).Table(name) == nil:
 			return fmt.Errorf("containerd's default runtime %s is not defined in %s", name, c.File)
 		case len(key.Path) > len(runtimes) && slices.Equal(key.Path[:len(runtimes)], runtimes):
 			if name := key.Path[len(runtimes)]; c.Doc.Table(runtimes...).Text(name, "runtime_type") == "" {
@@ -183,7 +200,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 	if file, err := d.Resolve(after.File); err == nil {
 		d.Expect(fileTopic, file, "")
 	}
-	if d.Live {
+	if d.Live && !d.Provisional() {
 		if err := checkBinary(d.View, before.DefaultRuntime(), after.DefaultRuntime()); err != nil {
 			return err
 		}
@@ -195,6 +212,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 	status, err := systemd.Show(ctx, d.Machine, systemd.Containerd)
 	cause := "containerd " + short(impact.Key)
 	d.Need(impact.Disruption, cause)
+	d.Need(nodestate.ContainerdRestart(d.Want), cause)
 	d.Restart(setting.Restart{Unit: systemd.Containerd, WasRunning: status.Running()}, cause)
 	return err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/host/hostfs"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
+	"github.com/nodeseal/nodeseal/internal/host/substitute"
 	"github.com/nodeseal/nodeseal/internal/host/systemd"
 	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
@@ -33,16 +34,13 @@ func keep(d *setting.Draft) error {
 
 func claim(ctx context.Context, d *setting.Draft) error {
 	for _, f := range d.Want.Files {
-		want := hostfs.Entry{Content: f.Content, Blob: f.SHA256, Target: f.Target, Mode: hostfs.Any}
-		var err error
-		if f.Secret != nil {
-			var ok bool
-			if want.Content, ok, err = d.Secret(*f.Secret, f.Path); err != nil {
-				return err
-			} else if !ok {
-				continue
-			}
+		body, known, err := content(d, f)
+		if err != nil {
+			return err
+		} else if !known {
+			continue
 		}
+		want := hostfs.Entry{Content: body, Blob: f.SHA256, Target: f.Target, Mode: hostfs.Any}
 		if f.Mode != "" {
 			mode, err := strconv.ParseUint(f.Mode, 8, 12)
 			if err != nil {
@@ -61,6 +59,13 @@ func claim(ctx context.Context, d *setting.Draft) error {
 		}
 	}
 	return nil
+}
+
+func content(d *setting.Draft, f v1alpha1.FileState) (_ []byte, known bool, err error) {
+	if f.Secret != nil {
+		return d.Secret(*f.Secret, f.Path)
+	}
+	return substitute.File(d, f)
 }
 
 func own(d *setting.Draft, f v1alpha1.FileState, want hostfs.Entry) error {

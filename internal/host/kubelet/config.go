@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/host/hostfs"
 	"github.com/nodeseal/nodeseal/internal/host/keyfile"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
@@ -98,6 +99,11 @@ func (c Config) Setting(field string) string {
 		return fmt.Sprint(value)
 	}
 	return ""
+}
+
+// keysInForce returns the keys, with the flags that could need a drain over them.
+func (c Config) keysInForce() []v1alpha1.KeyState {
+	return nodestate.WithKubeletFlags(c.Doc.Keys(), func(name string) (string, bool) { return c.Flags.Flag("--" + name) })
 }
 
 // rootDir holds the kubelet's state files.

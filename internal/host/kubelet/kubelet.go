@@ -12,6 +12,7 @@ import (
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/host/keyfile"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
+	"github.com/nodeseal/nodeseal/internal/host/substitute"
 	"github.com/nodeseal/nodeseal/internal/host/systemd"
 	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
@@ -31,9 +32,9 @@ var defaultThresholds = [][2]string{
 }
 
 func claim(ctx context.Context, d *setting.Draft) error {
-	keys := d.Want.Kubelet
-	if len(keys) == 0 {
-		return nil
+	keys, err := substitute.KubeletKeys(d)
+	if err != nil || len(keys) == 0 {
+		return err
 	}
 	if err := d.Regenerated("kubelet"); err != nil {
 		return err
@@ -49,10 +50,10 @@ func claim(ctx context.Context, d *setting.Draft) error {
 	}
 	switch {
 	case c.DropInDir != "":
-		return claimDropIn(d, c)
+		return claimDropIn(d, c, keys)
 	case c.File == "":
 		return errors.New("the kubelet runs with neither --config nor --config-dir, so no file can configure it")
-	case d.Live && !d.Exists(c.File):
+	case d.Live && !d.Exists(c.File) && !d.Provisional():
 		return fmt.Errorf("the kubelet's configuration %s does not exist", c.File)
 	}
 	sets := func(path ...string) bool {
@@ -70,9 +71,9 @@ func claim(ctx context.Context, d *setting.Draft) error {
 	return d.OwnKeys(c.File, keyfile.YAML, header, keys)
 }
 
-func claimDropIn(d *setting.Draft, c Config) error {
+func claimDropIn(d *setting.Draft, c Config, keys []v1alpha1.KeyState) error {
 	name, missing := path.Join(c.DropInDir, dropInName), false
-	for _, key := range d.Want.Kubelet {
+	for _, key := range keys {
 		missing = missing || !c.Doc.Has(key)
 		for _, later := range c.dropIns {
 			if later.path > name && later.doc.Get(key.Path...) != nil && !later.doc.Has(key) {
@@ -83,7 +84,7 @@ func claimDropIn(d *setting.Draft, c Config) error {
 	if !missing && !d.Host.Exists(name) {
 		return nil
 	}
-	text, err := keyfile.YAML.Set([]byte(header), d.Want.Kubelet)
+	text, err := keyfile.YAML.Set([]byte(header), keys)
 	if err != nil {
 		return err
 	}
@@ -102,7 +103,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 	if broken != nil && wasBroken == nil {
 		return fmt.Errorf("the kubelet could not read its configuration: %w", broken)
 	}
-	impact := nodestate.KubeletImpact(before.Doc.Keys(), after.Doc.Keys())
+	impact := nodestate.KubeletImpact(before.keysInForce(), after.keysInForce())
 	cause := "kubelet " + impact.Key
 	if impact.Disruption == v1alpha1.NoDisruption {
 		if slices.Equal(before.Flags, after.Flags) {

@@ -3,6 +3,7 @@ package systemd
 import (
 	"bytes"
 	"context"
+	"encoding/hex"
 	"maps"
 	"os"
 	"path"
@@ -65,8 +66,9 @@ func ExecStart(v setting.View, service string) CommandLine {
 	var start string
 	var envFiles []string
 	env := map[string]string{}
-	for _, option := range serviceOptions(v, service) {
+	for _, option := range Options(v, service) {
 		switch {
+		case option.Section != "Service":
 		case option.Name == "ExecStart":
 			start = option.Value
 		case option.Name == "Environment" && option.Value == "":
@@ -88,9 +90,10 @@ func ExecStart(v setting.View, service string) CommandLine {
 			env[match[1]] = match[2] + match[3] + strings.TrimSpace(match[4])
 		}
 	}
+	env["$"] = "$"
 	var line CommandLine
 	for _, word := range words(strings.TrimLeft(start, "-@:+!")) {
-		if name, bare := strings.CutPrefix(word, "$"); bare && !strings.HasPrefix(name, "{") {
+		if name, bare := strings.CutPrefix(word, "$"); bare && !strings.ContainsAny(name, "{$") {
 			line = append(line, words(env[name])...)
 		} else {
 			line = append(line, os.Expand(word, func(name string) string { return env[name] }))
@@ -116,19 +119,26 @@ var (
 	instance   = regexp.MustCompile(`@.*(\.\w+)$`)
 	assignment = regexp.MustCompile(`(?m)^[ \t]*(\w+)[ \t]*=[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(.*))`)
 	word       = regexp.MustCompile(`(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^\s"'])+`)
-	quotes     = strings.NewReplacer(`\"`, "", `"`, "", "'", "")
+	quoting    = regexp.MustCompile(`\\x[0-9a-f]{2}|\\.|%%|["']`)
 )
 
 func words(text string) []string {
 	found := word.FindAllString(strings.ReplaceAll(text, "\\\n", " "), -1)
 	for i := range found {
-		found[i] = quotes.Replace(found[i])
+		found[i] = quoting.ReplaceAllStringFunc(found[i], unquote)
 	}
 	return found
 }
 
-// serviceOptions returns the [Service] lines of a unit and its drop-ins, in the order that they count.
-func serviceOptions(v setting.View, service string) (options []*unit.UnitOption) {
+func unquote(token string) string {
+	if c, err := hex.DecodeString(strings.TrimPrefix(token, `\x`)); err == nil && len(c) == 1 {
+		return string(c)
+	}
+	return token[1:]
+}
+
+// Options returns the lines of a unit and its drop-ins, in the order that they count.
+func Options(v setting.View, service string) (options []*unit.UnitOption) {
 	main, dropIns := "", map[string]string{}
 	for _, dir := range slices.Backward(UnitDirs) {
 		if v.Exists(path.Join(dir, service)) {
@@ -151,7 +161,7 @@ func serviceOptions(v setting.View, service string) (options []*unit.UnitOption)
 	for _, name := range files {
 		text, _ := v.ReadFile(name) // a mask is a link to a device
 		parsed, _ := unit.DeserializeOptions(bytes.NewReader(text))
-		options = append(options, slices.DeleteFunc(parsed, func(o *unit.UnitOption) bool { return o.Section != "Service" })...)
+		options = append(options, parsed...)
 	}
 	return options
 }

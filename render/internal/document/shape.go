@@ -36,6 +36,20 @@ type Shape struct {
 	Keys []string
 	// Int32 narrows an Integer.
 	Int32 bool
+	// References lets a number or a boolean be text that holds "${", which is replaced later.
+	References bool
+}
+
+// AllowReferences sets References in s and all that is below it.
+func (s *Shape) AllowReferences() {
+	if s == nil {
+		return
+	}
+	s.References = true
+	s.Elem.AllowReferences()
+	for _, field := range s.Fields {
+		field.AllowReferences()
+	}
 }
 
 func (s *Shape) typ() Type {

@@ -56,6 +56,8 @@ func (c *converter) value(n *Node, s *Shape, field string) (any, bool) {
 		return c.fields(n, s, field), true
 	case n.Kind == yaml.SequenceNode && (t == Any || t == List):
 		return c.list(n, s, field), true
+	case n.Kind == yaml.ScalarNode && t != Any && t < Struct && s.References && strings.Contains(n.Text, "${"):
+		return n.Text, true
 	case n.Kind == yaml.ScalarNode && t < Struct:
 		value, fault := n.scalar(t)
 		if i, ok := value.(int64); ok && s != nil && s.Int32 && i != int64(int32(i)) {

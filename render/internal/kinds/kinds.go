@@ -14,6 +14,7 @@ import (
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/config"
+	"github.com/nodeseal/nodeseal/internal/nodestate"
 	"github.com/nodeseal/nodeseal/render/internal/document"
 )
 
@@ -65,10 +66,17 @@ func Load() (Set, error) {
 		shape.Fields["metadata"], shape.Fields["status"] = metadataShape, ignored
 		set[crd.Spec.Names.Kind] = &Kind{Shape: shape, validators: sync.OnceValues(func() (*validators, error) { return compile(schema) })}
 	}
-	kubelet := document.ShapeOf(reflect.TypeFor[kubeletv1beta1.KubeletConfiguration]())
-	kubelet.Fields["apiVersion"], kubelet.Fields["kind"] = ignored, ignored
-	set[v1alpha1.KubeletConfigKind].Shape.Fields["spec"].Fields["kubeletConfig"] = kubelet
+	set[v1alpha1.KubeletConfigKind].Shape.Fields["spec"].Fields["kubeletConfig"] = kubeletShape()
 	return set, nil
+}
+
+func kubeletShape() *document.Shape {
+	s := document.ShapeOf(reflect.TypeFor[kubeletv1beta1.KubeletConfiguration]())
+	s.AllowReferences()
+	s.Fields["apiVersion"], s.Fields["kind"] = ignored, ignored
+	s.Fields["logging"].Fields["flushFrequency"].Type = document.IntOrString // a duration, or nanoseconds
+	s.Fields[nodestate.RawKubeletKey] = &document.Shape{Type: document.Struct, Fields: map[string]*document.Shape{"raw": text}}
+	return s
 }
 
 // Find returns the kind of a document, or nil if it is not one of ours.

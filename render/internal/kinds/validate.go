@@ -2,9 +2,6 @@ package kinds
 
 import (
 	"context"
-	"encoding/json"
-	"maps"
-	"slices"
 	"strings"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
@@ -17,7 +14,6 @@ import (
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
-	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 )
@@ -54,7 +50,7 @@ func (k *Kind) Validate(object map[string]any) (field.ErrorList, error) {
 	for _, e := range errs {
 		e.Detail = strings.TrimPrefix(e.Detail, e.Field+" in body ")
 	}
-	return slices.Concat(validateMetadata(&unstructured.Unstructured{Object: object}), errs, validateKubelet(object), validateAmounts(object)), nil
+	return append(validateMetadata(&unstructured.Unstructured{Object: object}), errs...), nil
 }
 
 func validateMetadata(object *unstructured.Unstructured) field.ErrorList {
@@ -82,24 +78,6 @@ func validateMetadata(object *unstructured.Unstructured) field.ErrorList {
 	}
 	if err := apivalidation.ValidateAnnotationsSize(annotations); err != nil {
 		errs = append(errs, field.Forbidden(path.Child("annotations"), err.Error()))
-	}
-	return errs
-}
-
-// validateKubelet finds what the kubelet's types refuse beyond their shape, such as a duration
-// with no unit. Each key is decoded alone, since such errors do not name their field.
-func validateKubelet(object map[string]any) field.ErrorList {
-	spec, _ := object["spec"].(map[string]any)
-	settings, _ := spec["kubeletConfig"].(map[string]any)
-	var errs field.ErrorList
-	for _, key := range slices.Sorted(maps.Keys(settings)) {
-		data, err := json.Marshal(map[string]any{key: settings[key]})
-		if err == nil {
-			err = json.Unmarshal(data, new(kubeletv1beta1.KubeletConfiguration))
-		}
-		if err != nil {
-			errs = append(errs, field.Invalid(field.NewPath("spec", "kubeletConfig", key), nil, err.Error()))
-		}
 	}
 	return errs
 }
