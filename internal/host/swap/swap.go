@@ -102,6 +102,7 @@ func react(_ context.Context, d *setting.Draft) error {
 		if len(c.Bring) == 0 && (!c.Required || len(active) > 0) {
 			return nil
 		}
+		d.Warn("swap comes on, so the kubelet will start again only if it has failSwapOn: false")
 		return d.Step(turnOn, setting.Step{Verb: "turn on", Name: "swap"}, c, v1alpha1.NoDisruption)
 	}
 	for _, known := range []areas{active, d.Noted(topic)} {

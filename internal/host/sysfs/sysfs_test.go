@@ -45,6 +45,19 @@ func TestAChoiceIsAdoptedSetAndPutBackByItsWord(t *testing.T) {
 	}
 }
 
+func TestDriftShowsThoughTheKernelKeepsNoTimes(t *testing.T) {
+	h := newHost(t)
+	h.Apply(with(huge, "never"))
+	plan, _ := h.Plan(with(huge, "never"))
+	info, err := os.Stat(h.At(huge))
+	h.Must(err)
+	h.Write(huge, "other\n")
+	h.Must(os.Chtimes(h.At(huge), info.ModTime(), info.ModTime()))
+	if !plan.Stale() {
+		t.Error("the change went unnoticed")
+	}
+}
+
 func TestAFullPathBeatsAPatternAndADeviceMayGo(t *testing.T) {
 	h := newHost(t)
 	state := with("/sys/block/sd*/queue/scheduler", "kyber", sdb, "none")
