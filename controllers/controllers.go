@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
@@ -26,6 +27,7 @@ import (
 	"github.com/nodeseal/nodeseal/controllers/internal/cluster"
 	"github.com/nodeseal/nodeseal/controllers/rollout"
 	"github.com/nodeseal/nodeseal/controllers/sync"
+	"github.com/nodeseal/nodeseal/internal/redial"
 )
 
 // Options configure the controller.
@@ -72,7 +74,9 @@ func newManager(cfg *rest.Config, o Options) (manager.Manager, error) {
 		Scheme: scheme,
 		Cache: cache.Options{
 			DefaultTransform: cluster.Trim,
-			NewInformer:      cluster.NewInformer,
+			NewInformer: func(lw toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+				return cluster.NewInformer(redial.Promptly(lw), kind, resync, indexers)
+			},
 			ByObject: map[client.Object]cache.ByObject{
 				&corev1.Secret{}:      {Namespaces: map[string]cache.Config{o.Sync.Namespace: {}}},
 				&v1alpha1.GitSource{}: {}, // naming it here makes a missing CRD an error at once
