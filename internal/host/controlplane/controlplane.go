@@ -87,7 +87,7 @@ func keep(d *setting.Draft) error {
 
 func claim(ctx context.Context, d *setting.Draft) error {
 	for _, name := range nodestate.Components {
-		kept := keptPaths(d, name)
+		kept := keptKeys(d, name)
 		if keys, _ := keysOf(d.Want, name, nil); len(keys)+len(kept) == 0 {
 			continue
 		}

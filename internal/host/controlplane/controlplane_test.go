@@ -164,6 +164,22 @@ func TestFlagsReturnAfterAnUpgradeAndTheNewImageStays(t *testing.T) {
 	}
 }
 
+func TestAValueThatKubeadmHasChangedBecomesTheOriginal(t *testing.T) {
+	n := newNode(t)
+	n.Write(manifest, strings.Replace(n.generate(api, "v1.34.0", false), "--allow-privileged=true", "--allow-privileged=1", 1))
+	s := args(arg("allow-privileged", "false"))
+	n.apply(s)
+	n.generate(api, "v1.34.1", true)
+	for _, c := range []struct {
+		state v1alpha1.KubeadmState
+		want  string
+	}{{s, "--allow-privileged=false"}, {args(), "--allow-privileged=true"}} {
+		if n.apply(c.state); !slices.Equal(n.flag("allow-privileged"), []string{c.want}) {
+			t.Errorf("got %q, want %s", n.flag("allow-privileged"), c.want)
+		}
+	}
+}
+
 func TestKubeadmMakesTheSameOfOurPatchesForEveryComponent(t *testing.T) {
 	n := newNode(t)
 	s := args(arg("enable-bootstrap-token-auth"), arg("service-account-issuer", "https://b", "https://a"), arg("oidc-username-prefix", ""))
@@ -204,12 +220,12 @@ func TestANodeWithNoManifestGetsPatchesForItsJoin(t *testing.T) {
 func TestAKeptFlagStaysInTheManifestAndThePatches(t *testing.T) {
 	n := newNode(t)
 	n.generate(api, "v1.34.0", false)
-	kept := arg("encryption-provider-config", "/etc/encryption")
-	kept.Keep = true
-	n.apply(args(kept, arg("v", "2")))
+	kept, keptOut := arg("encryption-provider-config", "/etc/encryption"), arg("authorization-mode")
+	kept.Keep, keptOut.Keep = true, true
+	n.apply(args(keptOut, kept, arg("v", "2")))
 	n.apply(args())
 	check := func(when string) {
-		if len(n.flag(kept.Name)) != 1 || n.flag("v") != nil {
+		if len(n.flag(kept.Name)) != 1 || n.flag(keptOut.Name) != nil || n.flag("v") != nil {
 			t.Errorf("%s the manifest is\n%s", when, n.Read(manifest))
 		}
 	}

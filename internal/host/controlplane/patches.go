@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -25,8 +26,6 @@ const (
 	jsonPatch      = "_nodeseal-2+json.yaml"
 
 	header = "# Written by Nodeseal for kubeadm's --patches. Changes here are undone.\n"
-	// keptLine begins a comment in the first patch that names a key which was kept on removal.
-	keptLine = "# Kept as the manifest has it: "
 )
 
 // kubeadmLists are kubeadm's values of the flags that add up when they are repeated, or that are taken
@@ -45,34 +44,47 @@ var kubeadmLists = map[string]string{
 	"service-account-key-file":           "/etc/kubernetes/pki/sa.pub",
 }
 
-// keptPaths returns the keys that were kept on removal, now or earlier. They stay in the patches, or
-// the next upgrade would undo them.
-func keptPaths(d *setting.Draft, component string) (paths [][]string) {
+// A keptKey is one that was kept on removal. It stays in the patches for as long as the manifest has it,
+// or the next upgrade would undo it.
+type keptKey struct {
+	table, name string
+	// absent says that what was kept is the removal of a flag.
+	absent bool
+}
+
+// keptLine matches the comment that is the only record of a keptKey, in the first patch.
+var keptLine = regexp.MustCompile(`(?m)^# Kept (out of|in) (` + keyfile.PodFlags + "|" + keyfile.PodVolumes + `): (\S+)$`)
+
+func (k keptKey) String() string {
+	return fmt.Sprintf("# Kept %s %s: %s\n", map[bool]string{false: "in", true: "out of"}[k.absent], k.table, k.name)
+}
+
+// keptKeys returns those of this revision and of earlier ones.
+func keptKeys(d *setting.Draft, component string) (all []keptKey) {
 	for _, key := range leaving(d, component) {
-		paths = append(paths, key.Path)
+		all = append(all, keptKey{key.Path[0], key.Path[1], key.Value == "null"})
 	}
 	for file := range d.Base.Owned.Paths {
 		if path.Base(file) != component+strategicPatch {
 			continue
 		}
 		text, _ := d.Host.ReadFile(file) // whoever removes it has given them up
-		for line := range strings.Lines(string(text)) {
-			if rest, ok := strings.CutPrefix(line, keptLine); ok && len(strings.Fields(rest)) == 2 {
-				paths = append(paths, strings.Fields(rest))
-			}
+		for _, match := range keptLine.FindAllStringSubmatch(string(text), -1) {
+			all = append(all, keptKey{match[2], match[3], match[1] != "in"})
 		}
 	}
-	slices.SortFunc(paths, slices.Compare)
-	return slices.CompactFunc(paths, slices.Equal)
+	slices.SortFunc(all, func(a, b keptKey) int { return strings.Compare(a.String(), b.String()) })
+	return all
 }
 
 // claimPatches writes the patches that make the keys of the original, which is nil with no manifest.
-func claimPatches(d *setting.Draft, c staticpods.Component, original keyfile.Doc, keys []v1alpha1.KeyState, kept [][]string) error {
+func claimPatches(d *setting.Draft, c staticpods.Component, original keyfile.Doc, keys []v1alpha1.KeyState, kept []keptKey) error {
 	comments := ""
-	for _, at := range kept {
-		if value := original.Get(at...); value != nil && !hasPath(keys, at) {
+	for _, k := range kept {
+		at := []string{k.table, k.name}
+		if value := original.Get(at...); (value == nil) == k.absent && !hasPath(keys, at) {
 			keys = append(keys, keyfile.Key(value, at...))
-			comments += keptLine + strings.Join(at, " ") + "\n"
+			comments += k.String()
 		}
 	}
 	if len(keys) == 0 {

@@ -154,6 +154,12 @@ func (f Format) Unset(data, original []byte, keys []v1alpha1.KeyState) ([]byte, 
 		return nil, err
 	}
 	for _, key := range keys {
+		if theirs := doc.beforeAppended(key); f == Pod && theirs != nil {
+			if data, err = f.edit(data, doc, key.Path, theirs); err != nil {
+				return nil, err
+			}
+			continue
+		}
 		if !doc.Has(key) || was.Has(key) || f == TOML && Name(key.Path) == "version" {
 			continue
 		}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
 )
 
 // The tables of a Pod's Doc. Neither depends on the order of the manifest's lists, so a manifest that
@@ -100,6 +102,17 @@ func parsePod(data []byte) (Doc, error) {
 	delete(container, "volumeMounts")
 	delete(pod.Table("spec"), "volumes")
 	return doc, nil
+}
+
+// beforeAppended returns the arguments of a flag that stand before the key's own, or nil. A patch leaves
+// them where kubeadm gives the flag a value that the patch did not know to take out.
+func (d Doc) beforeAppended(key v1alpha1.KeyState) []any {
+	value, _ := decode(key) // a bad key has no words
+	ours, all := Words(value), Words(d.Get(key.Path...))
+	if rest := len(all) - len(ours); len(ours) > 0 && rest > 0 && slices.Equal(all[rest:], ours) {
+		return asList(all[:rest])
+	}
+	return nil
 }
 
 func asList(words []string) (list []any) {
