@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
@@ -100,9 +101,7 @@ func (c *compiler) validate(objects []*overlay.Object) ([]field.ErrorList, error
 			for i := first; i < len(objects) && err == nil; i += processors {
 				o := objects[i]
 				if kind := c.kinds.Find(o.APIVersion, o.Kind); kind != nil && !o.Faulty {
-					if o.Value["spec"] == nil {
-						o.Value["spec"] = map[string]any{}
-					}
+					makeNative(o)
 					faults[i], err = kind.Validate(o.Value)
 				}
 			}
@@ -110,6 +109,18 @@ func (c *compiler) validate(objects []*overlay.Object) ([]field.ErrorList, error
 		})
 	}
 	return faults, group.Wait()
+}
+
+// makeNative gives an object of one of our kinds, whoever wrote it, the form that the CRD has.
+func makeNative(o *overlay.Object) {
+	if o.Value["spec"] == nil {
+		o.Value["spec"] = map[string]any{}
+	}
+	if kinds.Adopted(o.APIVersion, o.Kind) {
+		o.Value["apiVersion"] = v1alpha1.GroupVersion.String()
+		// In an export it holds an older copy of the object, with any password that has since been taken out.
+		unstructured.RemoveNestedField(o.Value, "metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
+	}
 }
 
 // check returns o as its Go type, or nil if it has a problem that keeps it from being one.
@@ -140,7 +151,12 @@ func (c *compiler) check(o *overlay.Object, faults field.ErrorList) (v1alpha1.Ob
 }
 
 func foreign(o *overlay.Object) document.Problem {
-	if kinds.New(o.Kind) != nil {
+	switch group, _, _ := strings.Cut(o.APIVersion, "/"); {
+	case o.Kind == "NodeConfig" && o.APIVersion == kinds.Shturval:
+		return o.Problem("kind", "a NodeConfig is one node's state, which the controller writes; keep only the NodeConfigItems in Git")
+	case o.APIVersion == kinds.OpenShift || strings.HasSuffix(group, "cluster.x-k8s.io"):
+		return o.Problem("apiVersion", fmt.Sprintf(`a %s of %s does not render; "nodeseal import" converts what it can`, o.Kind, group))
+	case kinds.New(o.Kind) != nil:
 		return o.Problem("apiVersion", fmt.Sprintf("must be %s, not %s", v1alpha1.GroupVersion, o.APIVersion))
 	}
 	return o.Problem("kind", fmt.Sprintf("%s is not for a fleet's overlay, which holds only %s, %s, %s and %s", o.Kind,

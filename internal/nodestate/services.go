@@ -58,62 +58,76 @@ func (o *object) setServices(at *field.Path, part v1alpha1.ServicesState) {
 	o.set(at, v1alpha1.NodeState{ServicesState: part})
 }
 
-func kubeletRestart(atLeast v1alpha1.Disruption) Effect {
-	if !atLeast.Exceeds(v1alpha1.Restart) {
-		atLeast = v1alpha1.Restart
-	}
-	return Effect{Needs: atLeast, Restarts: []string{kubeletUnit}}
+// kubeletChange returns what judge makes of a change that restarts the kubelet.
+func kubeletChange(from, to *v1alpha1.NodeState, judge func(forecast, *Change)) Effect {
+	var c Change
+	c.restart(kubeletUnit)
+	judge(forecast{from, to}, &c)
+	return c.Effect
 }
 
 func flagEffect(arg v1alpha1.KubeletArgState, _ bool, from, to *v1alpha1.NodeState) Effect {
-	switch {
-	case arg.Name == "config" || arg.Name == "config-dir": // other files may say anything
-		return kubeletRestart(v1alpha1.Drain)
-	case drainingFlags[arg.Name] != nil:
-		return kubeletRestart(KubeletImpact(KubeletKeys(*from), KubeletKeys(*to)).Disruption)
-	default:
-		return kubeletRestart(v1alpha1.Restart)
-	}
+	return kubeletChange(from, to, func(f forecast, c *Change) {
+		if arg.Name == "config" || arg.Name == "config-dir" {
+			f.judgeSwap(c, kubeletService, nil, nil)
+		} else if path := drainingFlags[arg.Name]; path != nil {
+			f.judgeValue(c, kubeletService, path, KubeletKeys(*from), KubeletKeys(*to))
+		}
+	})
 }
 
-func directiveEffect(d v1alpha1.DirectiveState, _ bool, _, to *v1alpha1.NodeState) Effect {
+// setsFlags reports whether a directive can change any of the kubelet's flags.
+func setsFlags(d v1alpha1.DirectiveState) bool {
+	return d.Unit == kubeletUnit && (d.Name == "ExecStart" || d.Name == "EnvironmentFile" ||
+		d.Name == "Environment" && strings.Contains(strings.Join(d.Values, " "), "KUBELET_"))
+}
+
+func directiveEffect(d v1alpha1.DirectiveState, _ bool, from, to *v1alpha1.NodeState) Effect {
 	switch {
 	case d.Section == "Install":
 		return Effect{}
 	case d.Unit == containerdUnit:
-		return Effect{Needs: ContainerdRestart(*to), Restarts: []string{d.Unit}}
-	case d.Name == "ExecStart" || strings.HasPrefix(d.Name, "Environment"): // any of the node's flags may change
-		return kubeletRestart(v1alpha1.Drain)
-	default:
-		return kubeletRestart(v1alpha1.Restart)
+		var c Change
+		if c.restart(d.Unit); d.Name == "ExecStart" { // it may name another config.toml
+			forecast{from, to}.judgeSwap(&c, containerdService, nil, nil)
+		}
+		c.need(ContainerdRestart(*to), "")
+		return c.Effect
 	}
+	return kubeletChange(from, to, func(f forecast, c *Change) {
+		if setsFlags(d) || slices.ContainsFunc(from.Directives, func(was v1alpha1.DirectiveState) bool { return was.Name == d.Name && setsFlags(was) }) {
+			f.judgeSwap(c, kubeletService, nil, nil)
+		}
+	})
 }
 
-// runEffect takes it that each expression gives a new result.
-func runEffect(run v1alpha1.KubeletRunState, gone bool, _, to *v1alpha1.NodeState) (e Effect) {
-	shared := slices.ContainsFunc(to.KubeletRuns, func(other v1alpha1.KubeletRunState) bool {
+// runEffect takes it that each expression gives a new result. One that another object has too runs
+// again when this one goes.
+func runEffect(run v1alpha1.KubeletRunState, gone bool, from, to *v1alpha1.NodeState) (e Effect) {
+	if slices.ContainsFunc(to.KubeletRuns, func(other v1alpha1.KubeletRunState) bool {
 		return slices.ContainsFunc(other.Expressions, func(command string) bool { return slices.Contains(run.Expressions, command) })
-	})
-	if shared {
-		keys := KubeletKeys(*to)
-		fresh := slices.Clone(keys)
-		for i, key := range fresh {
-			if expressionStart.MatchString(key.Value) {
-				fresh[i].Value += "?"
-			}
-		}
-		e = kubeletRestart(KubeletImpact(keys, fresh).Disruption)
-		for _, d := range to.Directives {
-			if needs := directiveEffect(d, false, nil, to).Needs; needs.Exceeds(e.Needs) && d.Unit == kubeletUnit && slices.ContainsFunc(d.Values, expressionStart.MatchString) {
-				e.Needs = needs
-			}
-		}
+	}) {
+		e = kubeletChange(from, to, judgeExpressions)
 		e.Lasting = []string{"the commands of ${EXPR} run on the node"}
 	}
 	if !gone && len(run.Commands) > 0 {
 		e.Needs, e.Lasting = cmp.Or(e.Needs, v1alpha1.Restart), append(e.Lasting, "its commands run")
 	}
 	return e
+}
+
+func judgeExpressions(f forecast, c *Change) {
+	keys := KubeletKeys(*f.to)
+	for _, key := range keys {
+		if expressionStart.MatchString(key.Value) {
+			f.judgeValue(c, kubeletService, key.Path, keys, over(keys, v1alpha1.KeyState{Path: key.Path, Value: anyOther}))
+		}
+	}
+	for _, d := range f.to.Directives {
+		if setsFlags(d) && slices.ContainsFunc(d.Values, expressionStart.MatchString) {
+			f.judgeSwap(c, kubeletService, nil, nil)
+		}
+	}
 }
 
 func showRun(run v1alpha1.KubeletRunState) string {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -81,7 +82,7 @@ func kubeletShape() *document.Shape {
 
 // Find returns the kind of a document, or nil if it is not one of ours.
 func (s Set) Find(apiVersion, kind string) *Kind {
-	if apiVersion != v1alpha1.GroupVersion.String() {
+	if Native(apiVersion, kind) != v1alpha1.GroupVersion.String() {
 		return nil
 	}
 	return s[kind]
@@ -94,6 +95,9 @@ func (s Set) Shape(apiVersion, kind string) *document.Shape {
 		k.needed.Do(func() {
 			go func() { _, _ = k.validators() }() // Validate gets the error
 		})
+		if Adopted(apiVersion, kind) {
+			return exported(k.Shape)
+		}
 		return k.Shape
 	}
 	return nil
@@ -140,9 +144,11 @@ func (s Set) MergeSchema() ([]byte, error) {
 	definitions := map[string]any{}
 	for name, kind := range s {
 		definition := mergeSchemaOf(kind.Shape)
-		definition["x-kubernetes-group-version-kind"] = []map[string]string{
-			{"group": v1alpha1.GroupVersion.Group, "version": v1alpha1.GroupVersion.Version, "kind": name},
+		known := []map[string]string{{"group": v1alpha1.GroupVersion.Group, "version": v1alpha1.GroupVersion.Version, "kind": name}}
+		if group, version, ok := strings.Cut(adopted[name], "/"); ok {
+			known = append(known, map[string]string{"group": group, "version": version, "kind": name})
 		}
+		definition["x-kubernetes-group-version-kind"] = known
 		definitions[fmt.Sprintf("io.nodeseal.%s.%s", v1alpha1.GroupVersion.Version, name)] = definition
 	}
 	return json.Marshal(map[string]any{"definitions": definitions})

@@ -212,7 +212,7 @@ func (b *builder) plainFolder(dir string, at document.Pos) []*Object {
 func (b *builder) unique(objects []*Object) []*Object {
 	seen := make(map[[3]string]*Object, len(objects))
 	return slices.DeleteFunc(objects, func(o *Object) bool {
-		id := [3]string{o.APIVersion, o.Kind, o.Name}
+		id := [3]string{kinds.Native(o.APIVersion, o.Kind), o.Kind, o.Name}
 		first := seen[id]
 		switch {
 		case first == nil:

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 
 	"github.com/nodeseal/nodeseal/render/internal/document"
+	"github.com/nodeseal/nodeseal/render/internal/kinds"
 )
 
 var errNamespace = errors.New("these kinds have no namespace; remove it")
@@ -108,7 +109,7 @@ func (b *builder) targets(objects []*Object, target *types.Selector, entry, doc 
 	apiVersion, kind, name := doc.TextAt("apiVersion"), doc.TextAt("kind"), doc.TextAt("metadata", "name")
 	var named []*Object
 	for _, o := range objects {
-		if slices.Contains(o.names, name) && o.Kind == kind && o.APIVersion == apiVersion {
+		if slices.Contains(o.names, name) && o.Kind == kind && kinds.Native(o.APIVersion, kind) == kinds.Native(apiVersion, kind) {
 			named = append(named, o)
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/nodeseal/nodeseal/render/internal/document"
+	"github.com/nodeseal/nodeseal/render/internal/kinds"
 )
 
 // transform carries out the fields of k in kustomize's order.
@@ -114,7 +115,7 @@ func anyName(o *Object, named func(string) bool) bool { return slices.ContainsFu
 
 // matching returns the objects that a target selects. Its name and kind are regular expressions.
 func matching(objects []*Object, target *types.Selector, answers func(*Object, func(string) bool) bool) ([]*Object, error) {
-	if target.Namespace != "" {
+	if target.Namespace != "" && !slices.ContainsFunc(objects, func(o *Object) bool { return o.APIVersion == kinds.BKE }) {
 		return nil, errNamespace
 	}
 	pattern, err := types.NewSelectorRegex(target)
@@ -138,8 +139,12 @@ func matching(objects []*Object, target *types.Selector, answers func(*Object, f
 		if !answers(o, named) {
 			continue
 		}
-		group, version := resid.ParseGroupVersion(o.APIVersion)
-		if pattern.MatchGvk(resid.Gvk{Group: group, Version: version, Kind: o.Kind}) &&
+		under := func(apiVersion string) bool {
+			group, version := resid.ParseGroupVersion(apiVersion)
+			return pattern.MatchGvk(resid.Gvk{Group: group, Version: version, Kind: o.Kind})
+		}
+		// BKE's kinds are namespaced, so a target may name the namespace that an object was written with.
+		if (under(o.APIVersion) || under(kinds.Native(o.APIVersion, o.Kind))) && pattern.MatchNamespace(o.source.TextAt("metadata", "namespace")) &&
 			byLabel.Matches(labels.Set(o.metadata("labels"))) && byAnnotation.Matches(labels.Set(o.metadata("annotations"))) {
 			selected = append(selected, o)
 		}
