@@ -218,7 +218,7 @@ func (j *job) try(ctx context.Context, moves []move) (err error) {
 		asked := slices.ContainsFunc(moves, func(m move) bool {
 			return m.Name == e.name && (m.Goal.Absent == (e.verb == removes) || len(j.have[e.name].Beside) > 0)
 		})
-		if !asked && e.verb != installs && !(e.verb == replaces && j.have[e.name].Broken) {
+		if !asked && e.verb != installs && (e.verb != replaces || !j.have[e.name].Broken) {
 			more = append(more, string(e.verb)+" "+e.name)
 		}
 	}
