@@ -10,6 +10,7 @@ import (
 
 	"github.com/fluxcd/pkg/runtime/leaderelection"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -66,7 +67,7 @@ func Run(ctx context.Context, cfg *rest.Config, o Options) error {
 
 func newManager(cfg *rest.Config, o Options) (manager.Manager, error) {
 	scheme := runtime.NewScheme()
-	if err := (&runtime.SchemeBuilder{corev1.AddToScheme, v1alpha1.AddToScheme}).AddToScheme(scheme); err != nil {
+	if err := (&runtime.SchemeBuilder{corev1.AddToScheme, rbacv1.AddToScheme, v1alpha1.AddToScheme}).AddToScheme(scheme); err != nil {
 		return nil, err
 	}
 	election := o.LeaderElection
