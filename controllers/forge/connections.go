@@ -19,10 +19,12 @@ type connections struct {
 func (c *connections) track(conn net.Conn, state http.ConnState) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if state == http.StateClosed {
+	switch state {
+	case http.StateClosed:
 		c.open = slices.DeleteFunc(c.open, func(other net.Conn) bool { return other == conn })
-	} else if state == http.StateNew {
+	case http.StateNew:
 		c.open = append(c.open, conn)
+	default:
 	}
 	if len(c.open) > maxConnections {
 		_ = c.open[0].Close()
