@@ -47,9 +47,10 @@ lint: ## Run go vet and golangci-lint
 	GOOS=darwin go vet ./cmd/nodeseal
 	PATH="$$PATH:$$(command -v golangci-lint >/dev/null || go run ./test/tools golangci-lint)" golangci-lint run ./...
 
-generate: ## Write the deep-copy code, the CRDs and the reference pages
+generate: ## Write the deep-copy code, the CRDs, the reference pages and the operator's alert rules
 	go tool controller-gen object crd paths=./api/... output:crd:dir=config/crd
 	go run ./hack/reference -o docs/reference
+	config/monitoring/generate.sh
 
 check-generated: ## Fail if generated files or go.mod are out of date
 	@before=$$(cat api/*/zz_* config/crd/* docs/reference/* | cksum) && $(MAKE) -s generate && \
@@ -59,4 +60,5 @@ check-generated: ## Fail if generated files or go.mod are out of date
 check: check-generated lint test ## Everything that CI runs but the lab
 
 bench: ## Run the benchmarks that need no lab
-	go test -run '^$$' -bench . -benchtime 3x -timeout 30m ./...
+	go test -run '^$$' -bench . -benchtime 1x -timeout 40m ./test/bench
+	go test -run '^$$' -bench . -benchtime 3x -timeout 30m ./render/... ./source/... ./internal/...

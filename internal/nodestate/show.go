@@ -51,7 +51,12 @@ func showFile(f v1alpha1.FileState) string {
 	}
 }
 
-func showKey(k v1alpha1.KeyState) string { return k.Value }
+func showKey(k v1alpha1.KeyState) string {
+	if k.Path[0] == "staticPodURLHeader" { // the kubelet's one key for credentials
+		return hidden
+	}
+	return k.Value
+}
 
 func showRegistry(r v1alpha1.RegistryState) string { return withoutHeaderValues(r.HostsTOML) }
 
