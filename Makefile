@@ -17,13 +17,15 @@ build: ## Build bin/nodeseal
 demo: build ## Watch four commits meet a nine-node cluster; ARGS=--keep leaves it up
 	bin/nodeseal demo $(ARGS)
 
+# The folder of a real Gitea, whose tests are skipped without one.
+GITEA = NODESEAL_TOOLS=$$(command -v micromamba >/dev/null && dirname "$$(go run ./test/tools gitea)")
+
 test: ## Run all tests but the lab's; needs git, gpg and ssh-keygen
 	go run ./test/tools kubernetes >/dev/null
-	NODESEAL_TOOLS=$$(command -v micromamba >/dev/null && dirname "$$(go run ./test/tools gitea)") \
-		go test -count=1 -p 2 -parallel 4 -timeout 30m ./...
+	$(GITEA) go test -count=1 -p 2 -parallel 4 -timeout 30m ./...
 
 test-lab: ## Run the scenarios on real nodes; needs root
-	go test -count=1 -tags lab -timeout 40m -v ./test/lab/...
+	$(GITEA) go test -count=1 -tags lab -timeout 40m -v ./test/lab/...
 
 soak: ## Run the long soak, from SEED, and try the limits at their full size
 	go test -count=1 -parallel 1 -timeout 60m -v -run 'TestSoak|TestLimit' ./test/e2e -soak.steps 1000 -soak.seed $(SEED) -large

@@ -45,7 +45,9 @@ type agent struct {
 	revision *v1alpha1.NodeConfigRevision
 	// secrets are the values that it uses.
 	secrets setting.Secrets
-	survey  survey
+	// deniedSince is when the API server began to withhold one.
+	deniedSince time.Time
+	survey      survey
 	// settleAfter holds off the next attempt at a transaction that cannot be settled.
 	settleAfter time.Time
 }

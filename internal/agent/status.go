@@ -81,7 +81,8 @@ func nextMove(nc *v1alpha1.NodeConfig, f facts) move {
 
 // leaves reports whether the time has come to take Nodeseal off the host.
 func leaves(nc *v1alpha1.NodeConfig, f facts) bool {
-	return nc.Spec.Leave != "" && nc.Spec.Turn <= nc.Status.Turn && !nc.Spec.Hold && !f.Held
+	held := f.Held || nc.Spec.Hold && nc.Spec.Leave != v1alpha1.LeaveKeep // to keep, the controller holds every node
+	return nc.Spec.Leave != "" && nc.Spec.Turn <= nc.Status.Turn && !held
 }
 
 // left returns the status after an attempt to leave. The rest of it stays, though the journal may be gone.

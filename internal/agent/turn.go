@@ -1,11 +1,14 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/host"
@@ -40,17 +43,38 @@ func (a *agent) fetch(ctx context.Context, name string) (v1alpha1.NodeState, err
 			return v1alpha1.NodeState{}, err
 		}
 		if a.secrets, err = a.api.secrets(ctx, revision.Spec); err != nil {
-			return v1alpha1.NodeState{}, err
+			return v1alpha1.NodeState{}, a.judgeDenial(err)
 		}
-		a.revision = revision
+		a.revision, a.deniedSince = revision, time.Time{}
 	}
 	return a.revision.Spec, nil
+}
+
+// denialGrace is how long a new copy of a Secret, and the right to read it, may take to show.
+const denialGrace = 20 * time.Second
+
+// A lastingDenial ends a turn, so that the node says why in place of letting it lapse.
+type lastingDenial struct{ error }
+
+func (a *agent) judgeDenial(err error) error {
+	if !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
+		return err
+	}
+	if a.deniedSince = cmp.Or(a.deniedSince, time.Now()); time.Since(a.deniedSince) < denialGrace {
+		return err
+	}
+	return lastingDenial{err}
+}
+
+// passing reports whether an error of fetch is one to wait out.
+func passing(err error) bool {
+	return err != nil && !errors.Is(err, errMismatch) && !errors.As(err, new(lastingDenial))
 }
 
 // takeUp claims the open turn. The revision is fetched first: until the claim, the controller can
 // still withdraw a turn that cannot be carried out.
 func (a *agent) takeUp(ctx context.Context, nc *v1alpha1.NodeConfig, f facts) error {
-	if _, err := a.fetch(ctx, nc.Spec.Revision); err != nil && !errors.Is(err, errMismatch) {
+	if _, err := a.fetch(ctx, nc.Spec.Revision); passing(err) {
 		return err
 	}
 	claimed := nc.DeepCopy()
@@ -64,7 +88,7 @@ func (a *agent) takeUp(ctx context.Context, nc *v1alpha1.NodeConfig, f facts) er
 func (a *agent) carryOut(ctx context.Context, nc *v1alpha1.NodeConfig) error {
 	id, began := turnID(nc, nc.Spec.Turn), time.Now()
 	state, err := a.fetch(ctx, nc.Spec.Revision)
-	if err != nil && !errors.Is(err, errMismatch) {
+	if passing(err) {
 		return err
 	}
 	var result host.Result
@@ -84,7 +108,7 @@ func (a *agent) carryOut(ctx context.Context, nc *v1alpha1.NodeConfig) error {
 		} else if errors.Is(err, host.ErrHeld) {
 			result.Outcome = held
 		}
-		a.unrecorded = &result
+		a.unrecorded, a.deniedSince = &result, time.Time{}
 	}
 	a.log.Info("turn ended", "turn", nc.Spec.Turn, "outcome", result.Outcome, "message", result.Message, "leftOut", result.LeftOut)
 	a.metrics.transaction("turn", result.Outcome, began)
@@ -135,7 +159,7 @@ func (a *agent) look(ctx context.Context, nc *v1alpha1.NodeConfig, f facts) (d *
 		if s.plan, s.revision = new(setting.Plan), ""; err == nil {
 			a.host.Secrets = a.secrets
 			s.plan, err = a.host.Plan(ctx, state)
-		} else if !errors.Is(err, errMismatch) {
+		} else if passing(err) {
 			return nil, false, err
 		}
 		s.revision, s.journal, s.err, s.at = revision, f.Journal, err, time.Now()

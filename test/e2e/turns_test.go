@@ -43,6 +43,11 @@ func watchTurns(f *fleet) *turnLog {
 	f.Cleanup(w.Stop)
 	go func() {
 		last, open := map[string]int64{}, map[string]bool{}
+		for _, nc := range list.Items {
+			if last[nc.Name] = nc.Spec.Turn; nc.Spec.Turn > nc.Status.Turn && !nc.Spec.Withdrawn {
+				open[nc.Name] = true
+			}
+		}
 		for event := range w.ResultChan() {
 			nc, ok := event.Object.(*v1alpha1.NodeConfig)
 			if !ok {
