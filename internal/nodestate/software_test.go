@@ -10,7 +10,7 @@ import (
 func TestPackageEffectIsTheMostThatItsChangeDoes(t *testing.T) {
 	type state = v1alpha1.PackageState
 	scripts, unsigned := []string{"the package's scripts run"}, []string{"the package p and its dependencies"}
-	drain := &v1alpha1.OnChange{Drain: true, Restart: []v1alpha1.UnitName{"kubelet.service"}}
+	drain := &v1alpha1.OnChange{Drain: true, Restart: []v1alpha1.UnitName{"kubelet.service"}, Reload: []v1alpha1.UnitName{"a.service"}}
 	for name, c := range map[string]struct {
 		before, after *state
 		want          Effect
@@ -21,7 +21,7 @@ func TestPackageEffectIsTheMostThatItsChangeDoes(t *testing.T) {
 		"delete a kept one": {&state{Name: "p", Version: "1", Keep: true}, nil, Effect{Kept: true}},
 		"delete a version": {
 			&state{Name: "p", Version: "1", OnChange: drain}, nil,
-			Effect{Needs: v1alpha1.Drain, Restarts: []string{"kubelet.service"}, Lasting: scripts, Unsigned: unsigned},
+			Effect{Needs: v1alpha1.Drain, Restarts: []string{"kubelet.service"}, Reloads: []string{"a.service"}, Lasting: scripts, Unsigned: unsigned},
 		},
 		"edit a command": {
 			&state{Name: "p"}, &state{Name: "p", PostInstall: v1alpha1.InstallCommand{Command: "true"}},

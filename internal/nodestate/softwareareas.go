@@ -109,6 +109,9 @@ func packageEffect(before, after *v1alpha1.PackageState) Effect {
 	for _, unit := range on.Restart {
 		e.Restarts = append(e.Restarts, string(unit))
 	}
+	for _, unit := range on.Reload {
+		e.Reloads = append(e.Reloads, string(unit))
+	}
 	if on.Reboot {
 		e.Needs = v1alpha1.Reboot
 	} else if on.Drain {
