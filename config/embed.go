@@ -3,11 +3,9 @@ package config
 
 import (
 	"embed"
-	"fmt"
 	"io/fs"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"sigs.k8s.io/yaml"
 )
 
 // FS is this folder's kustomization, with everything that it names.
@@ -23,13 +21,9 @@ func CRDs() ([]*apiextensionsv1.CustomResourceDefinition, error) {
 	}
 	var crds []*apiextensionsv1.CustomResourceDefinition
 	for _, name := range names {
-		data, err := FS.ReadFile(name)
+		crd, err := readCRD(name)
 		if err != nil {
 			return nil, err
-		}
-		crd := new(apiextensionsv1.CustomResourceDefinition)
-		if err := yaml.UnmarshalStrict(data, crd); err != nil {
-			return nil, fmt.Errorf("read %s: %w", name, err)
 		}
 		crds = append(crds, crd)
 	}

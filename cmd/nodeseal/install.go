@@ -169,7 +169,7 @@ func (i *installation) run(ctx context.Context, wishes install.Wishes) error {
 	if err := cluster.AwaitController(ctx); err != nil {
 		return err
 	}
-	if !setup.OnlyUpgrades() {
+	if !setup.OnlyUpgrades() || setup.Source.Status.LastAppliedRevision == "" {
 		if err := cluster.AwaitSync(ctx, setup.Source.Name); err != nil {
 			return err
 		}

@@ -167,16 +167,21 @@ var needsAPerson = []string{
 func rollout(s Source, groups []Group) (string, error) {
 	var all Group
 	for _, g := range groups {
-		all.Nodes, all.Updated, all.Failed, all.Updating = all.Nodes+g.Nodes, all.Updated+g.Updated, all.Failed+g.Failed, all.Updating+g.Updating
+		all.Failed, all.Updating = all.Failed+g.Failed, all.Updating+g.Updating
 		all.retrying = all.retrying || g.retrying
 	}
 	switch reason := s.Rollout.Reason; {
 	case reason == string(schedule.ReasonHalted) && !all.retrying, reason == "RollingBack", reason == "RolledBack":
 		return "", Final(errors.New(s.Rollout.words()))
-	case reason == "" || reason == fluxmeta.ProgressingReason: // the groups still count the last commit's nodes
+	case reason == "" || reason == fluxmeta.ProgressingReason:
 		return "applied " + Short(s.AppliedRevision) + "; the rollout is about to start", nil
 	}
-	return bar(all.Nodes, all.Updated, all.Failed, all.Updating) + " " + s.Rollout.Message, nil
+	// The groups count every source's nodes, and were read earlier, so the bar goes by the words beside it.
+	if _, err := fmt.Sscanf(s.Rollout.Message, "%d of %d nodes", &all.Updated, &all.Nodes); err != nil {
+		return s.Rollout.words(), nil //nolint:nilerr // a message with no counts gets no bar
+	}
+	failed := min(all.Failed, all.Nodes-all.Updated)
+	return bar(all.Nodes, all.Updated, failed, min(all.Updating, all.Nodes-all.Updated-failed)) + " " + s.Rollout.Message, nil
 }
 
 // Restoring judges a source whose settings are being taken off the nodes, as a Step would.

@@ -28,6 +28,14 @@ func TestBarShowsEveryPartThatIsNotEmpty(t *testing.T) {
 	}
 }
 
+func TestProgressAgreesWithItsWords(t *testing.T) {
+	stale := []Group{{Nodes: 9, Updated: 9, Updating: 1}}
+	got, err := rollout(Source{Rollout: State{Reason: "Updating", Message: "1 of 4 nodes updated; updating w1"}}, stale)
+	if want := "[#####>>>>>..........] 1 of 4 nodes updated; updating w1"; got != want || err != nil {
+		t.Errorf("rollout = %q, %v; want %q", got, err, want)
+	}
+}
+
 func TestNothingFromTheClusterReachesTheTerminalAsAControlCode(t *testing.T) {
 	const evil = "a\x1b[2J\r\u009b\u202e\x7f\tb"
 	state, text := State{Reason: evil, Message: evil + "\nforged line"}, evil

@@ -209,6 +209,11 @@ func (s *Status) Print(w io.Writer, allNodes bool) error {
 	p.row("GROUP", "PROGRESS", "UPDATED", "STATE")
 	for _, g := range s.Groups {
 		state := g.words()
+		if g.OK && g.Updated == g.Nodes {
+			state = "done"
+		} else if !g.OK && g.Reason != "" && slices.ContainsFunc(s.Sources, func(src Source) bool { return strings.HasSuffix(src.Rollout.Message, g.Message) }) {
+			state = g.Reason // its cause stands above
+		}
 		if g.Paused && g.Reason != "Paused" {
 			state += " (paused)"
 		}

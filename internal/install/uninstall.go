@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -65,7 +66,7 @@ func (c Cluster) left(ctx context.Context, how v1alpha1.Leave) (string, error) {
 			return "", inspect.Final(fmt.Errorf("someone has called this off for the GitSource %s", src.Name))
 		case how != v1alpha1.LeaveRestore || rollout == nil:
 		case rollout.ObservedGeneration != src.Generation:
-			return "waiting for the controller; if it does not run, " + forceHint, nil
+			return c.awaitedController(ctx)
 		case rollout.Reason != "Restored":
 			return inspect.Restoring(ctx, c.Client, &src)
 		}
@@ -76,6 +77,14 @@ func (c Cluster) left(ctx context.Context, how v1alpha1.Leave) (string, error) {
 		return "", err
 	}
 	return stragglers(nodes.Items, configs.Items, how), nil
+}
+
+func (c Cluster) awaitedController(ctx context.Context) (string, error) {
+	var d appsv1.Deployment
+	if err := c.Client.Get(ctx, controllerKey, &d); err != nil || d.Status.AvailableReplicas == 0 {
+		return "the controller is not running; 'nodeseal install' starts it, and " + forceHint, client.IgnoreNotFound(err)
+	}
+	return "waiting for the controller", nil
 }
 
 // stragglers counts the nodes that Nodeseal has not left, and says why of the first. A node whose
