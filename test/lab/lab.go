@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/exec"
 	"strings"
 	"sync"
 	"testing"
@@ -38,6 +39,8 @@ const (
 	SourceName = cluster.Source
 	// BusyboxImage is on every node. With no command, it sleeps.
 	BusyboxImage = cluster.BusyboxImage
+	// Image holds this checkout's Nodeseal.
+	Image = cluster.Image
 	// HubIP is where nodes and pods reach Listen and Serve.
 	HubIP = cluster.HubIP
 )
@@ -59,14 +62,18 @@ var (
 		if os.Getenv("NODESEAL_LAB") != "" && os.Getenv("NODESEAL_LAB_DEPLOY") == "0" {
 			return nil
 		}
-		if err := build(); err != nil {
-			return err
-		}
-		return running.Deploy(context.Background())
+		return deployNow()
 	})
 	// spoiledBy names the scenario after which the nodes did not return to their first state.
 	spoiledBy string
 )
+
+func deployNow() error {
+	if err := build(); err != nil {
+		return err
+	}
+	return running.Deploy(context.Background())
+}
 
 // Main runs a package's scenarios and removes the cluster that they started. Call it from TestMain.
 func Main(m *testing.M) {
@@ -123,6 +130,26 @@ func Use(t testing.TB) *Lab {
 		l.resetFleet()
 		spoiledBy = ""
 	})
+	return l
+}
+
+// UseBare is UseNodes with no Nodeseal in the cluster or on the nodes, but with its Image loaded.
+// When the test ends, whatever it installed is uninstalled, and the next Use deploys anew.
+func UseBare(t testing.TB) *Lab {
+	t.Helper()
+	l := UseNodes(t)
+	uninstall := func() {
+		t.Helper()
+		deploy, spoiledBy = sync.OnceValue(deployNow), t.Name()
+		if out, err := l.Nodeseal("uninstall", "--restore", "--timeout="+cluster.Patience.String()); err != nil {
+			t.Fatalf("nodeseal uninstall: %v\n%s", err, out)
+		}
+		l.Kubectl("delete", "namespace", Namespace, "--ignore-not-found", "--timeout="+cluster.Patience.String())
+		spoiledBy = ""
+	}
+	uninstall()
+	l.check(l.cluster.LoadProduct(l.ctx))
+	l.cleanup(uninstall)
 	return l
 }
 
@@ -197,6 +224,9 @@ func (l *Lab) Nodeseal(args ...string) (string, error) {
 	out, err := l.cluster.InHub(l.ctx, append([]string{l.Binary()}, args...)...).CombinedOutput()
 	return string(out), err
 }
+
+// InHub returns a command that runs one of this machine's programs on the lab's network, with an administrator's KUBECONFIG.
+func (l *Lab) InHub(args ...string) *exec.Cmd { return l.cluster.InHub(l.ctx, args...) }
 
 // Upgrade builds the checkout under another version, which makes another binary and image,
 // and returns when the controller and all agents run it.

@@ -20,8 +20,9 @@ const (
 	Source = "lab"
 	// Binary is the last build of nodeseal, in the lab's folder.
 	Binary = "nodeseal"
+	// Image holds Binary, once it is loaded.
+	Image = "nodeseal:dev"
 
-	productTag     = "nodeseal:dev"
 	productArchive = "nodeseal-image.tar"
 )
 
@@ -60,7 +61,7 @@ func (c *Cluster) Deploy(ctx context.Context) error {
 		return err
 	}
 	upgrade := complete(c.dir, productArchive)
-	if err := c.loadProduct(ctx); err != nil {
+	if err := c.LoadProduct(ctx); err != nil {
 		return err
 	}
 	key, err := os.ReadFile(c.Path(SigningKey + ".pub"))
@@ -87,13 +88,14 @@ func (c *Cluster) Deploy(ctx context.Context) error {
 	return nil
 }
 
-func (c *Cluster) loadProduct(ctx context.Context) error {
-	c.logf("loading the image %s", productTag)
+// LoadProduct gives every node the Image.
+func (c *Cluster) LoadProduct(ctx context.Context) error {
+	c.logf("loading the image %s", Image)
 	image, err := archive.Product(c.Path(Binary), archive.CABundle)
 	if err != nil {
 		return err
 	}
-	if err := archive.Write(c.Path(productArchive), productTag, image); err != nil {
+	if err := archive.Write(c.Path(productArchive), Image, image); err != nil {
 		return err
 	}
 	return onEach(ctx, c.RunningNodes(ctx), func(ctx context.Context, node string) error {
