@@ -52,8 +52,14 @@ func (a *assignment) text() *string {
 	if a == nil {
 		return nil
 	}
+	if separator, keyed := separators[a.Area]; keyed {
+		return new(a.Name + separator + a.show())
+	}
 	return new(a.show())
 }
+
+// separators make a line of a key and its value, as in the file that holds it.
+var separators = map[string]string{"sysctl": " = ", kubeletArea: ": ", containerdArea: " = "}
 
 // forecast holds both states, since what a setting needs may depend on those beside it.
 type forecast struct{ from, to *v1alpha1.NodeState }

@@ -11,6 +11,8 @@ import (
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 )
 
+const manifestDir = "/etc/kubernetes/manifests"
+
 // UnitDirs are where units are looked for. The first that has a name wins.
 var UnitDirs = []string{UnitDir, "/run/systemd/system", "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"}
 
@@ -81,6 +83,9 @@ func (f forecast) judgeFile(c *Change, before, after *v1alpha1.FileState) {
 	}
 	if unit := unitOfFile(c.Name); unit != "" {
 		c.restart(unit)
+	}
+	if name := path.Base(c.Name); path.Dir(c.Name) == manifestDir && name[0] != '.' {
+		c.restart(strings.TrimSuffix(name, path.Ext(name))) // the kubelet replaces the static pod
 	}
 	for _, s := range services {
 		f.judgeServiceFile(c, s, body(before), body(after))
@@ -200,7 +205,7 @@ func (c Change) writes(file string) bool {
 		return slices.Contains(c.Restarts, containerdService.unit) && containerdService.mainFile.MatchString(file)
 	default:
 		return slices.ContainsFunc(Components, func(name string) bool {
-			return slices.Contains(c.Restarts, name) && file == "/etc/kubernetes/manifests/"+name+".yaml"
+			return slices.Contains(c.Restarts, name) && file == path.Join(manifestDir, name+".yaml")
 		})
 	}
 }

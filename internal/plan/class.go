@@ -62,7 +62,7 @@ type Change struct {
 	Area    string   `json:"area"`
 	Name    string   `json:"name"`
 	Details []string `json:"details,omitempty"`
-	// Diff holds the hunks of a unified diff.
+	// Diff is unified. Only that of a file has a header.
 	Diff string `json:"diff,omitempty"`
 	Effect
 }
@@ -84,7 +84,9 @@ func newChange(c nodestate.Change) Change {
 			out.Details = []string{"what changes is private, or only how it is applied"}
 		}
 	}
-	out.Diff = diff(before, after)
+	if out.Diff = diff(before, after); out.Diff != "" && c.Area == "file" {
+		out.Diff = fmt.Sprintf("--- a%[1]s\n+++ b%[1]s\n%s", Printable(c.Name), out.Diff)
+	}
 	return out
 }
 

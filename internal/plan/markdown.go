@@ -43,7 +43,7 @@ func (p *Plan) Markdown() string {
 type comment struct {
 	strings.Builder
 	room
-	first firstWith
+	shown shown
 	cut   bool
 }
 
@@ -64,10 +64,10 @@ func (m *comment) each(n, limit int, what string, show func(i int)) {
 }
 
 func (p *Plan) markdown(r room) *comment {
-	m := &comment{room: r, first: firstWith{}}
-	m.add("**Plan: %s**\n", prose(p.Summary))
+	m := &comment{room: r, shown: newShown()}
+	m.add("**Plan: %s**", prose(p.Summary))
 	if len(p.Warnings) > 0 {
-		m.add("### Warnings\n")
+		m.add("\n### Warnings\n")
 	}
 	m.each(len(p.Warnings), m.warnings, "warning", func(i int) {
 		if w := p.Warnings[i]; len(w.Overlays) > 0 {
@@ -118,8 +118,8 @@ func (m *comment) cluster(c Cluster) {
 	classes := gravestFirst(c.Classes, m.classes)
 	m.each(len(classes), m.classes, "class", func(i int) {
 		m.add("\n#### %s: %s", prose(classes[i].who()), prose(classes[i].does()))
-		if overlay, ok := m.first.earlier(classes[i], c.Overlay); ok {
-			m.add("\nThe same changes as in %s.", code(overlay))
+		if where, ok := m.shown.class(classes[i], c.Overlay); ok {
+			m.add("\nThe same changes as for %s.", prose(where))
 		} else {
 			m.changeList(classes[i].Changes)
 		}
@@ -138,7 +138,7 @@ func gravestFirst[T interface{ gravity() int }](list []T, limit int) []T {
 func (m *comment) changeList(changes []Change) {
 	changes = gravestFirst(changes, m.changes)
 	m.each(len(changes), m.changes, "change", func(i int) {
-		c := changes[i]
+		c := m.shown.once(changes[i])
 		heading := fmt.Sprintf("**%s** %s %s", c.Action, prose(c.Area), code(c.Name))
 		if notes := c.notes(); len(notes) > 0 {
 			heading += ": " + prose(strings.Join(notes, "; "))

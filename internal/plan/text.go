@@ -26,7 +26,7 @@ var (
 type screen struct {
 	strings.Builder
 	color bool
-	first firstWith
+	shown shown
 }
 
 // line writes pairs of style and text. All of a plan's text passes through here.
@@ -44,7 +44,7 @@ func (s *screen) line(indent int, pairs ...string) {
 
 // Text returns the plan for a terminal or a log.
 func (p *Plan) Text(color bool) string {
-	s := &screen{color: color, first: firstWith{}}
+	s := &screen{color: color, shown: newShown()}
 	s.line(0, bold, "Plan: "+p.Summary)
 	if len(p.Warnings) > 0 {
 		s.line(0)
@@ -87,12 +87,12 @@ func (s *screen) cluster(c Cluster) {
 			style = plain
 		}
 		s.line(1, bold, class.who(), plain, ": ", style, class.does())
-		if overlay, ok := s.first.earlier(class, c.Overlay); ok {
-			s.line(2, dim, "the same changes as in "+overlay)
+		if where, ok := s.shown.class(class, c.Overlay); ok {
+			s.line(2, dim, "the same changes as for "+where)
 			continue
 		}
 		for _, change := range class.Changes {
-			s.change(2, change)
+			s.change(2, s.shown.once(change))
 		}
 	}
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strconv"
@@ -183,12 +184,15 @@ func (c Change) notes() []string {
 	return notes
 }
 
-// lines returns the lines of the diff. One hunk with no context needs no header.
+// lines returns the lines of the diff, less the headers that say nothing new.
 func (c Change) lines() []string {
 	if c.Diff == "" {
 		return nil
 	}
 	lines := strings.Split(strings.TrimSuffix(c.Diff, "\n"), "\n")
+	if lines[0][0] == '-' {
+		lines = lines[2:]
+	}
 	if !slices.ContainsFunc(lines[1:], func(line string) bool { return line[0] == ' ' || line[0] == '@' }) {
 		return lines[1:]
 	}
@@ -197,13 +201,30 @@ func (c Change) lines() []string {
 
 func (w Warning) where() string { return few(w.Overlays, 3) }
 
-// firstWith remembers which overlay showed a class's changes, so that they are shown once.
-type firstWith map[[32]byte]string
+// shown remembers what a report has shown in full, so that it does so once.
+type shown struct {
+	classes map[[sha256.Size]byte]string
+	diffs   map[string]bool
+}
 
-func (f firstWith) earlier(class Class, overlay string) (string, bool) {
-	first, ok := f[class.id]
+func newShown() shown { return shown{map[[sha256.Size]byte]string{}, map[string]bool{}} }
+
+// class returns where the same changes were shown, if they were.
+func (s shown) class(class Class, overlay string) (string, bool) {
+	where, ok := s.classes[class.id]
 	if !ok {
-		f[class.id] = overlay
+		s.classes[class.id] = fmt.Sprintf("%s in %s", class.Members[0].Group, overlay)
 	}
-	return first, ok
+	return where, ok
+}
+
+// once returns a change without its diff if that is long and was shown.
+func (s shown) once(c Change) Change {
+	const short = 12
+	if s.diffs[c.Diff] {
+		c.Diff, c.Details = "", append(slices.Clip(c.Details), "the diff is as above")
+	} else if strings.Count(c.Diff, "\n") > short {
+		s.diffs[c.Diff] = true
+	}
+	return c
 }
