@@ -19,9 +19,6 @@ type Change struct {
 	// Details say what else changes, as in "mode 0644 -> 0600".
 	Details []string
 	Effect
-	// If is the condition on the host under which the change needs as much as Needs says.
-	If      string
-	Reloads []string
 }
 
 // Forecast returns the changes between two states, sorted by area and name.
@@ -73,16 +70,30 @@ func (f forecast) judge(c *Change, before, after *assignment) {
 	case containerdArea:
 		f.judgeKey(c, containerdService)
 	case registryArea:
-		// containerd reads hosts.toml at each pull, once its config_path leads there.
-		pinned := keyAt(f.to.Containerd, configPathKey) != ""
-		if !pinned && (len(f.from.Registries) == 0 || len(f.to.Registries) == 0) {
-			c.Restarts = []string{containerdService.unit}
-			c.need(v1alpha1.Restart, "the node's own config.toml has no config_path")
-		}
+		f.judgeRegistry(c)
 	case "unit":
 		f.judgeUnit(c)
 	default:
 		c.Effect = areaEffect(c.Setting, f.from, f.to)
+	}
+}
+
+// judgeRegistry knows that containerd reads hosts.toml at each pull, once its config_path leads there.
+func (f forecast) judgeRegistry(c *Change) {
+	if keyAt(f.to.Containerd, configPathKey) == "" && (len(f.from.Registries) == 0 || len(f.to.Registries) == 0) {
+		c.Restarts = []string{containerdService.unit}
+		c.need(v1alpha1.Restart, "the node's own config.toml has no config_path")
+	}
+	if at, ok := slices.BinarySearchFunc(f.to.Registries, c.Name, func(r v1alpha1.RegistryState, name string) int { return cmp.Compare(r.Name, name) }); ok {
+		for _, secret := range f.to.Registries[at].Secrets {
+			c.takes(&secret)
+		}
+	}
+}
+
+func (c *Change) takes(secret *v1alpha1.SecretState) {
+	if secret != nil && secret.SHA256 == "" {
+		c.Unsigned = append(c.Unsigned, "the Secret "+secret.Name)
 	}
 }
 

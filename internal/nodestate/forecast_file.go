@@ -67,6 +67,7 @@ func (f forecast) judgeFile(c *Change, before, after *v1alpha1.FileState) {
 	}
 	if after != nil {
 		c.describeFile(was, is)
+		c.takes(is.Secret)
 	} else if c.Kept = was.Keep; c.Kept {
 		return
 	}

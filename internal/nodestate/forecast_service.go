@@ -28,7 +28,9 @@ type service struct {
 	// gravest are the keys that need most, the worst first. Any file of the host's own may set them.
 	gravest [][]string
 	// A file is known as the service's by its path, or else by its text.
-	mainFile, dropIn, configText, flagsFile, flagsText *regexp.Regexp
+	mainFile, dropIn, configText *regexp.Regexp
+	// flagsFile and flagsText, if the service has them, tell a file with variables for its unit.
+	flagsFile, flagsText *regexp.Regexp
 }
 
 var (
@@ -57,8 +59,6 @@ var (
 		mainFile:   regexp.MustCompile(`/containerd/config\.toml$`),
 		dropIn:     regexp.MustCompile(`^/etc/containerd/([^/]+/)?[^/]+\.toml$`),
 		configText: regexp.MustCompile(`(?m)^\s*\[plugins\.["']io\.containerd\.`),
-		flagsFile:  regexp.MustCompile(`^$`),
-		flagsText:  regexp.MustCompile(`\b\B`),
 	}
 	services = []*service{kubeletService, containerdService}
 
@@ -137,13 +137,13 @@ func (f forecast) judgeServiceFile(c *Change, s *service, before, after *v1alpha
 	was, is := cmp.Or(before, &v1alpha1.FileState{}), cmp.Or(after, &v1alpha1.FileState{})
 	holds := func(r *regexp.Regexp) bool { return r.Match(was.Content) || r.Match(is.Content) }
 	// A drop-in that Git writes is taken to have a name of its own, and so to replace nothing.
-	written := func(f *v1alpha1.FileState) bool { return f == nil || f.Kind == v1alpha1.FileContent }
+	written := func(f *v1alpha1.FileState) bool { return f == nil || hasText(f) }
 	own := written(before) && written(after)
 
 	switch unit := unitOfFile(c.Name); {
-	case unit == s.unit || unit == "" && (s.flagsFile.MatchString(c.Name) || holds(s.flagsText)):
+	case unit == s.unit || unit == "" && s.flagsFile != nil && (s.flagsFile.MatchString(c.Name) || holds(s.flagsText)):
 		c.restart(s.unit)
-		replaced := shippedUnit.MatchString(c.Name) && (before == nil || after == nil || !own)
+		replaced := !own || shippedUnit.MatchString(c.Name) && (before == nil || after == nil)
 		if replaced || !slices.EqualFunc(locator.FindAll(was.Content, -1), locator.FindAll(is.Content, -1), bytes.Equal) {
 			f.judgeSwap(c, s, nil, nil)
 		}
@@ -182,9 +182,13 @@ func (f forecast) judgeSwap(c *Change, s *service, before, after keyList) {
 	}
 }
 
+func hasText(f *v1alpha1.FileState) bool {
+	return f.Kind == v1alpha1.FileContent && f.Secret == nil && f.URL == ""
+}
+
 // keysOf returns the keys of a whole file, if they can be known.
 func (s *service) keysOf(f *v1alpha1.FileState) (keyList, bool) {
-	if f == nil || f.Kind != v1alpha1.FileContent {
+	if f == nil || !hasText(f) {
 		return nil, f != nil && f.Kind == v1alpha1.FileAbsent
 	}
 	var tree map[string]any

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -71,23 +72,36 @@ func newChange(c nodestate.Change) Change {
 	out := Change{Action: Modify, Area: c.Area, Name: c.Name, Details: c.Details, Effect: Effect{
 		Needs: Level(c.Needs), If: c.If, Restarts: c.Restarts, Reloads: c.Reloads, Lasting: c.Lasting, Unsigned: c.Unsigned,
 	}}
-	var before, after string
+	for _, list := range [][]string{out.Details, out.Lasting, out.Unsigned} {
+		for i := range list {
+			list[i] = withoutPasswords(&list[i])
+		}
+	}
+	before, after := withoutPasswords(c.Before), withoutPasswords(c.After)
 	switch {
 	case c.Before == nil:
-		out.Action, after = Add, *c.After
+		out.Action = Add
 	case c.After == nil && c.Kept:
-		out.Action = Keep
+		out.Action, before = Keep, ""
 	case c.After == nil:
-		out.Action, before = Remove, *c.Before
-	default:
-		if before, after = *c.Before, *c.After; before == after && len(c.Details) == 0 {
-			out.Details = []string{"what changes is private, or only how it is applied"}
-		}
+		out.Action = Remove
+	case before == after && len(c.Details) == 0:
+		out.Details = []string{"what changes is private, or only how it is applied"}
 	}
 	if out.Diff = diff(before, after); out.Diff != "" && c.Area == "file" {
 		out.Diff = fmt.Sprintf("--- a%[1]s\n+++ b%[1]s\n%s", Printable(c.Name), out.Diff)
 	}
 	return out
+}
+
+var urlPassword = regexp.MustCompile(`(://[^\s/:@]*:)[^\s/]+@`)
+
+// withoutPasswords hides those in URLs, as a comment reaches more people and places than the repository.
+func withoutPasswords(text *string) string {
+	if text == nil {
+		return ""
+	}
+	return urlPassword.ReplaceAllString(*text, "${1}xxxxx@")
 }
 
 // diff tells of a missing line break at the end only where that is all that differs.

@@ -72,8 +72,8 @@ var originals = map[string]map[string]string{
 		"/etc/containerd/config.toml": "version = 3\nroot = '/data/containerd'\nimports = ['conf.d/*.toml']\n" +
 			"[plugins.'io.containerd.cri.v1.images']\nsnapshotter = 'zfs'\nregistry = {config_path = '/etc/containerd/hosts'}\n" +
 			"[plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.gpu]\nruntime_type = 'io.containerd.runc.v2'\noptions = {SystemdCgroup = false}\n",
-		"/etc/default/kubelet":     "KUBELET_EXTRA_ARGS=--v=4\n",
-		"/proc/swaps":              swapHeading + "/dev/sda2 partition 9000 8000 -2\n",
+		"/etc/default/kubelet":      "KUBELET_EXTRA_ARGS=--v=4\n",
+		"/proc/swaps":               swapHeading + "/dev/sda2 partition 9000 8000 -2\n",
 		"/sys/module/kvm/initstate": "live\n", "/sys/module/kvm/refcnt": "2\n", "/sys/module/kvm/parameters/nested": "N\n",
 	},
 	"drop-ins": {
@@ -107,8 +107,10 @@ func newMachine(t *testing.T, own map[string]string) *machine {
 		"containerd": says(""), "update-initramfs": says(""), "swapoff": m.swap, "swapon": m.swap, "kubeadm": says(""),
 		"update-ca-certificates": m.bundle, "update-grub": m.grub, "modprobe": m.modprobe, "rmmod": m.rmmod,
 		"dpkg": says("amd64\n"), "dpkg-query": m.query, "apt-get": m.aptGet, "apt-mark": m.aptMark,
-		"apt-cache": func(args []string) string { return fmt.Sprintf("%[1]s | 2 | x Packages\n%[1]s | 1 | x Packages\n", last(args)) },
-		"useradd":   m.account, "usermod": m.account, "userdel": m.userdel, "groupadd": says(""), "groupdel": says(""),
+		"apt-cache": func(args []string) string {
+			return fmt.Sprintf("%[1]s | 2 | x Packages\n%[1]s | 1 | x Packages\n", last(args))
+		},
+		"useradd": m.account, "usermod": m.account, "userdel": m.userdel, "groupadd": says(""), "groupdel": says(""),
 	}
 	programs["sh"] = func(args []string) string { // sh -c 'exec env "$@"' sh NAME=VALUE... PROGRAM
 		if at := slices.IndexFunc(args, func(arg string) bool { return programs[arg] != nil && arg != "sh" }); at > 2 {

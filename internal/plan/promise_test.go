@@ -51,7 +51,9 @@ func file(name string, contents ...string) slot {
 	return vary("files: [{path: "+name+", content: ?}]", quoted(contents...)...)
 }
 
-func kubeletKey(key string, values ...string) slot { return vary("kubeletConfig: {"+key+"}", values...) }
+func kubeletKey(key string, values ...string) slot {
+	return vary("kubeletConfig: {"+key+"}", values...)
+}
 
 func certificate(seed byte) string {
 	key := ed25519.NewKeyFromSeed(slices.Repeat([]byte{seed}, ed25519.SeedSize))
@@ -115,25 +117,35 @@ var controlPlaneSlots = []slot{
 	kubeletKey("maxPods: ?", "110", "200"),
 }
 
-// stateOf gives each spec an object of its kind, and a priority of its own.
+var parsed = map[string]v1alpha1.Object{}
+
+// objectOf gives a spec an object of its kind, with a priority of its own.
+func objectOf(t *testing.T, i int, spec string) (object v1alpha1.Object) {
+	text := fmt.Sprintf("{metadata: {name: o%d}, spec: {priority: %d, %s}}", i, -i, spec)
+	if parsed[text] != nil {
+		return parsed[text]
+	}
+	switch block, _, _ := strings.Cut(spec, ":"); block {
+	case "kubeletConfig", "extraArgs", "kubeletService", "commands":
+		object = new(v1alpha1.KubeletConfig)
+	case "main", "registry", "service", "script":
+		object = new(v1alpha1.ContainerdConfig)
+	default:
+		object = new(v1alpha1.NodeConfigItem)
+	}
+	if err := yaml.UnmarshalStrict([]byte(text), object); err != nil {
+		t.Fatalf("%s: %v", spec, err)
+	}
+	parsed[text] = object
+	return object
+}
+
 func stateOf(t *testing.T, specs []string) (v1alpha1.NodeState, bool) {
 	var objects []v1alpha1.Object
 	for i, spec := range specs {
-		var object v1alpha1.Object
-		switch block, _, _ := strings.Cut(spec, ":"); block {
-		case "":
-			continue
-		case "kubeletConfig", "extraArgs", "kubeletService", "commands":
-			object = new(v1alpha1.KubeletConfig)
-		case "main", "registry", "service", "script":
-			object = new(v1alpha1.ContainerdConfig)
-		default:
-			object = new(v1alpha1.NodeConfigItem)
+		if spec != "" {
+			objects = append(objects, objectOf(t, i, spec))
 		}
-		if err := yaml.UnmarshalStrict(fmt.Appendf(nil, "{metadata: {name: o%d}, spec: {priority: %d, %s}}", i, -i, spec), object); err != nil {
-			t.Fatalf("%s: %v", spec, err)
-		}
-		objects = append(objects, object)
 	}
 	fleet, err := nodestate.Compile(objects)
 	if err != nil {
@@ -245,7 +257,11 @@ type walk struct {
 
 func (w *walk) step(t *testing.T, random *rand.Rand, apply bool) {
 	specs := slices.Clone(w.specs)
-	for range 1 + random.IntN(3)/2 {
+	changes := 1 + random.IntN(3)/2
+	if apply {
+		changes += random.IntN(3) // applying is slow, so it goes further
+	}
+	for range changes {
 		i := random.IntN(len(specs))
 		if specs[i] = w.slots[i][random.IntN(len(w.slots[i]))]; w.specs[i] != "" && random.IntN(3) == 0 {
 			specs[i] = ""
@@ -323,8 +339,8 @@ func TestApplyNeverExceedsThePlan(t *testing.T) {
 				}
 				w.specs = make([]string, len(w.slots))
 				random := rand.New(rand.NewPCG(uint64(seed), 0))
-				for i := 0; i < 200 && !t.Failed(); i++ {
-					w.step(t, random, i%4 == 0)
+				for i := 0; i < 150 && !t.Failed(); i++ {
+					w.step(t, random, i%5 == 0)
 				}
 			})
 		})
