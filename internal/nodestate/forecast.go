@@ -41,6 +41,11 @@ func Forecast(from, to v1alpha1.NodeState) []Change {
 		}
 	}
 	changes = f.withTriggered(changes)
+	for i, c := range changes {
+		if level := ContainerdRestart(to); level.Exceeds(c.Needs) && slices.Contains(c.Restarts, containerdUnit) {
+			changes[i].Needs = level
+		}
+	}
 	slices.SortFunc(changes, func(a, b Change) int { return cmp.Or(cmp.Compare(a.Area, b.Area), cmp.Compare(a.Name, b.Name)) })
 	return changes
 }

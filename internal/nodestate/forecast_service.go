@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 	"sigs.k8s.io/yaml"
@@ -35,14 +36,14 @@ type service struct {
 
 var (
 	kubeletService = &service{
-		unit: "kubelet.service", impact: KubeletImpact,
-		keys:  func(s *v1alpha1.NodeState) keyList { return s.Kubelet },
+		unit: kubeletUnit, impact: KubeletImpact,
+		keys:  func(s *v1alpha1.NodeState) keyList { return KubeletKeys(*s) },
 		parse: func(text []byte, into any) error { return yaml.Unmarshal(text, into) },
 		worst: keyList{
 			{Path: []string{"cpuManagerPolicy"}, Value: `"static"`}, {Path: []string{"memoryManagerPolicy"}, Value: `"Static"`},
 		},
 		worstIs: "the node's own CPU or memory manager policy is static",
-		gravest: [][]string{{"systemCgroups"}, {"cgroupDriver"}, {"cpuManagerPolicy"}, {"topologyManagerPolicy"}, {"cgroupRoot"}},
+		gravest: [][]string{{"systemCgroups"}, {"cgroupDriver"}, {"cpuManagerPolicy"}, {"topologyManagerPolicy"}, {"rootDir"}},
 
 		mainFile:   regexp.MustCompile(`/kubelet([-/]config)?\.(yaml|json)$|/kubelet/kubelet-config\.json$`),
 		dropIn:     regexp.MustCompile(`/kubelet[^/]*(/[^/]*)?\.d/.*\.conf$`),
@@ -51,7 +52,7 @@ var (
 		flagsText:  regexp.MustCompile(`(?m)^KUBELET_\w+=`),
 	}
 	containerdService = &service{
-		unit: "containerd.service", impact: ContainerdImpact,
+		unit: containerdUnit, impact: ContainerdImpact,
 		keys:    func(s *v1alpha1.NodeState) keyList { return s.Containerd },
 		parse:   toml.Unmarshal,
 		gravest: [][]string{{"root"}, {"state"}, snapshotterKey, runtimeKey("runtimes", "runc", "options", "SystemdCgroup")},
@@ -62,8 +63,10 @@ var (
 	}
 	services = []*service{kubeletService, containerdService}
 
-	// locator matches what in a unit or its environment decides which configuration is read.
-	locator = regexp.MustCompile(`(?m)(--config(-dir)?|\s-c)[= ]+\S+|^\s*ExecStart=|KUBELET_CONFIG_ARGS`)
+	// locator matches what in a unit or its environment decides which configuration and flags are read.
+	locator = regexp.MustCompile(`(?m)(--config(-dir)?|\s-c)[= ]+\S+|^\s*ExecStart=|^\s*EnvironmentFile=.*kubelet|KUBELET_\w+=`)
+	// flagWithValue matches one of the kubelet's.
+	flagWithValue = regexp.MustCompile(`--([-\w]+)[= ]+([^\s"']+)`)
 	// shippedUnit matches the files that hold a locator on a usual host.
 	shippedUnit = regexp.MustCompile(`\.service$|/10-kubeadm\.conf$`)
 )
@@ -128,8 +131,10 @@ func (f forecast) judgeValue(c *Change, s *service, path []string, before, after
 	}
 	try(bearing(over(before, s.keys(f.from)...)), condition)
 	try(bearing(over(after, s.keys(f.to)...)), condition)
-	try(over(s.worst, bearing(s.keys(f.from))...), s.worstIs)
-	try(over(s.worst, bearing(s.keys(f.to))...), s.worstIs)
+	if s.worst != nil {
+		try(over(s.worst, bearing(s.keys(f.from))...), s.worstIs)
+		try(over(s.worst, bearing(s.keys(f.to))...), s.worstIs)
+	}
 }
 
 // judgeServiceFile adds what a whole file needs if it is one that the service reads.
@@ -143,9 +148,12 @@ func (f forecast) judgeServiceFile(c *Change, s *service, before, after *v1alpha
 	switch unit := unitOfFile(c.Name); {
 	case unit == s.unit || unit == "" && s.flagsFile != nil && (s.flagsFile.MatchString(c.Name) || holds(s.flagsText)):
 		c.restart(s.unit)
-		replaced := !own || shippedUnit.MatchString(c.Name) && (before == nil || after == nil)
-		if replaced || !slices.EqualFunc(locator.FindAll(was.Content, -1), locator.FindAll(is.Content, -1), bytes.Equal) {
+		replaces := (unit == "" || shippedUnit.MatchString(c.Name)) && (before == nil || after == nil)
+		if !own || replaces || !slices.EqualFunc(locator.FindAll(was.Content, -1), locator.FindAll(is.Content, -1), bytes.Equal) {
 			f.judgeSwap(c, s, nil, nil)
+		}
+		if s == kubeletService {
+			f.judgeKeys(c, s, flagKeys(was.Content), flagKeys(is.Content))
 		}
 	case unit != "":
 	case s.mainFile.MatchString(c.Name):
@@ -166,9 +174,22 @@ func (f forecast) judgeConfig(c *Change, s *service, before, after *v1alpha1.Fil
 	if !knowBefore || !knowAfter || moves("imports") || moves("version") && s.mainFile.MatchString(c.Name) {
 		f.judgeSwap(c, s, was, is)
 	}
-	for _, path := range changedKeys(was, is) {
-		f.judgeValue(c, s, path, was, is)
+	f.judgeKeys(c, s, was, is)
+}
+
+func (f forecast) judgeKeys(c *Change, s *service, before, after keyList) {
+	for _, path := range changedKeys(before, after) {
+		f.judgeValue(c, s, path, before, after)
 	}
+}
+
+// flagKeys returns the keys that the kubelet's flags in a text stand for.
+func flagKeys(text []byte) keyList {
+	flags := map[string]string{}
+	for _, match := range flagWithValue.FindAllStringSubmatch(string(text), -1) {
+		flags[strings.ReplaceAll(match[1], "_", "-")] = match[2]
+	}
+	return WithKubeletFlags(nil, func(name string) (string, bool) { return flags[name], flags[name] != "" })
 }
 
 // judgeSwap adds what it takes when a configuration that is not known comes or goes.
@@ -188,7 +209,7 @@ func hasText(f *v1alpha1.FileState) bool {
 
 // keysOf returns the keys of a whole file, if they can be known.
 func (s *service) keysOf(f *v1alpha1.FileState) (keyList, bool) {
-	if f == nil || !hasText(f) {
+	if f == nil || !hasText(f) || f.Substitute {
 		return nil, f != nil && f.Kind == v1alpha1.FileAbsent
 	}
 	var tree map[string]any

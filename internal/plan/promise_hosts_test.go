@@ -72,7 +72,7 @@ var originals = map[string]map[string]string{
 		"/etc/containerd/config.toml": "version = 3\nroot = '/data/containerd'\nimports = ['conf.d/*.toml']\n" +
 			"[plugins.'io.containerd.cri.v1.images']\nsnapshotter = 'zfs'\nregistry = {config_path = '/etc/containerd/hosts'}\n" +
 			"[plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.gpu]\nruntime_type = 'io.containerd.runc.v2'\noptions = {SystemdCgroup = false}\n",
-		"/etc/default/kubelet":      "KUBELET_EXTRA_ARGS=--v=4\n",
+		"/etc/default/kubelet":      "KUBELET_EXTRA_ARGS=--cgroup-root=/pods\n",
 		"/proc/swaps":               swapHeading + "/dev/sda2 partition 9000 8000 -2\n",
 		"/sys/module/kvm/initstate": "live\n", "/sys/module/kvm/refcnt": "2\n", "/sys/module/kvm/parameters/nested": "N\n",
 	},
@@ -104,7 +104,7 @@ func newMachine(t *testing.T, own map[string]string) *machine {
 	}
 	says := func(text string) func([]string) string { return func([]string) string { return text } }
 	programs := map[string]func(args []string) string{
-		"containerd": says(""), "update-initramfs": says(""), "swapoff": m.swap, "swapon": m.swap, "kubeadm": says(""),
+		"containerd": says(""), "bash": says(""), "update-initramfs": says(""), "swapoff": m.swap, "swapon": m.swap, "kubeadm": says(""),
 		"update-ca-certificates": m.bundle, "update-grub": m.grub, "modprobe": m.modprobe, "rmmod": m.rmmod,
 		"dpkg": says("amd64\n"), "dpkg-query": m.query, "apt-get": m.aptGet, "apt-mark": m.aptMark,
 		"apt-cache": func(args []string) string {

@@ -93,6 +93,12 @@ var workerSlots = []slot{
 	vary("registry: {?}", "configs: {quay.io: {host: one.example}}", "configPath: /etc/containerd/certs.d"),
 	file(nodestate.ContainerdConfigPath, "version = 2\n", "# the same\nversion = 2\n", "version = 3\n", "version = 3\nroot = '/third'\n"),
 	file("/etc/containerd/conf.d/fleet.toml", "oom_score = 1\n", "state = '/run/other'\n"),
+	vary("main: {rawTOML: ?}", `"oom_score = 2"`, `"state = '/run/raw'"`),
+	vary("service: {?}", "killMode: mixed", "killMode: process", "restart: always"),
+	vary("script: {content: ?}", "five", "six"),
+	vary("extraArgs: {?}", "node-labels: a=b", "system-reserved: cpu=2", "cpu-manager-policy: none", "system-cgroups: /c", "root-dir: /var/lib/kubelet"),
+	vary("kubeletService: {service: {?}}", "restart: always", "environment: [A=b]", "environment: [KUBELET_EXTRA_ARGS=]"),
+	vary("commands: [{command: ?}]", "sh", "/usr/bin/sh"),
 
 	vary("kernelmodules: [{name: kvm, ?}]", "autoload: true", "blacklist: true", "options: nested=1", "autoload: true, options: nested=1"),
 	vary("kernelargs: [?]", "iommu=pt", "iommu=pt, hugepages=4", "hugepages=4, iommu=pt"),
@@ -185,6 +191,7 @@ var landsIn = map[string]string{
 	"sysctl": "/sysctl.d/", "kubelet": "/kubelet", "containerd": "/containerd/", "registry": "/containerd/", "unit": "/systemd/system/",
 	"module": "/modprobe.d/|/modules-load.d/", "kernelarg": "/grub", "kernelargs": "/grub", "sysfs": "/tmpfiles.d/", "ntp": "/chrony|/localtime|/timezone",
 	"swap": "/fstab|swap", "repository": "/apt/", "certificate": "/ca-certificates/", "controlplane": "/kubernetes/",
+	"kubelet flag": "/kubelet", "service": "/systemd/system/",
 }
 
 func (p promise) writes(name string) bool {
