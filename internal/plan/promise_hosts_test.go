@@ -45,6 +45,7 @@ var commonFiles = map[string]string{
 	"/etc/default/grub":                          "GRUB_CMDLINE_LINUX=\"\"\n",
 	"/boot/grub/grub.cfg":                        "menuentry 'Linux' {\n\tlinux\t/vmlinuz root=/dev/sda1\n}\n",
 	"/var/lib/dpkg/status":                       "",
+	"/etc/apt/sources.list":                      "",
 	"/etc/ssl/certs/ca-certificates.crt":         "",
 	"/proc/cmdline":                              "root=/dev/sda1\n",
 	"/proc/meminfo":                              "MemTotal: 4000 kB\nMemAvailable: 1000 kB\n",

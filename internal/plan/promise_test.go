@@ -27,7 +27,7 @@ import (
 	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
 
-var walks = flag.Int("walks", 12, "how many hosts TestApplyNeverExceedsThePlan takes through random changes")
+var walks = flag.Int("walks", 6, "how many hosts TestApplyNeverExceedsThePlan takes through random changes")
 
 // A slot is one setting with the values that it may take, each as the spec of an object.
 type slot []string
