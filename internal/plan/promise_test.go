@@ -75,7 +75,7 @@ var workerSlots = []slot{
 	vary("systemdunits: [{name: app, ?}]", "active: true", "active: false", "enabled: true", "masked: true", "content: one", "content: two"),
 	vary("systemdunits: [{name: ?, dropins: [{name: limits, content: \"[Service]\\nLimitNOFILE=9\"}]}]", "kubelet", "containerd", "job@", "other"),
 	file("/etc/systemd/system/kubelet.service.d/20-start.conf", "[Service]\nExecStart=\nExecStart=/usr/bin/kubelet --healthz-port=0\n"),
-	file("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--v=2\n", "KUBELET_EXTRA_ARGS=--v=3\n", "KUBELET_EXTRA_ARGS=--config=/etc/none.yaml\n",
+	file("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--v=2\n", "KUBELET_EXTRA_ARGS=--v=3\n", "KUBELET_EXTRA_ARGS=--config=/etc/kubelet-other.yaml\n",
 		"KUBELET_EXTRA_ARGS=--cpu-manager-policy=static\n"),
 
 	kubeletKey("maxPods: ?", "110", "200"),
