@@ -85,6 +85,9 @@ func (c Cluster) CheckRights(ctx context.Context, verbs ...string) error {
 // Read returns what the cluster has. With no name, the source is the only one.
 func (c Cluster) Read(ctx context.Context, name string) (Present, error) {
 	p := Present{Secrets: map[string]map[string][]byte{}}
+	if err := inspect.Await(ctx, c.Tell, c.lastOneGone); err != nil {
+		return p, err
+	}
 	var controller appsv1.Deployment
 	if err := c.Client.Get(ctx, controllerKey, &controller); err == nil {
 		p.Image = controller.Spec.Template.Spec.Containers[0].Image
@@ -120,9 +123,6 @@ func (c Cluster) Read(ctx context.Context, name string) (Present, error) {
 func (c Cluster) Apply(ctx context.Context, s *Setup) error {
 	objects, err := manifests(s.Image)
 	if err != nil {
-		return err
-	}
-	if err := inspect.Await(ctx, c.Tell, c.lastOneGone); err != nil {
 		return err
 	}
 	for _, obj := range objects {
@@ -168,7 +168,7 @@ func imageOf(objects []*unstructured.Unstructured) string {
 	return fmt.Sprint(containers[0].(map[string]any)["image"])
 }
 
-// lastOneGone waits out the namespace of an uninstall, in which nothing can be made.
+// lastOneGone waits out the namespace of an uninstall, whose Secrets are about to go.
 func (c Cluster) lastOneGone(ctx context.Context) (string, error) {
 	var namespace corev1.Namespace
 	if err := c.Client.Get(ctx, client.ObjectKey{Name: Namespace}, &namespace); err != nil || namespace.DeletionTimestamp == nil {
