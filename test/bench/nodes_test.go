@@ -68,6 +68,9 @@ func realisticNode(i int) *corev1.Node {
 
 // lightFleet is nodes that heartbeat, and their agents, which keep to the protocol but have no hosts.
 type lightFleet struct {
+	// opening lets one watch start at a time. Else each would find the shared connections full, and dial its own.
+	opening sync.Mutex
+
 	mu sync.Mutex
 	// turn is how long a turn lasts on average.
 	turn time.Duration
@@ -146,8 +149,10 @@ type lightAgent struct {
 
 // follow acts on the NodeConfig until its watch ends or a write fails.
 func (a *lightAgent) follow(ctx context.Context) error {
+	a.fleet.opening.Lock()
 	watcher, err := a.client.Get().Resource("nodeconfigs").Param("watch", "true").Param("resourceVersion", "0").
 		Param("fieldSelector", fields.OneTermEqualSelector("metadata.name", a.name).String()).Watch(ctx)
+	a.fleet.opening.Unlock()
 	if err != nil {
 		return err
 	}
