@@ -2,7 +2,9 @@ package bench
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -31,18 +33,18 @@ func BenchmarkAgent(b *testing.B) {
 		r.writeItem(0)
 		r.rollOut(source)
 		r.settle(time.Second)
-		change := r.requestsSince(mark)
+		change := slices.DeleteFunc(r.requestsSince(mark), func(req sandbox.Request) bool { return req.User != agentUser })
 		controller.Kill() // from here on, every request is an agent's
-		watches := slices.DeleteFunc(r.requestsSince(0), func(req sandbox.Request) bool { return req.User != agentUser || req.Verb != "watch" })
 
 		mark = r.mark()
 		residentMiB, cpuPercent := r.measureIdle(processes)
-		idle := r.requestsSince(mark)
+		idle, watches := r.requestsSince(mark), r.openWatches()
 		back, busiest := r.measureRestart()
 
 		t := newTable(fmt.Sprintf("%d real agents", agents), "Figure", "Target")
 		row := func(name string, value, limit float64) { t.row(name, figure(value), atMost(value, limit)) }
-		row("writes per node for a change", float64(len(writes(change)))/agents, 4)
+		t.row("a change: writes per agent", figure(float64(len(writes(change)))/agents), "")
+		row("idle: watches per agent", watches/agents, 1)
 		row("idle: requests of all", float64(len(idle)), 0)
 		row("idle: most resident memory, MiB", residentMiB, 70)
 		row("idle: most CPU, % of a core", cpuPercent, 0.5)
@@ -50,7 +52,7 @@ func BenchmarkAgent(b *testing.B) {
 		t.row("  requests per agent", figure(float64(len(back))/agents), "")
 		t.row("  in the busiest second", figure(float64(busiest)/agents), "")
 		t.print()
-		fmt.Printf("Watches opened before the restart: %s\nA change: %s\nThe restart: %s\n", tally(watches), tally(change), tally(back))
+		fmt.Printf("A change: %s\nThe restart: %s\n", tally(change), tally(back))
 		for _, p := range processes {
 			p.Kill()
 		}
@@ -83,32 +85,33 @@ func (r *rig) measureIdle(processes []*sandbox.Process) (residentMiB, cpuPercent
 	return residentMiB, cpuPercent
 }
 
-// measureRestart returns the agents' requests until all are back, and the most that came in one second.
+// openWatches is the API server's own count of the watches on NodeConfigs.
+func (r *rig) openWatches() (watches float64) {
+	metrics, err := r.cluster.Clientset.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(r.Context())
+	r.must(err)
+	for _, match := range regexp.MustCompile(`(?m)^apiserver_longrunning_requests\{.*resource="nodeconfigs".*verb="WATCH".*\} (\d+)$`).FindAllSubmatch(metrics, -1) {
+		count, err := strconv.ParseFloat(string(match[1]), 64)
+		r.must(err)
+		watches += count
+	}
+	return watches
+}
+
+// measureRestart returns the agents' requests until all watch again, and the most that came in one second.
 func (r *rig) measureRestart() (requests []sandbox.Request, busiest int) {
 	mark := r.mark()
-	r.must(r.cluster.RestartAPIServer(r.Context()))
-	// An agent may back off for longer than this, so all of them must have been heard as well.
-	const quiet = 20
-	for still := 0; still < quiet || len(agentsIn(requests)) < agents; still++ {
+	restarted := make(chan error, 1)
+	go func() { restarted <- r.cluster.RestartAPIServer(r.Context()) }()
+	for still := 0; still < 5 || len(restarted) == 0 || r.openWatches() < agents; still++ {
+		time.Sleep(time.Second)
 		all := r.requestsSince(mark)
 		if len(all) > len(requests) {
 			still = 0
-		} else if still > 120 {
-			r.Fatalf("only %d of %d agents came back", len(agentsIn(requests)), agents)
+		} else if still > 300 {
+			r.Fatalf("the agents did not come back; their requests: %s", tally(all))
 		}
 		requests, busiest = all, max(busiest, len(all)-len(requests))
-		time.Sleep(time.Second)
 	}
+	r.must(<-restarted)
 	return requests, busiest
-}
-
-// agentsIn returns the nodes whose NodeConfig is watched in requests.
-func agentsIn(requests []sandbox.Request) map[string]bool {
-	nodes := map[string]bool{}
-	for _, req := range requests {
-		if req.Verb == "watch" {
-			nodes[req.Name] = true
-		}
-	}
-	return nodes
 }

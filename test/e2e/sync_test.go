@@ -5,11 +5,13 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -228,8 +230,10 @@ func TestARefusedTagDoesNotRollBackToSince(t *testing.T) {
 func TestASetThatCannotBeKeptSaysSo(t *testing.T) {
 	f := newFleet(t)
 	f.rollOut()
-	f.kubectl("", "--namespace", namespace, "patch", "role", "nodeseal-controller", "--type=json",
-		"--patch", `[{"op":"test","path":"/rules/1/resources/0","value":"configmaps"},{"op":"remove","path":"/rules/1"}]`)
+	var role rbacv1.Role
+	f.must(f.admin.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: "nodeseal-controller"}, &role))
+	role.Rules = slices.DeleteFunc(role.Rules, func(rule rbacv1.PolicyRule) bool { return slices.Contains(rule.Resources, "configmaps") })
+	f.must(f.admin.Update(t.Context(), &role))
 	f.eventually("the right is gone", func() bool {
 		return apierrors.IsForbidden(f.insider.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: "any"}, &corev1.ConfigMap{}))
 	})
