@@ -9,6 +9,7 @@ import (
 	"runtime/metrics"
 	"time"
 
+	"github.com/nodeseal/nodeseal/render/internal/kinds"
 	"github.com/nodeseal/nodeseal/render/internal/tree"
 )
 
@@ -46,21 +47,32 @@ func child() {
 	runtime.GOMAXPROCS(min(processors, runtime.GOMAXPROCS(0)))
 	debug.SetMemoryLimit(j.Options.MaxMemory / 4 * 3)
 	must(confine(j.Options.MaxMemory))
-	parent := os.Getppid()
+	parent, maxMemory := os.Getppid(), j.Options.MaxMemory
 	go func() {
 		for range time.Tick(5 * time.Millisecond) {
-			must(watch(parent, j.Options.MaxMemory))
+			must(watch(parent, maxMemory))
 		}
 	}()
 
-	out, err := compile(j, func(req tree.Request) (entry tree.Entry) {
-		must(encoder.Encode(message{Request: &req}))
-		must(decoder.Decode(&entry))
-		return entry
-	})
+	known, err := kinds.Load()
 	must(err)
-	must(watch(parent, j.Options.MaxMemory))
-	must(encoder.Encode(message{Outcome: out}))
+	var valid *passed
+	if j.Remember {
+		valid = new(passed)
+	}
+	for {
+		out, err := compile(j, known, valid, func(req tree.Request) (entry tree.Entry) {
+			must(encoder.Encode(message{Request: &req}))
+			must(decoder.Decode(&entry))
+			return entry
+		})
+		must(err)
+		must(watch(parent, maxMemory))
+		must(encoder.Encode(message{Outcome: out}))
+		if j = (job{}); decoder.Decode(&j) != nil {
+			return
+		}
+	}
 }
 
 // watch returns an error once the parent is gone or the process holds more than maxMemory.

@@ -38,17 +38,13 @@ type compiler struct {
 }
 
 // compile is the work of the child process. Its error is never the content's fault.
-func compile(j job, ask func(tree.Request) tree.Entry) (outcome, error) {
-	known, err := kinds.Load()
-	if err != nil {
-		return outcome{}, err
-	}
+func compile(j job, known kinds.Set, valid *passed, ask func(tree.Request) tree.Entry) (outcome, error) {
 	built := overlay.Build(overlay.Input{Ask: ask, Kinds: known, MaxObjects: j.Options.MaxObjects}, j.Dir)
 	c := &compiler{ask: ask, kinds: known, files: map[string]tree.Entry{}, problems: built.Problems, warnings: built.Warnings}
 	slices.SortFunc(built.Objects, func(a, b *overlay.Object) int {
 		return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name))
 	})
-	faults, err := c.validate(built.Objects)
+	faults, err := c.validate(built.Objects, valid)
 	if err != nil {
 		return outcome{}, err
 	}
@@ -93,7 +89,7 @@ func (c *compiler) encode(o *overlay.Object, object v1alpha1.Object) ([]byte, er
 }
 
 // validate makes the API server's checks of each object. They are most of a render, so they run side by side.
-func (c *compiler) validate(objects []*overlay.Object) ([]field.ErrorList, error) {
+func (c *compiler) validate(objects []*overlay.Object, valid *passed) ([]field.ErrorList, error) {
 	faults := make([]field.ErrorList, len(objects))
 	var group errgroup.Group
 	for first := range min(processors, len(objects)) {
@@ -102,7 +98,7 @@ func (c *compiler) validate(objects []*overlay.Object) ([]field.ErrorList, error
 				o := objects[i]
 				if kind := c.kinds.Find(o.APIVersion, o.Kind); kind != nil && !o.Faulty {
 					makeNative(o)
-					faults[i], err = kind.Validate(o.Value)
+					faults[i], err = valid.validate(kind, o.Value)
 				}
 			}
 			return err

@@ -5,7 +5,6 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
-	"io"
 	"os/exec"
 	"strings"
 
@@ -17,6 +16,8 @@ type (
 	job struct {
 		Dir     string
 		Options Options
+		// Remember says that more jobs may follow, with many of the same objects.
+		Remember bool
 	}
 	message struct {
 		Request *tree.Request
@@ -36,54 +37,70 @@ type (
 // errHungUp stands for any failure of the pipes, which the way that the child ended explains better.
 var errHungUp = errors.New("it gave no result")
 
-// runChild has a child process do j.
-func runChild(ctx context.Context, j job, files *tree.Tree) (outcome, error) {
+// A process is a child that waits for a job.
+type process struct {
+	cmd     *exec.Cmd
+	decoder *gob.Decoder
+	encoder *gob.Encoder
+	stderr  head
+}
+
+func start() (*process, error) {
+	self, err := executable()
+	if err != nil {
+		return nil, err
+	}
+	p := &process{cmd: exec.Command(self)}
+	p.cmd.Args, p.cmd.Env, p.cmd.Dir, p.cmd.Stderr = []string{childName}, []string{}, "/", &p.stderr
+	stdin, inErr := p.cmd.StdinPipe()
+	stdout, outErr := p.cmd.StdoutPipe()
+	if err = errors.Join(inErr, outErr); err == nil {
+		err = p.cmd.Start()
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.decoder, p.encoder = gob.NewDecoder(stdout), gob.NewEncoder(stdin)
+	return p, nil
+}
+
+// run has the child do j. It ends a child that did not get to an outcome.
+func (b *Builder) run(ctx context.Context, j job, files *tree.Tree) (out outcome, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, j.Options.Timeout,
 		fmt.Errorf("rendering %s took more than the limit of %s; --render-timeout raises it", j.Dir, j.Options.Timeout))
 	defer cancel()
 
-	self, err := executable()
-	if err != nil {
-		return outcome{}, fmt.Errorf("start the render process: %w", err)
+	if b.child == nil {
+		if b.child, err = start(); err != nil {
+			return outcome{}, fmt.Errorf("start the render process: %w", err)
+		}
 	}
-	var stderr head
-	cmd := exec.CommandContext(ctx, self)
-	cmd.Args, cmd.Env, cmd.Dir, cmd.Stderr = []string{childName}, []string{}, "/", &stderr
-	stdin, inErr := cmd.StdinPipe()
-	stdout, outErr := cmd.StdoutPipe()
-	if err = errors.Join(inErr, outErr); err == nil {
-		err = cmd.Start()
-	}
-	var out outcome
-	if err == nil {
-		out, err = serve(j, files, stdout, stdin)
-		_ = cmd.Process.Kill() // whatever happened, it has no more to say
-		_ = cmd.Wait()
+	p := b.child
+	spare := context.AfterFunc(ctx, func() { _ = p.cmd.Process.Kill() })
+	if out, err = p.serve(j, files); !spare() || err != nil {
+		b.Close()
 	}
 	switch {
 	case err == nil:
 		return out, nil
 	case ctx.Err() != nil:
 		return outcome{}, context.Cause(ctx)
-	case cmd.Process == nil:
-		return outcome{}, fmt.Errorf("start the render process: %w", err)
 	case !errors.Is(err, errHungUp):
 		return outcome{}, err
-	case strings.Contains(string(stderr), outOfMemory) || strings.Contains(string(stderr), "cannot allocate memory"):
+	case strings.Contains(string(p.stderr), outOfMemory) || strings.Contains(string(p.stderr), "cannot allocate memory"):
 		return outcome{}, &contentError{Text: fmt.Sprintf("rendering %s needs more memory than the limit of %s; --render-memory raises it",
 			j.Dir, tree.FormatSize(j.Options.MaxMemory))}
 	}
-	cause, _, _ := strings.Cut(string(stderr), "\n")
-	return outcome{}, fmt.Errorf("the render process ended (%s) and %w %s", cmd.ProcessState, err, cause)
+	cause, _, _ := strings.Cut(string(p.stderr), "\n")
+	return outcome{}, fmt.Errorf("the render process ended (%s) and %w %s", p.cmd.ProcessState, err, cause)
 }
 
 // serve answers the child's requests until it has an outcome, or the repository cannot be read.
-func serve(j job, files *tree.Tree, r io.Reader, w io.Writer) (outcome, error) {
-	decoder, encoder := gob.NewDecoder(r), gob.NewEncoder(w)
+func (p *process) serve(j job, files *tree.Tree) (outcome, error) {
 	var reply any = j
 	for {
 		var m message
-		if encoder.Encode(reply) != nil || decoder.Decode(&m) != nil {
+		if p.encoder.Encode(reply) != nil || p.decoder.Decode(&m) != nil {
 			return outcome{}, errHungUp
 		}
 		if m.Request == nil {

@@ -87,13 +87,41 @@ func (e *contentError) Is(target error) bool {
 // submodule. If repo has a method ContentID(name string) (string, error), Inputs compares files by
 // that instead of reading them. Calls to repo come one at a time, and end before Build returns.
 func Build(ctx context.Context, repo fs.FS, dir string, o Options) (*Result, error) {
-	o = o.WithDefaults()
-	dir = path.Clean(strings.TrimLeft(dir, "/"))
+	b := Builder{Options: o}
+	defer b.Close()
+	return b.build(ctx, repo, job{Dir: dir})
+}
+
+// A Builder renders one overlay after another in the same process, which then starts once and
+// validates once what they share. The limits hold for each render. It is not safe for concurrent use.
+type Builder struct {
+	// Options must not change after the first Build.
+	Options Options
+	child   *process
+}
+
+// Build is as the function Build.
+func (b *Builder) Build(ctx context.Context, repo fs.FS, dir string) (*Result, error) {
+	return b.build(ctx, repo, job{Dir: dir, Remember: true})
+}
+
+// Close ends the process. A later Build starts another.
+func (b *Builder) Close() {
+	if b.child != nil {
+		_ = b.child.cmd.Process.Kill() // whatever happened, it has no more to say
+		_ = b.child.cmd.Wait()
+		b.child = nil
+	}
+}
+
+func (b *Builder) build(ctx context.Context, repo fs.FS, j job) (*Result, error) {
+	dir := path.Clean(strings.TrimLeft(j.Dir, "/"))
 	if dir == ".." || strings.HasPrefix(dir, "../") {
 		return nil, &contentError{Text: dir + " leaves the repository"}
 	}
-	files := tree.New(repo, o.MaxFileSize)
-	out, err := runChild(ctx, job{dir, o}, files)
+	j.Dir, j.Options = dir, b.Options.WithDefaults()
+	files := tree.New(repo, j.Options.MaxFileSize)
+	out, err := b.run(ctx, j, files)
 	switch {
 	case err != nil:
 		return nil, err

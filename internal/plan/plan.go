@@ -110,16 +110,8 @@ func Make(ctx context.Context, req Request) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	clusters := make([]Cluster, len(overlays))
-	work, ctx := errgroup.WithContext(ctx)
-	work.SetLimit(min(runtime.GOMAXPROCS(0), 8)) // each render may take its limit of memory
-	for i, overlay := range overlays {
-		work.Go(func() (err error) {
-			clusters[i], err = req.plan(ctx, overlay, nodes[overlay])
-			return err
-		})
-	}
-	if err := work.Wait(); err != nil {
+	clusters, err := req.planAll(ctx, overlays, nodes)
+	if err != nil {
 		return nil, err
 	}
 	p := &Plan{Base: req.Bases[0].Name, Warnings: []Warning{}, Clusters: []Cluster{}}
@@ -157,7 +149,31 @@ func (r Request) overlays() ([]string, error) {
 	return slices.Compact(all), nil
 }
 
-func (r Request) plan(ctx context.Context, overlay string, nodes Nodes) (Cluster, error) {
+// A planner plans one overlay at a time.
+type planner struct {
+	Request
+	builder *render.Builder
+}
+
+func (r Request) planAll(ctx context.Context, overlays []string, nodes map[string]Nodes) ([]Cluster, error) {
+	clusters := make([]Cluster, len(overlays))
+	work, ctx := errgroup.WithContext(ctx)
+	// A render uses two processors, and may take its limit of memory.
+	planners := min((runtime.GOMAXPROCS(0)+1)/2, 4)
+	for first := range planners {
+		work.Go(func() (err error) {
+			p := planner{r, &render.Builder{Options: r.Limits}}
+			defer p.builder.Close()
+			for i := first; i < len(overlays) && err == nil; i += planners {
+				clusters[i], err = p.plan(ctx, overlays[i], nodes[overlays[i]])
+			}
+			return err
+		})
+	}
+	return clusters, work.Wait()
+}
+
+func (r planner) plan(ctx context.Context, overlay string, nodes Nodes) (Cluster, error) {
 	c := Cluster{Overlay: overlay, Status: Unchanged, NodesFrom: nodes.From, Nodes: len(nodes.List), Classes: []Class{}}
 	if !holdsFiles(r.Head, overlay) && holdsFiles(r.Bases[0].Files, overlay) {
 		c.Status = Deleted
@@ -185,7 +201,7 @@ func (r Request) plan(ctx context.Context, overlay string, nodes Nodes) (Cluster
 }
 
 // base returns what the cluster has now.
-func (r Request) base(ctx context.Context, c *Cluster, nodes Nodes) (*side, error) {
+func (r planner) base(ctx context.Context, c *Cluster, nodes Nodes) (*side, error) {
 	if !holdsFiles(r.Bases[0].Files, c.Overlay) {
 		c.Status = Added
 		return newSide(&render.Result{}, nil)
@@ -204,8 +220,8 @@ func (r Request) base(ctx context.Context, c *Cluster, nodes Nodes) (*side, erro
 	return newSide(&render.Result{}, nil)
 }
 
-func (r Request) side(ctx context.Context, repo fs.FS, overlay string, nodes Nodes) (*side, error) {
-	rendered, err := render.Build(ctx, repo, overlay, r.Limits)
+func (r planner) side(ctx context.Context, repo fs.FS, overlay string, nodes Nodes) (*side, error) {
+	rendered, err := r.builder.Build(ctx, repo, overlay)
 	if err != nil {
 		return nil, err
 	}
