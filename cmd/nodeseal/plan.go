@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"embed"
 	"errors"
 	"fmt"
 	"io"
@@ -140,7 +141,9 @@ func findFormerOverlay(dir string) (overlayDir, error) {
 func planBases(ctx context.Context, repo *source.Local, base string) (bases []plan.Commit, warnings []plan.Warning, err error) {
 	const maxAncestors = 20
 	commit, _, err := repo.Files(base)
-	if err != nil {
+	if e, ok := errors.AsType[*source.Error](err); ok && e.Reason == source.ReasonRefNotFound && base == "HEAD" {
+		return []plan.Commit{{Name: "an empty repository", Files: embed.FS{}}}, nil, nil
+	} else if err != nil {
 		return nil, nil, fmt.Errorf("--base: %w", exitFor(err))
 	}
 	// What others have merged since is no part of this change, and would show as undone.

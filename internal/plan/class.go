@@ -177,10 +177,11 @@ func (c *Cluster) note(class Class, shown map[string]bool) (news bool) {
 			continue
 		}
 		shown[id], news = true, true
-		switch change.Action {
-		case Remove:
+		switch {
+		case change.Area == "kubelet commands" || change.Area == "containerd script": // nothing of them was on the node
+		case change.Action == Remove:
 			c.warn("%s %s is removed, so nodes get back what they had before it", change.Area, change.Name)
-		case Keep:
+		case change.Action == Keep:
 			c.warn("%s %s is removed from Git, but stays on the nodes", change.Area, change.Name)
 		}
 		for _, input := range change.Unsigned {

@@ -216,7 +216,7 @@ func prose(text string) string {
 		out, run = append(out, code(core)+span[len(core):]), nil
 	}
 	for _, word := range strings.Fields(clip(text)) {
-		if !harmless.MatchString(word) {
+		if !harmless.MatchString(word) || strings.Contains(strings.ToUpper(word), "GH-") { // GitHub reads GH-1 as #1
 			run = append(run, word)
 			continue
 		}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"io/fs"
 	"maps"
@@ -82,6 +83,8 @@ func namedAsCluster(dir string) bool {
 func (l *layout) visit(name string, entry fs.DirEntry, err error) error {
 	dir, ext := path.Dir(name), strings.ToLower(path.Ext(name))
 	switch {
+	case errors.Is(err, fs.ErrPermission):
+		return fs.SkipDir
 	case err != nil || name == ".":
 		return err
 	case entry.IsDir():
