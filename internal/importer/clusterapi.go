@@ -102,7 +102,7 @@ func (c *converter) files(id, selector string, list *yaml.Node) error {
 		c.warn("%sits files will go to every node outside the control plane; give --selector for fewer", prefix)
 	}
 	_, name, _ := strings.Cut(id, "/")
-	return c.addSpec(v1alpha1.NodeConfigItemKind, cmp.Or(slug(name), "files"), spec)
+	return c.addSpec(v1alpha1.NodeConfigItemKind, cmp.Or(name, "files"), spec)
 }
 
 // fileOf returns an entry as one of ours, or why it cannot be one.

@@ -54,5 +54,5 @@ func (c *converter) configFile(text string, tree map[string]any) error {
 		c.warn("k3s and RKE2 write this file afresh at each start, so their nodes refuse containerd settings; and its paths suit no other node")
 	}
 	c.warnOfWholeFile()
-	return c.addSpec(v1alpha1.ContainerdConfigKind, "containerd", v1alpha1.ContainerdConfigSpec{Main: &v1alpha1.ContainerdMain{RawTOML: text}})
+	return c.addSpec(v1alpha1.ContainerdConfigKind, "containerd", v1alpha1.ContainerdConfigSpec{Main: &v1alpha1.ContainerdMain{RawTOML: strings.TrimSpace(text) + "\n"}})
 }

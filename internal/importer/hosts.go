@@ -61,12 +61,12 @@ func (c *converter) hostsFile(data []byte, tree map[string]any) error {
 		if bytes.Contains(data, []byte("header")) {
 			file.Mode = "0600" // which also keeps it out of plans
 		}
-		return c.addSpec(v1alpha1.NodeConfigItemKind, "registry-"+name, v1alpha1.NodeConfigItemSpec{Files: []v1alpha1.File{file}})
+		return c.addSpec(v1alpha1.NodeConfigItemKind, slug("registry-"+name), v1alpha1.NodeConfigItemSpec{Files: []v1alpha1.File{file}})
 	}
 	for _, url := range hosts.idleSkips {
 		c.leaveOut("skip_verify of %s: plain HTTP has no certificate to verify", url)
 	}
-	return c.addSpec(v1alpha1.ContainerdConfigKind, "registry-"+name, v1alpha1.ContainerdConfigSpec{
+	return c.addSpec(v1alpha1.ContainerdConfigKind, slug("registry-"+name), v1alpha1.ContainerdConfigSpec{
 		Registry: &v1alpha1.ContainerdRegistry{Configs: map[string]v1alpha1.RegistryConfig{name: config}},
 	})
 }

@@ -58,11 +58,11 @@ spec:
 			notes: []string{"autoSizingReserved", "the ciphers", "is named a-2", "selects no pool"},
 		},
 		"configz": {
-			text: `{"kubeletconfig": {"address": "10.0.0.1", "gone": {"a": 1}, "logging": {"odd": 1, "verbosity": 2}, "cgroupDriver": "sytemd",
+			text: `{"kubeletconfig": {"address": "10.0.0.1", "gone": {"a": 1}, "logging": {"odd": 1, "verbosity": 2}, "memorySwap": {"swapBehavior": null}, "cgroupDriver": "sytemd",
 				"clusterDomain": "${EXPR|id|END}", "evictionHard": {"memory.available": "1Gi", "memory.free": "1"}}}`,
 			has:   []string{"verbosity: 2", `clusterDomain: \$\{EXPR|id|END}`, "memory.available: 1Gi"},
 			lacks: []string{"10.0.0.1", "gone", "odd", "sytemd", "memory.free"},
-			notes: []string{"address: its value is one node's own", "gone: unknown field", "logging.odd: unknown field", "cgroupDriver: supported", "evictionHard[memory.free]"},
+			notes: []string{"address: its value is one node's own", "gone: unknown field", "swapBehavior: it has no value", "logging.odd: unknown field", "cgroupDriver: supported", "evictionHard[memory.free]"},
 		},
 		"config.toml": {
 			text:  "\ufeff# why\r\nversion = 2\r\nimports = ['a.toml']\r\n[plugins.'io.containerd.grpc.v1.cri'.registry.configs.r.auth]\r\npassword = 'hunter2'\r\n",

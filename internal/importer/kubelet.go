@@ -60,8 +60,11 @@ func (c *converter) dropRefused(prefix string, parents []string, table *yaml.Nod
 			value = map[string]any{name: value}
 		}
 		switch errs := nodestate.CheckKubeletField(path[0], value); {
-		case len(errs) == 0:
-		case n.Kind == yaml.MappingNode && len(errs[0].Field) > len(strings.Join(path, "."))+1:
+		case n.ShortTag() == "!!null":
+			take(table, key)
+			c.leaveOut("%s%s: it has no value", prefix, strings.Join(path, "."))
+		case len(errs) == 0 && n.Kind != yaml.MappingNode:
+		case len(errs) == 0 || n.Kind == yaml.MappingNode && len(errs[0].Field) > len(strings.Join(path, "."))+1:
 			c.dropRefused(prefix, path, n)
 		default:
 			take(table, key)

@@ -43,7 +43,7 @@ func (c *converter) addNew(kind, name string, spec *yaml.Node) error {
 	doc := newMap()
 	put(doc, "apiVersion", scalar(""))
 	put(doc, "kind", scalar(kind))
-	put(child(doc, "metadata"), "name", scalar(slug(name)))
+	put(child(doc, "metadata"), "name", scalar(name))
 	put(doc, "spec", spec)
 	return c.add(doc)
 }

@@ -84,7 +84,9 @@ func applyAs(h *hosttest.Host, live *host.Host, state v1alpha1.NodeState) host.R
 	return result
 }
 
-func commandLine(h *hosttest.Host) []string { return systemd.ExecStart(h.Open().Disk(), systemd.Kubelet) }
+func commandLine(h *hosttest.Host) []string {
+	return systemd.ExecStart(h.Open().Disk(), systemd.Kubelet)
+}
 
 func shellCalls(h *hosttest.Host) int {
 	return len(slices.DeleteFunc(h.Calls(), func(call string) bool { return !strings.HasPrefix(call, "sh ") }))
@@ -216,6 +218,15 @@ func TestAnExpressionRunsOnlyWhenItsObjectChanges(t *testing.T) {
 	expect("after its own change", 160, 1)
 	if h.Apply(nodestate.Empty()); h.Read(kubeletFile) != kubeletText {
 		t.Errorf("after removal:\n%s", h.Read(kubeletFile))
+	}
+}
+
+func TestAnOverriddenExpressionDoesNotRun(t *testing.T) {
+	t.Parallel()
+	h, state := newNode(t), kubelet(t, "kubeletConfig: {maxPods: '${EXPR|exit 1|END}'}")
+	state.Kubelet[0].Value = "7" // as from a higher priority
+	if h.Apply(state); shellCalls(h) != 0 {
+		t.Error("it has run")
 	}
 }
 

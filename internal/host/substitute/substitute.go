@@ -15,6 +15,7 @@ import (
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/host/keyfile"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
+	"github.com/nodeseal/nodeseal/internal/host/systemd"
 	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
 
@@ -49,15 +50,13 @@ func script(d *setting.Draft, command string) string {
 }
 
 func claim(_ context.Context, d *setting.Draft) error {
-	var commands []string
 	occasions := map[string]string{}
 	for _, run := range d.Want.KubeletRuns {
 		for _, command := range run.Expressions {
-			commands, occasions[command] = append(commands, command), occasions[command]+run.Digest
+			occasions[command] += run.Digest
 		}
 	}
-	slices.Sort(commands)
-	for _, command := range slices.Compact(commands) {
+	for _, command := range inUse(d.Want) {
 		e := expression{script(d, command), occasions[command]}
 		if noted := d.Noted(topic)[e.Command]; strings.HasPrefix(noted, e.Occasion+"\n") {
 			d.Note(topic, e.Command, noted)
@@ -69,6 +68,49 @@ func claim(_ context.Context, d *setting.Draft) error {
 		}
 	}
 	return nil
+}
+
+// inUse returns the commands of the expressions that no higher priority has overridden, sorted.
+func inUse(s v1alpha1.NodeState) (commands []string) {
+	if len(s.KubeletRuns) == 0 {
+		return nil
+	}
+	look := func(text string) (string, error) {
+		return nodestate.Substitute(text, func(r nodestate.Reference) (string, error) {
+			commands = append(commands, r.Command)
+			return "", nil
+		})
+	}
+	var texts []string
+	for _, key := range s.Kubelet {
+		_, _ = nodestate.FitKubeletKey(key, look) // whoever claims a setting reports its faults
+	}
+	for _, arg := range s.KubeletArgs {
+		texts = append(texts, arg.Value)
+	}
+	for _, directive := range s.Directives {
+		if directive.Unit == systemd.Kubelet {
+			texts = append(texts, directive.Values...)
+		}
+	}
+	for _, f := range s.Files {
+		if f.Substitute {
+			texts = append(texts, string(f.Content))
+		}
+	}
+	for _, run := range s.KubeletRuns {
+		for _, c := range run.Commands {
+			texts = append(texts, c.Command, c.WorkingDir)
+			for _, arg := range c.Args {
+				texts = append(texts, string(arg))
+			}
+		}
+	}
+	for _, text := range texts {
+		_, _ = look(text)
+	}
+	slices.Sort(commands)
+	return slices.DeleteFunc(slices.Compact(commands), func(command string) bool { return command == "" })
 }
 
 func brief(command string) string {
