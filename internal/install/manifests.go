@@ -9,6 +9,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -49,10 +50,18 @@ func manifests(image string) ([]*unstructured.Unstructured, error) {
 	for _, obj := range objects {
 		field, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "spec", "template", "spec", "containers")
 		if containers, ok := field.([]any); ok && image != "" {
-			containers[0].(map[string]any)["image"] = image
+			maps.Copy(containers[0].(map[string]any), map[string]any{"image": image, "imagePullPolicy": string(pullPolicy(image))})
 		}
 	}
 	return objects, nil
+}
+
+// pullPolicy is Kubernetes' default. The API server sets that only once, so it would outlast the image that it was for.
+func pullPolicy(image string) corev1.PullPolicy {
+	if name := path.Base(image); !strings.Contains(name, ":") || strings.HasSuffix(name, ":latest") {
+		return corev1.PullAlways
+	}
+	return corev1.PullIfNotPresent
 }
 
 func readFolder(dir string) (objects []*unstructured.Unstructured, err error) {

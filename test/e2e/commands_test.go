@@ -186,3 +186,22 @@ func TestUninstallCanKeepTheSettings(t *testing.T) {
 	}
 	f.wantNoNodeseal()
 }
+
+func TestAnExportAppliesAndForceRemovesItWithNoController(t *testing.T) {
+	f := newCluster(t)
+	f.ana, f.repo, f.remote = gittest.NewSSHSigner(t, "ana"), gittest.NewRepo(t), gittest.NewRemote(t)
+	f.addNode("w1")
+	f.exits(1, "uninstall --keep", "no GitSource", "--force")
+
+	f.exits(0, "init --cluster prod")
+	commit := f.change(f.ana, "files: [{path: /etc/motd, content: one}]")
+	exported, err := f.command("install", "--export", "--url", f.remote.URL).Output()
+	f.must(err)
+	f.kubectl(string(exported), "apply", "--server-side", "-f", "-")
+	if since := f.source().Spec.Verify.Since; since != commit {
+		t.Errorf("since is %q, want %s", since, commit)
+	}
+
+	f.exits(0, "uninstall --keep --force PATIENTLY")
+	f.wantNoNodeseal()
+}

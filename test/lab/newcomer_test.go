@@ -28,7 +28,7 @@ func (n *newcomer) types(script string, words ...string) string {
 	n.t.Helper()
 	shell := n.InHub("sh", "-ec", script)
 	shell.Dir = n.home
-	shell.Env = append(n.env, "HOME="+n.home, "GIT_CONFIG_NOSYSTEM=1", "PATH="+filepath.Dir(n.Binary())+":"+os.Getenv("PATH"))
+	shell.Env = append([]string{"HOME=" + n.home, "GIT_CONFIG_NOSYSTEM=1", "PATH=" + filepath.Dir(n.Binary()) + ":" + os.Getenv("PATH")}, n.env...)
 	out, err := shell.CombinedOutput()
 	n.t.Logf("$ %s\n%s", script, out)
 	n.check(err)
