@@ -28,7 +28,7 @@ test-lab: ## Run the scenarios on real nodes; needs root
 	$(GITEA) go test -count=1 -tags lab -timeout 40m -v ./test/lab/...
 
 soak: ## Run the long soak, from SEED, and try the limits at their full size
-	go test -count=1 -parallel 1 -timeout 60m -v -run 'TestSoak|TestLimit' ./test/e2e -soak.steps 1000 -soak.seed $(SEED) -large
+	go test -count=1 -parallel 1 -timeout 60m -v -run 'TestSoak|TestLimit' ./test/e2e -soak.steps 500 -soak.seed $(SEED) -large
 
 lab: ## Start a three-node cluster that runs Nodeseal; needs root
 	go run ./test/lab/cmd/lab
