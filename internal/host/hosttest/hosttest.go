@@ -41,6 +41,8 @@ type Host struct {
 	mu       sync.Mutex
 	programs map[string]Program
 	calls    []string
+	// servers maps an address of the host to that of the listener behind it.
+	servers sync.Map
 	// stop ends the transaction's process, while there is one.
 	stop context.CancelFunc
 }

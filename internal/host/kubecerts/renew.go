@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/nodeseal/nodeseal/internal/host/hostfs"
+	"github.com/nodeseal/nodeseal/internal/host/reach"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
 	"github.com/nodeseal/nodeseal/internal/host/staticpods"
 )
@@ -98,13 +99,14 @@ func probes(m *setting.Machine, t setting.Trial) (all []setting.Probe) {
 
 // served returns a server's certificate, even if the server then refuses a client that has none.
 func served(ctx context.Context, address string) (cert *x509.Certificate, err error) {
-	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true, VerifyConnection: func(s tls.ConnectionState) error {
+	conn, err := reach.Dial(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	err = tls.Client(conn, &tls.Config{InsecureSkipVerify: true, VerifyConnection: func(s tls.ConnectionState) error {
 		cert = s.PeerCertificates[0]
 		return nil
-	}}}
-	conn, err := dialer.DialContext(ctx, "tcp", address)
-	if err == nil {
-		conn.Close()
-	}
+	}}).HandshakeContext(ctx)
 	return cert, err
 }

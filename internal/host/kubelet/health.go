@@ -7,7 +7,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/nodeseal/nodeseal/internal/host/checks"
+	"github.com/nodeseal/nodeseal/internal/host/reach"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
 	"github.com/nodeseal/nodeseal/internal/host/systemd"
 )
@@ -35,7 +35,7 @@ func probes(m *setting.Machine, t setting.Trial) []setting.Probe {
 		if port == "0" {
 			return nil
 		}
-		if err := checks.Get(ctx, "http://"+net.JoinHostPort(address, port)+"/healthz"); err != nil {
+		if err := reach.Get(ctx, "http://"+net.JoinHostPort(address, port)+"/healthz"); err != nil {
 			return fmt.Errorf("the kubelet is not healthy: %w", err)
 		}
 		return nil

@@ -27,8 +27,7 @@ const (
 	kubeletDropIn    = "/etc/systemd/system/kubelet.service.d/99-zz-nodeseal.conf"
 	containerdFile   = "/etc/containerd/config.toml"
 	containerdDropIn = "/etc/systemd/system/containerd.service.d/10-override.conf"
-	// The health endpoint is off, so that no probe looks for one on this machine.
-	kubeletText = "healthzPort: 0\nmaxPods: 110\n"
+	kubeletText      = "maxPods: 110\n"
 )
 
 var hostFlags = []string{"/usr/bin/kubelet", "--config=" + kubeletFile, "--hostname-override=n1", "--v=2"}
@@ -268,7 +267,7 @@ kubeletConfig:
       kubeReserved: {cpu: 0.10}
       logging: {flushFrequency: 5000000000}`)), host.Committed, "")
 	got, err := keyfile.YAML.Parse([]byte(h.Read(kubeletFile)))
-	want, _ := keyfile.YAML.Parse([]byte(`{healthzPort: 0, maxPods: 7, address: 10.0.0.1, failSwapOn: false, kubeReserved: {cpu: "0.10"},
+	want, _ := keyfile.YAML.Parse([]byte(`{maxPods: 7, address: 10.0.0.1, failSwapOn: false, kubeReserved: {cpu: "0.10"},
 clusterDNS: ["n1: it's |END} $(id), 10.0.0.1 ${hostIP}", "${other}", "${hostIP}"], logging: {flushFrequency: 5000000000}}`))
 	if err != nil || !got.Equal(want) {
 		t.Errorf("the kubelet has:\n%s", h.Read(kubeletFile))
@@ -315,7 +314,7 @@ func TestWhatWouldNotTakeEffectIsRefused(t *testing.T) {
 	fails(t, h.Try(kubelet(t, "{extraArgs: {max-pods: '1'}, kubeletConfig: {maxPods: 2}}"), v1alpha1.Reboot), host.Refused, "--max-pods=1 overrides maxPods")
 	fails(t, h.Try(containerd(t, `main: {rawTOML: "plugins.'io.containerd.cri.v1.images'.use_local_image_pull = true"}`), v1alpha1.Reboot),
 		host.Refused, "has version 2, which has no key for use_local_image_pull")
-	h.Write(kubeadmDropIn, "[Service]\nExecStart=/bin/kubelet --healthz-port=0 \\\n# --a \n --b\n")
+	h.Write(kubeadmDropIn, "[Service]\nExecStart=/bin/kubelet \\\n# --a \n --b\n")
 	fails(t, h.Try(kubelet(t, "extraArgs: {v: '3'}"), v1alpha1.Reboot), host.Refused, "has a comment between its lines")
 }
 

@@ -16,6 +16,7 @@ import (
 	clientcmd "k8s.io/client-go/tools/clientcmd/api/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/nodeseal/nodeseal/internal/host/reach"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
 )
 
@@ -71,7 +72,7 @@ func get(ctx context.Context, config *tls.Config, address, resource string) (cod
 		return 0, err
 	}
 	req.Header.Set("User-Agent", "nodeseal-health")
-	resp, err := (&http.Transport{DisableKeepAlives: true, TLSClientConfig: config}).RoundTrip(req)
+	resp, err := (&http.Transport{DialContext: reach.Dial, DisableKeepAlives: true, TLSClientConfig: config}).RoundTrip(req)
 	if err != nil {
 		return 0, err
 	}

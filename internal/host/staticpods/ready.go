@@ -16,6 +16,7 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/nodeseal/nodeseal/internal/host/keyfile"
+	"github.com/nodeseal/nodeseal/internal/host/reach"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
 )
 
@@ -83,7 +84,7 @@ func readyProbes(t setting.Trial) (all []setting.Probe) {
 }
 
 // transport is like the kubelet's for probes: no proxy, no reuse and no check of the certificate.
-var transport = &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
+var transport = &http.Transport{DialContext: reach.Dial, DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
 
 func (g httpGet) do(ctx context.Context) error {
 	if g.Host == "" {
