@@ -139,7 +139,6 @@ func findFormerOverlay(dir string) (overlayDir, error) {
 
 // planBases returns the commit to compare with, and the ancestors that may stand in for it.
 func planBases(ctx context.Context, repo *source.Local, base string) (bases []plan.Commit, warnings []plan.Warning, err error) {
-	const maxAncestors = 20
 	commit, _, err := repo.Files(base)
 	if e, ok := errors.AsType[*source.Error](err); ok && e.Reason == source.ReasonRefNotFound && base == "HEAD" {
 		return []plan.Commit{{Name: "an empty repository", Files: embed.FS{}}}, nil, nil
@@ -152,12 +151,18 @@ func planBases(ctx context.Context, repo *source.Local, base string) (bases []pl
 		warnings = append(warnings, plan.Warning{Text: fmt.Sprintf(
 			"%s has moved on since %.12s, which this is compared with; merge it to see the two changes together", base, fork)})
 	}
-	for rev := commit; len(bases) <= maxAncestors; rev = commit + "^" {
-		var files *source.Snapshot
-		if commit, files, err = repo.Files(rev); err != nil {
-			break // the history ends here, or the clone does
+	return firstParents(repo, commit), warnings, nil
+}
+
+// firstParents returns a commit and some ancestors, as far as the history or the clone goes.
+func firstParents(repo *source.Local, rev string) (commits []plan.Commit) {
+	const maxAncestors = 20
+	for len(commits) <= maxAncestors {
+		commit, files, err := repo.Files(rev)
+		if err != nil {
+			break
 		}
-		bases = append(bases, plan.Commit{Name: commit[:12], Files: files})
+		commits, rev = append(commits, plan.Commit{Name: commit[:12], Files: files}), commit+"^"
 	}
-	return bases, warnings, nil
+	return commits
 }

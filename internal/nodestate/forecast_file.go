@@ -107,9 +107,9 @@ func (c *Change) describeFile(was, is v1alpha1.FileState) {
 		{"onchange", showOnChangeOf(was), showOnChangeOf(is)},
 		{"onremove", showOnRemoveOf(was), showOnRemoveOf(is)},
 	} {
-		switch name, before, after := field[0], field[1], field[2]; {
-		case before == after:
-		case before == "":
+		switch name, before, after := field[0], field[1], field[2]; before {
+		case after:
+		case "":
 			c.Details = append(c.Details, name+" "+after)
 		default:
 			c.Details = append(c.Details, fmt.Sprintf("%s %s -> %s", name, before, cmp.Or(after, "unset")))

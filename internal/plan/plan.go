@@ -61,12 +61,6 @@ func (l Level) MarshalText() ([]byte, error) { return []byte(cmp.Or(l, "None")),
 // Reaches reports whether l is at least d.
 func (l Level) Reaches(d v1alpha1.Disruption) bool { return !d.Exceeds(v1alpha1.Disruption(l)) }
 
-func (l *Level) raise(to Level) {
-	if !l.Reaches(v1alpha1.Disruption(to)) {
-		*l = to
-	}
-}
-
 // Status is what a change does to an overlay.
 type Status string
 

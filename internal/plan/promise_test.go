@@ -55,12 +55,14 @@ func kubeletKey(key string, values ...string) slot {
 	return vary("kubeletConfig: {"+key+"}", values...)
 }
 
-func certificate(seed byte) string {
+func certificate(seed byte, until time.Time) string {
 	key := ed25519.NewKeyFromSeed(slices.Repeat([]byte{seed}, ed25519.SeedSize))
-	template := &x509.Certificate{NotAfter: time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC), IsCA: true, BasicConstraintsValid: true}
+	template := &x509.Certificate{NotAfter: until, IsCA: true, BasicConstraintsValid: true}
 	der, _ := x509.CreateCertificate(rand.NewChaCha8([32]byte{}), template, template, key.Public(), key)
 	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
 }
+
+var farOff = time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)
 
 var onChanges = []string{"{}", "{restart: [app]}", "{reload: [other], command: one}", "{command: two}", "{drain: true}", "{reboot: true}"}
 
@@ -109,7 +111,7 @@ var workerSlots = []slot{
 	slices.Concat(
 		vary("packages: [{name: old, ?}]", "state: absent", "state: present", `version: "2"`, "setlock: true", "adhoccmd: {postinstall: four}", "onremove: keep"),
 		vary("packages: [{name: new, onchange: ?}]", onChanges...)),
-	vary("certificates: [{name: ca, pem: ?}]", quoted(certificate(1), certificate(2))...),
+	vary("certificates: [{name: ca, pem: ?}]", quoted(certificate(1, farOff), certificate(2, farOff))...),
 	vary("users: [{username: alice, ?}]", "shell: /bin/sh", "shell: /bin/bash", "exist: false"),
 }
 
@@ -191,7 +193,7 @@ var landsIn = map[string]string{
 	"sysctl": "/sysctl.d/", "kubelet": "/kubelet", "containerd": "/containerd/", "registry": "/containerd/", "unit": "/systemd/system/",
 	"module": "/modprobe.d/|/modules-load.d/", "kernelarg": "/grub", "kernelargs": "/grub", "sysfs": "/tmpfiles.d/", "ntp": "/chrony|/localtime|/timezone",
 	"swap": "/fstab|swap", "repository": "/apt/", "certificate": "/ca-certificates/", "controlplane": "/kubernetes/",
-	"kubelet flag": "/kubelet", "service": "/systemd/system/",
+	"kubecerts": "/kubernetes/", "kubelet flag": "/kubelet", "service": "/systemd/system/",
 }
 
 func (p promise) writes(name string) bool {
@@ -365,5 +367,20 @@ func TestApplyNeverExceedsThePlan(t *testing.T) {
 				t.Errorf("no change of %s was ever applied, so the test says little of it", c.Area)
 			}
 		}
+	}
+}
+
+// The walks leave renewals out: a host whose certificates stay due has drifted.
+func TestARenewalIsInThePlan(t *testing.T) {
+	due := certificate(1, time.Now().AddDate(0, 0, 45))
+	m := newMachine(t, map[string]string{
+		"/etc/kubernetes/manifests/kube-apiserver.yaml": staticPod("kube-apiserver", "--v=1"),
+		"/etc/kubernetes/pki/apiserver.crt":             due, "/etc/kubernetes/pki/ca.crt": due, "/etc/kubernetes/pki/ca.key": "",
+	})
+	state, _ := stateOf(t, []string{"kubecerts: {renewbefore: 1440h}"})
+	real, err := m.Plan(state)
+	m.Must(err)
+	if excess := promised(nodestate.Empty(), state).beyond(real); len(real.Steps) != 1 || len(excess) > 0 {
+		t.Errorf("the host does %v, and beyond the plan: %v", real.Steps, excess)
 	}
 }
