@@ -43,6 +43,15 @@ func (r *rig) usage(p *sandbox.Process) usage {
 	}
 }
 
+// machineIdle returns for how long the machine has been idle, averaged over its cores.
+func (r *rig) machineIdle() time.Duration {
+	fs, err := procfs.NewDefaultFS()
+	r.must(err)
+	stat, err := fs.Stat()
+	r.must(err)
+	return time.Duration(stat.CPUTotal.Idle / float64(len(stat.CPU)) * float64(time.Second))
+}
+
 // renderPeakMiB samples the controller's render processes while do runs, which slows them down.
 func renderPeakMiB(controller *sandbox.Process, do func()) float64 {
 	done, result := make(chan struct{}), make(chan uint64, 1)

@@ -19,7 +19,8 @@ const idleTime = 10 * time.Second
 
 type rolloutFigures struct {
 	nodes int
-	took  time.Duration
+	// took is the whole rollout, and idle how much of it the machine had nothing to do.
+	took, idle time.Duration
 	// cpu and writtenMiB are the controller's for the change; peakMiB is for its whole life.
 	cpu                 time.Duration
 	writtenMiB, peakMiB float64
@@ -57,6 +58,7 @@ func BenchmarkRollout(b *testing.B) {
 		row("controller's peak memory, MiB", func(f rolloutFigures) float64 { return f.peakMiB }, limit(300))
 		row("finish to next turn, median, ms", handover(50), limit(250))
 		row("  99th percentile, ms", handover(99), none)
+		row("the whole machine was busy, %", func(f rolloutFigures) float64 { return 100 * (1 - f.idle.Seconds()/f.took.Seconds()) }, none)
 		t.print()
 		for _, f := range []rolloutFigures{small, large} {
 			fmt.Printf("Writes for %d nodes: %s\n", f.nodes, tally(f.writes))
@@ -92,7 +94,9 @@ func measureRollout(b *testing.B, nodes int) rolloutFigures {
 	fleet.locked(func() { fleet.turn, fleet.given, fleet.finished = *turnTime, nil, nil })
 	mark, before := r.mark(), r.usage(controller)
 	r.writeItem(0)
+	idleBefore := r.machineIdle()
 	f.took = r.rollOut(source)
+	f.idle = r.machineIdle() - idleBefore
 	r.settle(3 * time.Second)
 	after := r.usage(controller)
 	f.cpu, f.writtenMiB, f.peakMiB = after.cpu-before.cpu, after.writtenMiB-before.writtenMiB, max(f.peakMiB, after.peakMiB)
