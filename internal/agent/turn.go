@@ -39,13 +39,16 @@ func (a *agent) fetch(ctx context.Context, name string) (v1alpha1.NodeState, err
 			return v1alpha1.NodeState{}, fmt.Errorf("revision %.12s %w, or is newer than this agent (its format is %d, the agent's %d)",
 				name, errMismatch, revision.Spec.Format, nodestate.Format)
 		}
-		if a.host.Node, err = a.api.node(ctx); err != nil {
+		node, err := a.api.node(ctx)
+		if err != nil {
 			return v1alpha1.NodeState{}, err
 		}
-		if a.secrets, err = a.api.secrets(ctx, revision.Spec); err != nil {
+		secrets, err := a.api.secrets(ctx, revision.Spec)
+		if err != nil {
 			return v1alpha1.NodeState{}, a.judgeDenial(err)
 		}
-		a.revision, a.deniedSince = revision, time.Time{}
+		// All at once, lest the revision that is remembered lose its values to one that could not be had.
+		a.revision, a.host.Node, a.secrets, a.deniedSince = revision, node, secrets, time.Time{}
 	}
 	return a.revision.Spec, nil
 }
