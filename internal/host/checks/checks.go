@@ -4,10 +4,10 @@ package checks
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/host/reach"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
 	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
@@ -50,28 +50,8 @@ func probes(m *setting.Machine, t setting.Trial) (all []setting.Probe) {
 
 func run(ctx context.Context, m *setting.Machine, c v1alpha1.CheckState) error {
 	if c.HTTP != "" {
-		return Get(ctx, c.HTTP)
+		return reach.Get(ctx, c.HTTP)
 	}
 	_, err := m.Run(ctx, "sh", "-c", c.Command)
 	return err
-}
-
-// client makes a new connection each time, since an old one may outlive what a change has broken.
-var client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-
-// Get returns an error unless a URL answers with a 2xx status.
-func Get(ctx context.Context, url string) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
-	resp, err := client.Do(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode/100 != 2 {
-		return fmt.Errorf("%s answers %s", req.URL.Redacted(), resp.Status)
-	}
-	return nil
 }
