@@ -75,6 +75,12 @@ func claim(ctx context.Context, d *setting.Draft) error {
 		}
 		return nil
 	}
+	// What a pin gave stays known, since a revert may come when the server has only its successor.
+	for from, text := range d.Noted(topic) {
+		if _, _, pinned := strings.Cut(from, " "); pinned {
+			d.Note(topic, from, text)
+		}
+	}
 	d.PutFirst(s.anchors)
 	for _, c := range d.Want.Certificates {
 		if err := s.own(ctx, d, c); err != nil {

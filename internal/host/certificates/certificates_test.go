@@ -102,6 +102,18 @@ func TestAnUnpinnedCertificateIsFetchedOnceAndNeverByAPlan(t *testing.T) {
 	}
 }
 
+func TestARevertToAPinnedCertificateNeedsNoServer(t *testing.T) {
+	h, _ := redHat(t)
+	s := newServer(t)
+	pinned := state(cert{Name: "a.crt", URL: s.URL + "/ca", SHA256: s.fingerprint})
+	h.Apply(pinned)
+	h.Apply(state(cert{Name: "a.crt", Absent: true}))
+	s.Close()
+	if h.Apply(pinned); h.Read(bundle) != s.pem {
+		t.Errorf("the bundle is %q", h.Read(bundle))
+	}
+}
+
 func TestAFetchThatFindsWhatTheHostTrustsRestartsNothing(t *testing.T) {
 	h, containerd := redHat(t)
 	s := newServer(t)
