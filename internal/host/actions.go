@@ -88,7 +88,7 @@ func (h *Host) layGround(ctx context.Context, j *journal) error {
 	if err != nil {
 		return err
 	}
-	if second.Needs.Exceeds(tx.Request.Allow) && !tx.Request.stages(second) {
+	if !tx.Request.admits(second) {
 		tx.Wanting = second.Needs
 		return errors.New(needs(second))
 	}

@@ -30,7 +30,7 @@ type Request struct {
 	// Repair stands for the state that the host has applied, in place of State.
 	Repair bool                `json:"repair,omitempty"`
 	Allow  v1alpha1.Disruption `json:"allow,omitempty"`
-	// NoReboot stages a change that needs a reboot, whatever Allow says.
+	// NoReboot stages a change that needs a reboot. Allow then counts only for a drain that cannot wait.
 	NoReboot bool `json:"noReboot,omitempty"`
 	// Cluster is what the Witness saw before the change. Run fills it in.
 	Cluster *Sighting `json:"cluster,omitempty"`

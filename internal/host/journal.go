@@ -38,6 +38,8 @@ type journal struct {
 	Format  int          `json:"format"`
 	Applied Applied      `json:"applied"`
 	Base    setting.Base `json:"base"`
+	// Replaced holds, by path, the SHA-256 of the download before the one in use.
+	Replaced map[string]string `json:"replaced,omitempty"`
 	// Node is what the last request's sender knew of the node, for the host's own process.
 	Node setting.Node `json:"node,omitzero"`
 	// Last is the result of the last request that was not a repair.

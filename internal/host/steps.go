@@ -160,7 +160,8 @@ func (h *Host) revive(ctx context.Context, j *journal) {
 // commandTimeout bounds an onchange command.
 const commandTimeout = 10 * time.Minute
 
-func (h *Host) runCommands(ctx context.Context, p *setting.Plan, dir direction) error {
+func (h *Host) runCommands(ctx context.Context, j *journal, dir direction) error {
+	p := j.Open.Plan
 	return each(p.Commands, dir, func(c setting.Command) error {
 		text := side(dir, c.Undo, c.Do)
 		if text == "" {
@@ -168,7 +169,9 @@ func (h *Host) runCommands(ctx context.Context, p *setting.Plan, dir direction) 
 		}
 		ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 		defer cancel()
-		if _, err := h.Run(ctx, "sh", "-c", text); err != nil {
+		if _, err := h.Run(ctx, "sh", "-c", text); err != nil && c.MayFail && dir == forward {
+			p.LeftOut = append(p.LeftOut, j.redact(fmt.Sprintf("the command of %s failed: %v", c.For, err)))
+		} else if err != nil {
 			return fmt.Errorf("the command of %s: %w", c.For, err)
 		}
 		return nil
@@ -185,8 +188,8 @@ func (h *Host) restart(ctx context.Context, p *setting.Plan, dir direction) erro
 			return err
 		}
 		runs := r.WasRunning || r.Always && (dir == forward || status.Type == "oneshot")
-		if status.Load == "not-found" && (!r.Always || dir == backward) {
-			runs = false // its file has gone
+		if (status.Load == "not-found" || status.Load == "masked" && !status.Running()) && (!r.Always || dir == backward) {
+			runs = false // its file has gone, or its package, which may leave it masked
 		}
 		if status.Running() && (!runs || len(r.Clear) > 0) {
 			stop = append(stop, r.Unit)

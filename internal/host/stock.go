@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
+	"slices"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
@@ -76,13 +78,32 @@ func (h *Host) download(ctx context.Context, f v1alpha1.FileState) error {
 	return h.FS.AddBlob(f.SHA256, resp.Body)
 }
 
-// sweepStore keeps the originals, and the downloads in use so that a repair needs no network.
-func (h *Host) sweepStore(base setting.Base) {
-	var sums []string
-	for _, original := range base.Owned.Paths {
+// replaced returns the journal's Replaced for its next state. A revert must not depend on a server
+// that still has the old file, least of all where the URL has stayed the same.
+func replaced(j *journal, next v1alpha1.NodeState) map[string]string {
+	had, sums := map[string]string{}, map[string]string{}
+	for _, f := range j.Base.State.Files {
+		had[f.Path] = f.SHA256
+	}
+	for _, f := range next.Files {
+		sum := had[f.Path]
+		if sum == f.SHA256 {
+			sum = j.Replaced[f.Path]
+		}
+		if sum != "" {
+			sums[f.Path] = sum
+		}
+	}
+	return sums
+}
+
+// sweepStore keeps the originals, and the downloads that a repair or a revert needs.
+func (h *Host) sweepStore(j *journal) {
+	sums := slices.Collect(maps.Values(j.Replaced))
+	for _, original := range j.Base.Owned.Paths {
 		sums = append(sums, original.Blob)
 	}
-	for _, f := range base.State.Files {
+	for _, f := range j.Base.State.Files {
 		sums = append(sums, f.SHA256)
 	}
 	if err := h.FS.KeepBlobs(sums); err != nil {

@@ -58,7 +58,11 @@ func TestADownloadReplacesALargeFileIsRepairedAndIsUndone(t *testing.T) {
 	}
 	f.apply(at("/bin/runc", 1))
 	f.has("/bin/runc", "small")
-	f.stores(2)
+	f.apply(at("/bin/runc", 1))
+	f.stores(3)
+	if f.apply(at("/bin/runc", 0)); requests.Load() != 2 {
+		t.Errorf("a revert has downloaded again: %d requests", requests.Load())
+	}
 	f.apply(state{})
 	f.is(original)
 	f.stores(0)

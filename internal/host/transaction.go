@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
-	"github.com/nodeseal/nodeseal/internal/host/systemd"
 	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
 
@@ -62,7 +62,7 @@ func (h *Host) judge(ctx context.Context, j *journal) (ended bool, err error) {
 	}
 	tx.Plan = plan
 	switch {
-	case plan.Needs.Exceeds(tx.Request.Allow) && !tx.Request.stages(plan):
+	case !tx.Request.admits(plan):
 		return true, h.end(j, NeedsMore, needs(plan))
 	case plan.Empty() && len(plan.Expectations) == 0:
 		if err := h.stock(ctx, plan, tx.Request.State); err != nil {
@@ -78,6 +78,14 @@ func needs(p *setting.Plan) string {
 }
 
 func (r Request) stages(p *setting.Plan) bool { return p.Needs == v1alpha1.Reboot && r.NoReboot }
+
+// admits reports whether a plan may begin. If not, the plan's Needs is what to ask for.
+func (r Request) admits(p *setting.Plan) bool {
+	if r.stages(p) && p.DrainFor != "" && v1alpha1.Drain.Exceeds(r.Allow) {
+		p.Needs, p.NeededFor = v1alpha1.Drain, p.DrainFor
+	}
+	return r.stages(p) || !p.Needs.Exceeds(r.Allow)
+}
 
 func (h *Host) begin(ctx context.Context, j *journal) error {
 	if ended, err := h.judge(ctx, j); ended {
@@ -146,7 +154,7 @@ func (h *Host) change(ctx context.Context, j *journal, pick valueFilter) error {
 	if err := h.save(j); err != nil {
 		return err
 	}
-	return h.runCommands(ctx, tx.Plan, forward)
+	return cmp.Or(h.runCommands(ctx, j, forward), ctx.Err()) // one that may fail may also have been cut short
 }
 
 func (h *Host) activate(ctx context.Context, j *journal) error {
@@ -173,86 +181,6 @@ func (h *Host) conclude(ctx context.Context, j *journal, err error) error {
 		}
 	}
 	return h.fail(ctx, j, err)
-}
-
-func (h *Host) askForReboot(ctx context.Context, j *journal) error {
-	tx, next := j.Open, staged
-	switch {
-	case tx.Request.stages(tx.Plan):
-		h.record(j, Staged, needs(tx.Plan)+"; it is staged, so reboot the node")
-	case tx.Request.Allow != v1alpha1.Reboot:
-		h.record(j, NeedsMore, needs(tx.Plan))
-	default:
-		next = rebooting
-	}
-	if err := h.enter(j, next); err != nil {
-		return h.fail(ctx, j, err)
-	} else if next == staged {
-		return nil
-	}
-	return h.reboot(ctx, j)
-}
-
-// rebootTimeout is how long a reboot that was accepted may take to end this process.
-const rebootTimeout = 20 * time.Minute
-
-// reboot does not return in the boot that asked for it, unless the host will not go down.
-func (h *Host) reboot(ctx context.Context, j *journal) error {
-	h.Log.Info("rebooting")
-	_, err := systemd.Ctl(ctx, h.Machine, "reboot")
-	if state, _ := systemd.Ctl(ctx, h.Machine, "is-system-running"); err == nil || strings.TrimSpace(state) == "stopping" {
-		if err := sleep(ctx, rebootTimeout); err != nil {
-			return err
-		}
-		err = errors.New("the host did not reboot")
-	}
-	if j.Open.Phase == undoReboot {
-		j.RebootOwed = h.boot
-		return h.proveUndone(ctx, j, err)
-	}
-	return h.fail(ctx, j, err)
-}
-
-func (h *Host) afterReboot(ctx context.Context, j *journal) error {
-	tx := j.Open
-	tx.Rebooted = true
-	err := h.enter(j, proving)
-	if err == nil {
-		err = h.setValues(ctx, tx.Plan, forward, anyValue)
-		h.reassert(ctx, tx.Plan.Owned)
-	}
-	return h.conclude(ctx, j, err)
-}
-
-// reconsider answers a request that came while a change is staged.
-func (h *Host) reconsider(ctx context.Context, j *journal) error {
-	tx := j.Open
-	if tx.Next == nil {
-		return nil
-	}
-	if nodestate.Digest(tx.Next.State) != nodestate.Digest(tx.Request.State) {
-		if err := tx.Plan.Rebase(h.FS, j.Base.Owned); err != nil {
-			return err
-		}
-		if err := h.enter(j, unstaging); err != nil {
-			return err
-		}
-		return h.unstage(ctx, j)
-	}
-	tx.Request, tx.Next = *tx.Next, nil
-	return h.askForReboot(ctx, j)
-}
-
-func (h *Host) unstage(ctx context.Context, j *journal) error {
-	if stuck, _ := h.restore(ctx, j, lasting); stuck != nil || ctx.Err() != nil {
-		j.Open.Request, j.Open.Next = *j.Open.Next, nil
-		return h.fail(ctx, j, errors.Join(stuck, ctx.Err()))
-	}
-	j.Open = &transaction{Request: *j.Open.Next}
-	if err := h.enter(j, requested); err != nil {
-		return err
-	}
-	return h.begin(ctx, j)
 }
 
 // fail undoes the transaction, unless the cause is that this process is being ended.
@@ -315,7 +243,7 @@ func (h *Host) restore(ctx context.Context, j *journal, pick valueFilter) (stuck
 	}
 	if tx.Commanded && (stuck == nil || tx.Stuck == 0) {
 		// A command may fail on the way back as it did on the way out. Health decides.
-		if err := h.runCommands(ctx, tx.Plan, backward); err != nil {
+		if err := h.runCommands(ctx, j, backward); err != nil {
 			h.Log.Error("command of the rollback", "error", j.redact(err.Error()))
 		}
 	}
@@ -345,6 +273,7 @@ func (h *Host) commit(j *journal) error {
 	if !h.Live {
 		tx.Plan.Owned.Values, tx.Plan.Owned.Notes = j.Base.Owned.Values, j.Base.Owned.Notes // a live host's disk may be mounted as a folder
 	}
+	j.Replaced = replaced(j, tx.Request.State)
 	j.Base = setting.Base{State: tx.Request.State, Owned: tx.Plan.Owned, Baked: !h.Live}
 	if !tx.Request.Repair {
 		j.Applied = Applied{
@@ -388,14 +317,14 @@ func (h *Host) end(j *journal, outcome Outcome, message string) error {
 			return err
 		}
 		_ = h.FS.Remove(h.path(reserveFile)) // the next transaction replaces it
-		h.sweepStore(j.Base)
+		h.sweepStore(j)
 		return nil
 	}
 	if err := errors.Join(h.FS.Remove(h.path(reserveFile)), h.save(j)); err != nil {
 		return fmt.Errorf("%s; write the journal: %w", message, err)
 	}
 	if outcome != NeedsMore { // the turn that allows more will want the same downloads
-		h.sweepStore(j.Base)
+		h.sweepStore(j)
 	}
 	return nil
 }

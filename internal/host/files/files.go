@@ -2,7 +2,6 @@
 package files
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -14,8 +13,6 @@ import (
 	"github.com/nodeseal/nodeseal/internal/host/hostfs"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
 	"github.com/nodeseal/nodeseal/internal/host/substitute"
-	"github.com/nodeseal/nodeseal/internal/host/systemd"
-	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
 
 // Kind sets NodeState.Files.
@@ -23,7 +20,11 @@ var Kind = setting.Kind{Keep: keep, Claim: claim, React: react}
 
 func keep(d *setting.Draft) error {
 	for _, f := range d.Base.State.Files {
-		if f.Keep && !slices.ContainsFunc(d.Want.Files, func(want v1alpha1.FileState) bool { return want.Path == f.Path }) {
+		// An entry with only a mode or an owner does not take the place of one with content.
+		replaces := func(want v1alpha1.FileState) bool {
+			return want.Path == f.Path && (want.Kind != v1alpha1.FileAttributes || f.Kind == want.Kind)
+		}
+		if f.Keep && !slices.ContainsFunc(d.Want.Files, replaces) {
 			if err := d.Forget(f.Path); err != nil {
 				return err
 			}
@@ -124,85 +125,4 @@ func lookUp(table, account string) (int, bool) {
 		}
 	}
 	return 0, false
-}
-
-func react(ctx context.Context, d *setting.Draft) error {
-	previous := map[string]*v1alpha1.OnChange{}
-	for _, f := range d.Base.State.Files {
-		previous[f.Path] = cmp.Or(f.OnChange, &v1alpha1.OnChange{})
-	}
-	for _, f := range d.Want.Files {
-		was, known := previous[f.Path]
-		delete(previous, f.Path)
-		if f.OnChange == nil {
-			continue
-		}
-		command := setting.Command{For: f.Path, Do: f.OnChange.Command}
-		if known {
-			command.Undo = was.Command
-		}
-		if d.Changed(f.Path) {
-			command.Undo = cmp.Or(command.Undo, command.Do)
-			if err := OnChange(ctx, d, *f.OnChange, command); err != nil {
-				return err
-			}
-		} else if known && command.Do != "" && (command.Do != was.Command || d.Base.Baked && d.Live) {
-			d.Command(command)
-		}
-	}
-	for _, f := range d.Base.State.Files {
-		if was := previous[f.Path]; was != nil && d.Changed(f.Path) {
-			if err := OnChange(ctx, d, *was, setting.Command{For: f.Path, Do: was.Command, Undo: was.Command}); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// OnChange asks for what a changed setting needs.
-func OnChange(ctx context.Context, d *setting.Draft, on v1alpha1.OnChange, command setting.Command) error {
-	if on.Drain {
-		d.Need(v1alpha1.Drain, command.For)
-	}
-	if on.Reboot {
-		d.Need(v1alpha1.Reboot, command.For)
-	}
-	if command.Do != "" {
-		d.Command(command)
-	}
-	for _, unit := range on.Restart {
-		if slices.Contains(nodestate.Components, string(unit)) {
-			continue // the control plane's kind restarts it
-		}
-		status, err := systemd.Show(ctx, d.Machine, string(unit))
-		if err != nil {
-			return err
-		}
-		// A kubelet that is not running waits for "kubeadm join", and could not start.
-		if !keptDown(d, string(unit)) {
-			d.Restart(setting.Restart{Unit: string(unit), Always: unit != systemd.Kubelet, WasRunning: status.Running()}, command.For)
-		}
-	}
-	for _, unit := range on.Reload {
-		if !keptDown(d, string(unit)) {
-			d.Reload(string(unit), command.For)
-		}
-	}
-	return nil
-}
-
-// keptDown reports whether the same revision stops a unit or takes it away.
-func keptDown(d *setting.Draft, unit string) bool {
-	for _, u := range d.Want.Units {
-		if u.Name == unit && (u.Active != nil && !*u.Active || u.Masked != nil && *u.Masked) {
-			return true
-		}
-	}
-	for _, change := range d.Plan().Values {
-		if change.Name == unit && change.After == "inactive" {
-			return true
-		}
-	}
-	return systemd.Gone(d.View, unit) && !systemd.Gone(d.Host, unit)
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/nodeseal/nodeseal/internal/host/hostfs"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
-	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
 
 const sysModule = "/sys/module"
@@ -75,10 +74,6 @@ func reads(option, have string) bool {
 		want = "1"
 	}
 	return plain(want) == plain(have)
-}
-
-func isRepair(d *setting.Draft) bool {
-	return nodestate.Digest(d.Want) == nodestate.Digest(d.Base.State)
 }
 
 // A module is the payload of load and unload.

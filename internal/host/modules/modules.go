@@ -160,7 +160,7 @@ func (p *planner) provide(name string) error {
 		return nil
 	}
 	// Only a module that is newly asked for may fail a new state: the rest must not block a revert.
-	m := module{Name: name, Optional: !after.Autoload || p.before[name].Autoload && !p.Base.Baked && !isRepair(p.Draft)}
+	m := module{Name: name, Optional: !after.Autoload || p.before[name].Autoload && !p.Base.Baked && !p.Repairs()}
 	return p.Step(load, setting.Step{Verb: "load", Name: "module " + name}, m, v1alpha1.NoDisruption)
 }
 

@@ -31,23 +31,27 @@ type dnfHost struct {
 	neededBy map[string]string
 	// stubborn fails every transaction.
 	stubborn bool
+	// scriptlets, if set, run after each transaction.
+	scriptlets func()
 	// done lists what changed the host, and scripts the shell commands.
 	done, scripts []string
 }
 
+func newDNF(t *testing.T, version string) *dnfHost {
+	h := &dnfHost{
+		Host: hosttest.New(t, "/etc/dnf/plugins/versionlock.conf", "", "/usr/bin/dnf", "-> dnf"+version), five: version == "5",
+		have:    map[string]string{"kubelet": "1.0", "socat": "1.0"},
+		offered: map[string][]string{"kubelet": {"1.0", "2.0"}, "socat": {"1.0", "2.0"}, "tool": {"1.0", "2.0"}},
+		locks:   map[string]bool{}, neededBy: map[string]string{"socat": "kubelet"},
+	}
+	h.Install("rpm", h.rpm)
+	h.Install("sh", h.sh)
+	return h
+}
+
 func bothDNFs(t *testing.T, test func(t *testing.T, h *dnfHost)) {
 	for _, version := range []string{"4", "5"} {
-		t.Run("dnf"+version, func(t *testing.T) {
-			h := &dnfHost{
-				Host: hosttest.New(t, "/etc/dnf/plugins/versionlock.conf", "", "/usr/bin/dnf", "-> dnf"+version), five: version == "5",
-				have:    map[string]string{"kubelet": "1.0", "socat": "1.0"},
-				offered: map[string][]string{"kubelet": {"1.0", "2.0"}, "socat": {"1.0", "2.0"}, "tool": {"1.0", "2.0"}},
-				locks:   map[string]bool{}, neededBy: map[string]string{"socat": "kubelet"},
-			}
-			h.Install("rpm", h.rpm)
-			h.Install("sh", h.sh)
-			test(t, h)
-		})
+		t.Run("dnf"+version, func(t *testing.T) { test(t, newDNF(t, version)) })
 	}
 }
 
@@ -128,6 +132,9 @@ func (h *dnfHost) transact(verb string, specs []string, yes bool) (string, error
 		return "Error in PREUN scriptlet\n", errors.New("exit status 1")
 	}
 	h.have, h.done = next, append(h.done, verb+" "+strings.Join(specs, " "))
+	if h.scriptlets != nil {
+		h.scriptlets()
+	}
 	return table, nil
 }
 
@@ -239,7 +246,7 @@ func TestCommandsAndRestartsFollowTheirPackage(t *testing.T) {
 		h.Apply(state(tool))
 		delete(h.Units, "tool.service") // it goes with the package
 		h.Apply(state())
-		if want := []string{"false", "post", "changed", "new post", "sh -c 'changed' || true"}; !slices.Equal(h.scripts, want) || unit.Starts != 1 {
+		if want := []string{"false", "post", "changed", "new post", "changed"}; !slices.Equal(h.scripts, want) || unit.Starts != 1 {
 			t.Errorf("ran %q and restarted %d times, want %q and once", h.scripts, unit.Starts, want)
 		}
 	})

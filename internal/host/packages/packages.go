@@ -14,7 +14,6 @@ import (
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/host/files"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
-	"github.com/nodeseal/nodeseal/internal/host/systemd"
 	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
 
@@ -128,7 +127,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 		was := find(d.Base.State.Packages, want.Name)
 		if was != nil && !slices.ContainsFunc(moves, func(m move) bool { return m.Name == want.Name }) {
 			for _, c := range nodestate.ChangedCommands(*was, want) {
-				d.Command(setting.Command{For: "package " + want.Name, Do: shellText(c)})
+				d.Command(setting.Command{For: "package " + want.Name, Do: c.Command, MayFail: c.MayFail})
 			}
 		}
 	}
@@ -141,18 +140,9 @@ func onChange(ctx context.Context, d *setting.Draft, m move, on v1alpha1.OnChang
 	certain := m.Leeway == never && !m.Goal.Absent
 	switch changed := recall(d.Noted(topic), m.Name).Changed; {
 	case changed == removes:
-		gone := func(unit v1alpha1.UnitName) bool { return systemd.Gone(d.View, string(unit)) }
-		on.Restart, on.Reload = slices.DeleteFunc(slices.Clone(on.Restart), gone), slices.DeleteFunc(slices.Clone(on.Reload), gone)
-		on.Command = shellText(v1alpha1.InstallCommand{Command: on.Command, MayFail: on.Command != ""})
+		return files.OnRemoval(ctx, d, on, "package "+m.Name)
 	case changed == "" && !certain:
 		on = v1alpha1.OnChange{Drain: on.Drain, Reboot: on.Reboot}
 	}
 	return files.OnChange(ctx, d, on, setting.Command{For: "package " + m.Name, Do: on.Command, Undo: on.Command})
-}
-
-func shellText(c v1alpha1.InstallCommand) string {
-	if !c.MayFail {
-		return c.Command
-	}
-	return "sh -c '" + strings.ReplaceAll(c.Command, "'", `'\''`) + "' || true"
 }

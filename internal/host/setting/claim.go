@@ -46,6 +46,8 @@ func (d *Draft) Own(name string, want hostfs.Entry) error {
 	switch {
 	case err != nil:
 		return err
+	case d.claimed[resolved] && name == resolved:
+		return fmt.Errorf("%s is set twice, by files and by a block that writes it too; keep one", name)
 	case d.claimed[resolved]:
 		return fmt.Errorf("%s is set twice, the second time as %s", resolved, name)
 	case have.Type == hostfs.Special:

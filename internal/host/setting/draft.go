@@ -1,6 +1,7 @@
 package setting
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -34,8 +35,7 @@ type Draft struct {
 	changes             map[string]FileChange
 	plan                *Plan
 	putFirst, announced []string
-	// repair says that Want is what the host was given last.
-	repair bool
+	repair              bool
 	// first is the plan whose Ground steps are done, if this is the one that follows them.
 	first *Plan
 }
@@ -140,6 +140,9 @@ func (d *Draft) compare() error {
 	return nil
 }
 
+// Repairs reports whether Want is what the host was given last.
+func (d *Draft) Repairs() bool { return d.repair }
+
 // Plan returns the plan so far. Its files and values are complete when kinds react.
 func (d *Draft) Plan() *Plan { return d.plan }
 
@@ -181,6 +184,12 @@ func (d *Draft) Need(level v1alpha1.Disruption, setting string) {
 	}
 }
 
+// Drain is Need for a drain that cannot wait for a staged reboot, as that for a restart can.
+func (d *Draft) Drain(setting string) {
+	d.Need(v1alpha1.Drain, setting)
+	d.plan.DrainFor = cmp.Or(d.plan.DrainFor, setting)
+}
+
 // Restart has a unit restarted on account of a setting, once however often it is asked for.
 func (d *Draft) Restart(r Restart, setting string) {
 	if !d.Live {
@@ -189,8 +198,11 @@ func (d *Draft) Restart(r Restart, setting string) {
 	}
 	d.Need(v1alpha1.Restart, setting)
 	if i := slices.IndexFunc(d.plan.Restarts, func(have Restart) bool { return have.Unit == r.Unit }); i >= 0 {
-		d.plan.Restarts[i].Clear = slices.Compact(slices.Sorted(slices.Values(slices.Concat(d.plan.Restarts[i].Clear, r.Clear))))
-		d.plan.Restarts[i].Always = d.plan.Restarts[i].Always || r.Always
+		have := &d.plan.Restarts[i]
+		have.Clear = slices.Compact(slices.Sorted(slices.Values(slices.Concat(have.Clear, r.Clear))))
+		have.Always = have.Always || r.Always
+		// One that a Ground step has started since must be restarted, not stopped.
+		have.WasRunning = have.WasRunning || r.WasRunning && !have.Always
 		return
 	}
 	d.plan.Restarts = append(d.plan.Restarts, r)
@@ -206,11 +218,20 @@ func (d *Draft) Reload(unit, setting string) {
 	}
 }
 
+// Spare takes back a unit's restart and reload.
+func (d *Draft) Spare(unit string) {
+	d.plan.Restarts = slices.DeleteFunc(d.plan.Restarts, func(r Restart) bool { return r.Unit == unit })
+	d.plan.Reloads = slices.DeleteFunc(d.plan.Reloads, func(have string) bool { return have == unit })
+}
+
 // Command has a command run, once if several settings name it.
 func (d *Draft) Command(c Command) {
-	if !d.Live {
+	switch i := slices.IndexFunc(d.plan.Commands, func(have Command) bool { return have.Do == c.Do && have.Undo == c.Undo }); {
+	case !d.Live:
 		d.LeaveOut("command of %s", c.For)
-	} else if !slices.ContainsFunc(d.plan.Commands, func(have Command) bool { return have.Do == c.Do && have.Undo == c.Undo }) {
+	case i >= 0:
+		d.plan.Commands[i].MayFail = d.plan.Commands[i].MayFail && c.MayFail
+	default:
 		d.plan.Commands = append(d.plan.Commands, c)
 		d.Need(v1alpha1.Restart, c.For)
 	}

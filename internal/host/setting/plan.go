@@ -27,6 +27,8 @@ type Plan struct {
 	NeededFor string              `json:"neededFor,omitempty"`
 	LeftOut   []string            `json:"leftOut,omitempty"`
 	Warnings  []string            `json:"warnings,omitempty"`
+	// DrainFor is a setting that takes effect at once and needs a drain, even where a reboot is only staged.
+	DrainFor string `json:"drainFor,omitempty"`
 	// Owned is what is owned once the plan is carried out.
 	Owned Owned `json:"owned"`
 
@@ -70,6 +72,8 @@ type Command struct {
 	For  string `json:"for"`
 	Do   string `json:"do"`
 	Undo string `json:"undo,omitempty"`
+	// MayFail says that a failure of Do is only told of.
+	MayFail bool `json:"mayFail,omitempty"`
 }
 
 // A Restart is that of one unit.

@@ -1,6 +1,7 @@
 package setting
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -190,4 +191,5 @@ func (d *Draft) carryOver() {
 		d.LeaveOut("%s", text)
 	}
 	d.Need(first.Needs, first.NeededFor)
+	p.DrainFor = cmp.Or(first.DrainFor, p.DrainFor)
 }

@@ -114,11 +114,10 @@ func react(_ context.Context, d *setting.Draft) error {
 		return nil
 	}
 	// What is swapped out must fit into memory with room to spare, or the pods go first.
-	needs := v1alpha1.Restart
 	if usedKiB > availableKiB(d.Machine)/2 {
-		needs = v1alpha1.Drain
+		d.Drain("swap")
 	}
-	return d.Step(turnOff, setting.Step{Verb: "turn off", Name: "swap"}, change{Before: active}, needs)
+	return d.Step(turnOff, setting.Step{Verb: "turn off", Name: "swap"}, change{Before: active}, v1alpha1.Restart)
 }
 
 // read returns the areas that are on. A kernel without swap has no such file.

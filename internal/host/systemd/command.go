@@ -30,6 +30,16 @@ func Gone(v setting.View, unit string) bool {
 	})
 }
 
+// Missing reports whether a unit will not be there to start: the draft has no file for it, and
+// no generator has made one.
+func Missing(ctx context.Context, d *setting.Draft, unit string) bool {
+	if !d.Live || !Gone(d.View, unit) {
+		return false
+	}
+	status, err := Show(ctx, d.Machine, unit)
+	return err == nil && status.Load != "loaded"
+}
+
 // A CommandLine is a program and its arguments.
 type CommandLine []string
 

@@ -114,6 +114,10 @@ func react(ctx context.Context, d *setting.Draft) error {
 			}
 		}
 	}
+	// The state that a unit had cannot come back once its package has gone.
+	p.Values = slices.DeleteFunc(p.Values, func(v setting.ValueChange) bool {
+		return v.Release && (v.Family == activity.Name || v.Family == enablement.Name) && systemd.Missing(ctx, d, v.Name)
+	})
 	// A unit that is started or stopped anyway is not restarted too.
 	p.Restarts = slices.DeleteFunc(p.Restarts, func(r setting.Restart) bool {
 		return len(r.Clear) == 0 && slices.ContainsFunc(p.Values, func(v setting.ValueChange) bool {
@@ -164,7 +168,7 @@ func probes(m *setting.Machine, t setting.Trial) (all []setting.Probe) {
 	}
 	slices.Sort(watched)
 	for _, unit := range slices.Compact(watched) {
-		if t.Changed && systemd.Gone(m.Disk(), unit) && t.Plan.Restarted(unit) {
+		if t.Changed && systemd.Gone(m.Disk(), unit) && (t.Plan.Restarted(unit) || slices.Contains(t.Plan.Reloads, unit)) {
 			continue
 		}
 		probe := systemd.Running(m, unit, t)
