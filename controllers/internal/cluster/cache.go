@@ -2,9 +2,11 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -26,7 +28,10 @@ func NewInformer(lw toolscache.ListerWatcher, obj runtime.Object, resync time.Du
 			// The API server ignores a limit beside the resourceVersion "0". The newest is never too old.
 			o.ResourceVersion, o.ResourceVersionMatch, o.Limit = "", "", pageSize
 			page, err := whole.ListWithContext(ctx, o)
-			if err != nil {
+			if o.Continue != "" && apierrors.IsResourceExpired(err) {
+				// Told that it expired, the informer would ask once more and take that page for the whole list.
+				return nil, errors.New("the list expired between two pages")
+			} else if err != nil {
 				return nil, err
 			}
 			return page, meta.EachListItem(page, func(obj runtime.Object) error {

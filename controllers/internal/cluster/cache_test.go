@@ -8,18 +8,24 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
 )
 
-func TestAnInformerGetsEveryNodeInTrimmedPages(t *testing.T) {
+func TestAnInformerGetsEveryNodeInTrimmedPagesThoughAListExpires(t *testing.T) {
 	const nodes = 2*pageSize + 1
+	expired := false
 	informer := NewInformer(&toolscache.ListWatch{
 		ListWithContextFunc: func(_ context.Context, o metav1.ListOptions) (runtime.Object, error) {
 			if o.ResourceVersion != "" || o.Limit != pageSize {
 				t.Errorf("an API server would not answer %+v with a page", o)
+			}
+			if o.Continue != "" && !expired {
+				expired = true
+				return nil, apierrors.NewResourceExpired("the provided continue parameter is too old")
 			}
 			page := &corev1.NodeList{ListMeta: metav1.ListMeta{ResourceVersion: "7"}}
 			from, _ := strconv.Atoi(o.Continue)
