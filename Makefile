@@ -54,9 +54,11 @@ generate: ## Write the deep-copy code, the CRDs, the reference pages and the ope
 	go run ./hack/reference -o docs/reference
 	config/monitoring/generate.sh
 
+GENERATED = api/*/zz_* config/crd/* config/monitoring/prometheusrule.yaml docs/reference/*
+
 check-generated: ## Fail if generated files or go.mod are out of date
-	@before=$$(cat api/*/zz_* config/crd/* docs/reference/* | cksum) && $(MAKE) -s generate && \
-		{ test "$$before" = "$$(cat api/*/zz_* config/crd/* docs/reference/* | cksum)" || { echo "generated files were out of date; commit them"; exit 1; }; }
+	@before=$$(cat $(GENERATED) | cksum) && $(MAKE) -s generate && \
+		{ test "$$before" = "$$(cat $(GENERATED) | cksum)" || { echo "generated files were out of date; commit them"; exit 1; }; }
 	go mod tidy -diff
 
 check: check-generated lint test ## Everything that CI runs but the lab
