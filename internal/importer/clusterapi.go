@@ -83,15 +83,16 @@ func (c *converter) files(id, selector string, list *yaml.Node) error {
 		path := text(entry, "path")
 		at := prefix + cmp.Or(path, fmt.Sprintf("files[%d]", i))
 		file, why := fileOf(entry)
+		// An earlier entry alone is not what the node has, even if this one is left out.
+		if earlier := slices.IndexFunc(spec.Files, func(f v1alpha1.File) bool { return f.Path == file.Path }); earlier >= 0 {
+			c.leaveOut("%s: an earlier entry for this path, which a later one changes", at)
+			spec.Files = slices.Delete(spec.Files, earlier, earlier+1)
+		}
 		if why != "" {
 			c.leaveOut("%s: %s", at, why)
 			continue
 		}
 		c.leaveOutRest(at+": ", entry, "unknown field", "path", "owner", "permissions", "encoding", "append", "content", "contentFrom", "contentFormat")
-		if earlier := slices.IndexFunc(spec.Files, func(f v1alpha1.File) bool { return f.Path == file.Path }); earlier >= 0 {
-			c.leaveOut("%s: an earlier entry for this path, which the later one overwrites", at)
-			spec.Files = slices.Delete(spec.Files, earlier, earlier+1)
-		}
 		c.warnOfFile(at, file)
 		spec.Files = append(spec.Files, file)
 	}

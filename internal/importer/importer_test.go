@@ -31,6 +31,7 @@ spec:
           - &first {path: /a, content: old, permissions: 0640, owner: "etcd:adm"}
           - {<<: *first, content: "  \tindented\nline\n"}
           - {path: /empty, mode: "0600"}
+          - {path: /appended, content: start}
           - {path: /appended, content: a, append: true}
           - {path: /jinja, content: "{{ ds.meta_data.hostname }}"}
           - {path: /go, content: "{{ .controlPlane.version }}", contentFormat: Template}
@@ -56,6 +57,12 @@ spec:
 			has:   []string{"selector: node-role.kubernetes.io/infra", "tlsMinVersion: VersionTLS13", "name: a-2", "applygroup=control-plane", "verbosity: 4"},
 			lacks: []string{"maxPods"},
 			notes: []string{"autoSizingReserved", "the ciphers", "is named a-2", "selects no pool"},
+		},
+		"configmap.yaml": {
+			text:  "kind: ConfigMap\nmetadata: {name: a}\ndata: {kubelet: '{kind: KubeletConfiguration, maxPods: 5, evictionHard: {}}', other: b}",
+			has:   []string{"maxPods: 5"},
+			lacks: []string{"evictionHard"},
+			notes: []string{"ConfigMap/a: other: only", "turns eviction off"},
 		},
 		"configz": {
 			text: `{"kubeletconfig": {"address": "10.0.0.1", "gone": {"a": 1}, "logging": {"odd": 1, "verbosity": 2}, "memorySwap": {"swapBehavior": null}, "cgroupDriver": "sytemd",

@@ -46,6 +46,10 @@ func (c *converter) kubeletKeys(prefix string, config *yaml.Node) *yaml.Node {
 			c.leaveOut("%s%s: its value is one node's own; ${hostIP}, ${providerID} or ${EXPR|command|END} would give each its own", prefix, key)
 		}
 	}
+	if n := get(config, "evictionHard"); n != nil && n.Kind == yaml.MappingNode && isEmpty(n) {
+		take(config, "evictionHard")
+		c.leaveOut(`%sevictionHard: {}, which turns eviction off: an empty map sets nothing here, so give each threshold as "0%%"`, prefix)
+	}
 	c.dropRefused(prefix, nil, config)
 	visit(config, func(n *yaml.Node) { n.Value = strings.ReplaceAll(n.Value, "${", `\$\{`) })
 	return config

@@ -48,6 +48,7 @@ func (c *converter) document(doc *yaml.Node) error {
 	case kind == "KubeletConfiguration":
 		return c.kubeletFile(doc)
 	case kind == "ConfigMap" && text(doc, "data", "kubelet") != "": // kubeadm's
+		c.leaveOutRest("ConfigMap/"+name+": ", get(doc, "data"), "only the key kubelet is imported", "kubelet")
 		return c.yaml([]byte(text(doc, "data", "kubelet")))
 	case group == v1alpha1.GroupVersion.Group:
 		c.leaveOut("%s/%s: it is Nodeseal's own, and needs no import", kind, name)
