@@ -294,7 +294,7 @@ type RegistryAuth struct {
 	// A Secret in the controller's namespace with the keys of this object, in place of its other fields.
 	// +optional
 	SecretRef *SecretRef `json:"secretRef,omitempty"`
-	// base64 of "user:password".
+	// base64 of "user:password", or a whole value with its scheme, such as "Basic ...".
 	// +optional
 	Auth HeaderValue `json:"auth,omitempty"`
 	// A user for basic authentication.

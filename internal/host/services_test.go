@@ -180,11 +180,20 @@ func TestARegistryRestartsContainerdOnlyToSetConfigPath(t *testing.T) {
 		t.Errorf("a later one leaves out %q", result.LeftOut)
 	}
 
-	f = newFolder(t, containerdFile, "version = 3\n[plugins.'"+images+"'.registry]\nconfig_path = '/hosts.d:/other'", "/hosts.d/10.10.8.7_80_/ca.crt", "")
-	if result := f.apply(state{Registries: mirror}); len(result.Changes) != 1 {
+	f = newFolder(t, containerdFile, "version = 3\n[plugins.'"+images+"'.registry]\nconfig_path = '/hosts.d:/other'", "/hosts.d/10.10.8.7_80_/ca.crt", "", "/other/a/ca.crt", "")
+	if result := f.apply(state{Registries: mirror}); len(result.Changes) != 1 || len(result.Warnings) != 1 {
 		t.Errorf("with a config_path: %+v", result.Report)
 	}
 	f.has("/hosts.d/10.10.8.7_80_/hosts.toml", mirror[0].HostsTOML)
+}
+
+func TestAListOfRegistryFoldersIsCutToTheOneInUse(t *testing.T) {
+	const text = "version = 3\n[plugins.'" + images + "'.registry]\nconfig_path = "
+	f := newFolder(t, containerdFile, text+"'/hosts.d:/other'\n")
+	f.apply(state{Registries: mirror})
+	f.has(containerdFile, text+"\"/hosts.d\"\n")
+	f.apply(state{})
+	f.has(containerdFile, text+"'/hosts.d:/other'\n")
 }
 
 func TestAnotherWritersFileBecomesTheOriginal(t *testing.T) {
@@ -232,9 +241,10 @@ func TestTheKubeletsOwnFilesAreFoundFromItsUnit(t *testing.T) {
 
 func TestAFlagThatOverridesAKeyIsNamed(t *testing.T) {
 	f := newFolder(t, kubeletUnit, "[Service]\nExecStart=/bin/kubelet --config="+kubeletFile+" --max-pods 50 --anonymous-auth --kube-api-qps=5 "+
-		"--eviction-hard=memory.available<1Gi --feature-gates=A=true --cluster-dns=a,b --sync-frequency=60s --cpu-cfs-quota=false\n")
+		"--eviction-hard=memory.available<1Gi --feature-gates=A=true --cluster-dns=a,b --sync-frequency=60s --cpu-cfs-quota=false --kube-api-content-type=a\n")
 	for flag, k := range map[string]v1alpha1.KeyState{
-		"--max-pods=50": key("200", "maxPods"), "--anonymous-auth": key("false", "authentication", "anonymous", "enabled"),
+		"--kube-api-content-type": key(`"b"`, "contentType"),
+		"--max-pods=50":           key("200", "maxPods"), "--anonymous-auth": key("false", "authentication", "anonymous", "enabled"),
 		"--kube-api-qps": key("6", "kubeAPIQPS"), "--eviction-hard": key(`"5%"`, "evictionHard", "nodefs.available"),
 		"--feature-gates": key("false", "featureGates", "A"), "--cluster-dns": key(`["a"]`, "clusterDNS"), "--cpu-cfs-quota": key("true", "cpuCFSQuota"),
 	} {

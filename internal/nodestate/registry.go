@@ -80,6 +80,8 @@ func credentials(auth *v1alpha1.RegistryAuth) v1alpha1.HeaderValue {
 	switch {
 	case auth == nil || auth.Auth+auth.Username+auth.IdentityToken+auth.RegistryToken == "":
 		return ""
+	case strings.Contains(strings.TrimSpace(string(auth.Auth)), " "): // it has its scheme, as base64 has no space
+		return auth.Auth
 	case auth.Auth != "":
 		return "Basic " + auth.Auth
 	case auth.Username != "":

@@ -15,7 +15,14 @@ import (
 // Kind sets nothing of its own.
 var Kind = setting.Kind{React: react}
 
+// topic has one note: how the two disagreed before a change made them agree.
+const topic, note = "cgroup drivers", "mismatch"
+
 func react(ctx context.Context, d *setting.Draft) error {
+	noted := d.Noted(topic)[note]
+	if noted != "" {
+		d.Note(topic, note, noted)
+	}
 	if len(d.Plan().Files) == 0 || d.Provisional() {
 		return nil
 	}
@@ -24,21 +31,28 @@ func react(ctx context.Context, d *setting.Draft) error {
 		return nil
 	}
 	// A host that disagrees already may use another runtime, or have its kubelet ask containerd.
-	if mismatch(ctx, d.Machine, d.Host) == nil {
-		return mismatch(ctx, d.Machine, d.View)
+	// So it may also go back to that.
+	before, _ := mismatch(ctx, d.Machine, d.Host)
+	switch after, err := mismatch(ctx, d.Machine, d.View); {
+	case before != "" && after == "":
+		d.Note(topic, note, before)
+	case before == "" && after != noted:
+		return err
 	}
 	return nil
 }
 
-// mismatch leaves files that cannot be read to their own kinds.
-func mismatch(ctx context.Context, m *setting.Machine, v setting.View) error {
+// mismatch returns the two drivers if they differ, with the error for it. It leaves files that
+// cannot be read to their own kinds.
+func mismatch(ctx context.Context, m *setting.Machine, v setting.View) (drivers string, _ error) {
 	k, kubeletErr := kubelet.Read(ctx, m, v)
 	c, containerdErr := containerd.Read(v)
 	driver, runtime := k.Setting("cgroupDriver"), c.DefaultRuntime()
 	known := kubeletErr == nil && containerdErr == nil && runtime.CgroupDriver != "" && (driver != "" || m.Live && len(k.Doc) > 0)
 	if driver = cmp.Or(driver, "cgroupfs"); known && driver != runtime.CgroupDriver {
-		return fmt.Errorf("containerd's default runtime %s would have the cgroup driver %s (by SystemdCgroup in %s) and the kubelet's cgroupDriver %s; set both in one commit",
+		return driver + " " + runtime.CgroupDriver, fmt.Errorf(
+			"containerd's default runtime %s would have the cgroup driver %s (by SystemdCgroup in %s) and the kubelet's cgroupDriver %s; set both in one commit",
 			runtime.Name, runtime.CgroupDriver, runtime.File, driver)
 	}
-	return nil
+	return "", nil
 }

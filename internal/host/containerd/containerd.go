@@ -3,7 +3,6 @@
 package containerd
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -11,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
-	"github.com/nodeseal/nodeseal/internal/host/hostfs"
 	"github.com/nodeseal/nodeseal/internal/host/keyfile"
 	"github.com/nodeseal/nodeseal/internal/host/setting"
 	"github.com/nodeseal/nodeseal/internal/host/systemd"
@@ -41,6 +39,7 @@ func claim(_ context.Context, d *setting.Draft) error {
 	if err != nil {
 		return err
 	}
+	keys = append(keys, c.oneRegistryDir(d)...)
 	if len(keys) > 0 {
 		if len(c.main) == 0 && d.Exists(c.File) { // an empty file gets no seed
 			keys = slices.Insert(keys, 0, keyfile.Key(c.version, "version"))
@@ -81,6 +80,26 @@ func claimRegistries(d *setting.Draft, c Config) error {
 		}
 	}
 	return nil
+}
+
+// oneRegistryDir returns the key that cuts a config_path down to its first folder, if nothing is lost
+// by that. From 2.2 containerd's default is a list, in which its transfer service finds no hosts.toml.
+func (c Config) oneRegistryDir(d *setting.Draft) []v1alpha1.KeyState {
+	list := c.Doc.Text(configPathKey...)
+	dirs := strings.Split(list, ":")
+	if len(d.Want.Registries) == 0 || c.version < 3 || len(dirs) == 1 || dirs[0] == "" || wants(d, configPathKey) {
+		return nil
+	}
+	inUse := func(dir string) bool { names, err := d.List(dir); return err != nil || len(names) > 0 }
+	if slices.ContainsFunc(dirs[1:], inUse) || c.main.Text(configPathKey...) != list {
+		d.Warn("containerd's config_path is the list %s, so pulls through its transfer service may use no hosts.toml; set registry.configPath", list)
+		return nil
+	}
+	return []v1alpha1.KeyState{keyfile.Key(dirs[0], configPathKey...)}
+}
+
+func wants(d *setting.Draft, key []string) bool {
+	return slices.ContainsFunc(d.Want.Containerd, func(k v1alpha1.KeyState) bool { return slices.Equal(k.Path, key) })
 }
 
 // registryFolder returns name:port, unless the host has name_port_, which containerd reads instead.
@@ -174,81 +193,4 @@ func short(key string) string {
 		}
 	}
 	return key
-}
-
-func react(ctx context.Context, d *setting.Draft) error {
-	if len(d.Plan().Files) == 0 {
-		return nil
-	}
-	before, wasBroken := Read(d.Host)
-	after, broken := Read(d.View)
-	if broken != nil && wasBroken == nil {
-		return fmt.Errorf("containerd could not read its configuration: %w", broken)
-	}
-	if err := checkHostsFiles(d, after); err != nil {
-		return err
-	}
-	impact := nodestate.ContainerdImpact(before.Doc.Keys(), after.Doc.Keys())
-	if impact.Disruption == v1alpha1.NoDisruption {
-		return nil
-	}
-	for _, key := range impact.Changed {
-		if key != "version" {
-			d.NameKey(after.File, "containerd "+short(key))
-		}
-	}
-	if file, err := d.Resolve(after.File); err == nil {
-		d.Expect(fileTopic, file, "")
-	}
-	if d.Live && !d.Provisional() {
-		if err := checkBinary(d.View, before.DefaultRuntime(), after.DefaultRuntime()); err != nil {
-			return err
-		}
-	}
-	// An image that a removal brings back was in use before, and must not block the way back.
-	if image := after.Doc.Text(after.at(sandboxKey)...); image != before.Doc.Text(before.at(sandboxKey)...) && after.choosesSandbox(d) {
-		d.Expect(sandboxTopic, image, "")
-	}
-	status, err := systemd.Show(ctx, d.Machine, systemd.Containerd)
-	cause := "containerd " + short(impact.Key)
-	d.Need(impact.Disruption, cause)
-	d.Need(nodestate.ContainerdRestart(d.Want), cause)
-	d.Restart(setting.Restart{Unit: systemd.Containerd, WasRunning: status.Running()}, cause)
-	return err
-}
-
-// checkBinary refuses a new program for the default runtime that will not be there. containerd
-// looks for it only when a pod starts.
-func checkBinary(v setting.View, before, after Runtime) error {
-	if after.binary != before.binary && path.IsAbs(after.binary) && !v.Exists(after.binary) {
-		return fmt.Errorf("containerd's default runtime %s needs %s, which the host does not have", after.Name, after.binary)
-	}
-	return nil
-}
-
-// choosesSandbox reports whether the sandbox image comes from the wanted state, as a key or through
-// a whole file that changes.
-func (c Config) choosesSandbox(d *setting.Draft) bool {
-	written := func(i imported) bool {
-		file, _ := d.Resolve(i.path)
-		_, whole := d.Plan().Owned.Paths[file]
-		return whole && d.Changed(i.path)
-	}
-	return written(imported{path: c.File}) || slices.ContainsFunc(c.imports, written) ||
-		slices.ContainsFunc(d.Want.Containerd, func(k v1alpha1.KeyState) bool { return slices.Equal(k.Path, sandboxKey) })
-}
-
-// checkHostsFiles refuses a hosts.toml that does not parse: containerd would only log that, and
-// pull from the registry itself.
-func checkHostsFiles(d *setting.Draft, c Config) error {
-	dir, _ := d.Resolve(cmp.Or(c.registryDir(), nodestate.RegistryDir))
-	for _, f := range d.Plan().Files {
-		_, owned := d.Plan().Owned.Paths[f.Path]
-		if match, _ := path.Match(dir+"/*/hosts.toml", f.Path); match && owned && f.After.Type == hostfs.File {
-			if _, err := keyfile.TOML.Parse(f.After.Content); err != nil {
-				return fmt.Errorf("%s: %w", f.Path, err)
-			}
-		}
-	}
-	return nil
 }

@@ -19,10 +19,12 @@ var oddFlags = map[string]string{
 	"authentication.webhook.enabled":   "authentication-token-webhook",
 	"authentication.webhook.cacheTTL":  "authentication-token-webhook-cache-ttl",
 	"authentication.x509.clientCAFile": "client-ca-file",
+	"contentType":                      "kube-api-content-type",
 	"eventRecordQPS":                   "event-qps",
 	"imageGCHighThresholdPercent":      "image-gc-high-threshold",
 	"imageGCLowThresholdPercent":       "image-gc-low-threshold",
 	"imageMinimumGCAge":                "minimum-image-ttl-duration",
+	"kubeAPIQPS":                       "kube-api-qps",
 	"logging.flushFrequency":           "log-flush-frequency",
 	"logging.verbosity":                "v",
 	"makeIPTablesUtilChains":           "make-iptables-util-chains",
@@ -32,7 +34,6 @@ var oddFlags = map[string]string{
 	"serverTLSBootstrap":               "rotate-server-certificates",
 	"staticPodPath":                    "pod-manifest-path",
 	"staticPodURL":                     "manifest-url",
-	"kubeAPIQPS":                       "kube-api-qps",
 }
 
 var (

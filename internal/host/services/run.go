@@ -41,7 +41,6 @@ func claimScripts(ctx context.Context, d *setting.Draft) error {
 		if err != nil {
 			return err
 		} else if status.Running() {
-			d.Need(nodestate.ContainerdRestart(d.Want), step.Name)
 			d.Restart(setting.Restart{Unit: systemd.Containerd, WasRunning: true}, step.Name)
 		}
 	}

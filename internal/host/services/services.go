@@ -131,13 +131,6 @@ func claimLinks(d *setting.Draft, unit string, lines []v1alpha1.DirectiveState) 
 
 // react leaves the restarts to the kind for units, which sees the drop-ins change.
 func react(ctx context.Context, d *setting.Draft) error {
-	if d.Changed(containerdDropIn) {
-		if status, err := systemd.Show(ctx, d.Machine, systemd.Containerd); err != nil {
-			return err
-		} else if status.Running() {
-			d.Need(nodestate.ContainerdRestart(d.Want), systemd.Containerd)
-		}
-	}
 	if !d.Changed(kubeletDropIn) {
 		return nil
 	}

@@ -307,6 +307,51 @@ func TestWhatWouldDisturbPodsAsksForADrain(t *testing.T) {
 	}
 }
 
+func TestEveryRestartOfContainerdThatEndsItsContainersAsksForADrain(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"process", "mixed"} {
+		for spec, restarts := range map[string]bool{
+			"files: [{path: /a, content: a, onchange: {restart: [containerd]}}]":                  true,
+			`systemdunits: [{name: containerd, dropins: [{name: a, content: "[Service]\nA=1"}]}]`: true,
+			"runtimecfg: {pauseimage: pause}":                                                     true,
+			"files: [{path: /a, content: a, onchange: {restart: [kubelet]}}]":                     false,
+		} {
+			want := v1alpha1.Restart
+			if restarts && mode == "mixed" {
+				want = v1alpha1.Drain
+			}
+			h := newNode(t, containerdDropIn, "[Service]\nKillMode="+mode+"\n")
+			if plan, err := h.Plan(stateOf(t, new(v1alpha1.NodeConfigItem), spec)); err != nil || plan.Needs != want {
+				t.Errorf("with %s, %s needs %q, %v", mode, spec, plan.Needs, err)
+			}
+		}
+	}
+}
+
+func TestAuthGetsASchemeOnlyIfItHasNone(t *testing.T) {
+	t.Parallel()
+	for auth, want := range map[string]string{"dTpw": "Basic dTpw", "Basic dTpw": "Basic dTpw", "Bearer a": "Bearer a"} {
+		got := containerd(t, "registry: {configs: {a.io: {auth: {auth: "+auth+"}}}}").Registries[0].HostsTOML
+		if !strings.Contains(got, `Authorization = ["`+want+`"]`) {
+			t.Errorf("%s gives:\n%s", auth, got)
+		}
+	}
+}
+
+func TestACommitThatEndedACgroupMismatchCanBeReverted(t *testing.T) {
+	t.Parallel()
+	h := newNode(t, kubeletFile, "cgroupDriver: systemd\n")
+	state := stateOf(t, new(v1alpha1.NodeConfigItem), "runtimecfg: {cgroupdriver: systemd}")
+	h.Apply(state)
+	state.Files = []v1alpha1.FileState{{Path: "/other", Kind: v1alpha1.FileContent}}
+	h.Apply(state)
+	state.Kubelet = kubelet(t, "kubeletConfig: {cgroupDriver: cgroupfs}").Kubelet
+	fails(t, h.Try(state, v1alpha1.Reboot), host.Refused, "set both in one commit")
+	if h.Apply(nodestate.Empty()); h.Read(containerdFile) != "version = 2\n" {
+		t.Errorf("after the revert:\n%s", h.Read(containerdFile))
+	}
+}
+
 func TestWhatWouldNotTakeEffectIsRefused(t *testing.T) {
 	t.Parallel()
 	h := newNode(t, "/etc/systemd/system/containerd.service.d/override.conf", "[Service]\nRestart=no\n")

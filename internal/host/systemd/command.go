@@ -147,8 +147,8 @@ func unquote(token string) string {
 	return token[1:]
 }
 
-// Options returns the lines of a unit and its drop-ins, in the order that they count.
-func Options(v setting.View, service string) (options []*unit.UnitOption) {
+// Files returns the paths of a unit and its drop-ins, in the order that they count.
+func Files(v setting.View, service string) []string {
 	main, dropIns := "", map[string]string{}
 	for _, dir := range slices.Backward(UnitDirs) {
 		if v.Exists(path.Join(dir, service)) {
@@ -168,7 +168,12 @@ func Options(v setting.View, service string) (options []*unit.UnitOption) {
 	for _, name := range slices.Sorted(maps.Keys(dropIns)) {
 		files = append(files, dropIns[name])
 	}
-	for _, name := range files {
+	return files
+}
+
+// Options returns the lines of a unit's Files.
+func Options(v setting.View, service string) (options []*unit.UnitOption) {
+	for _, name := range Files(v, service) {
 		text, _ := v.ReadFile(name) // a mask is a link to a device
 		parsed, _ := unit.DeserializeOptions(bytes.NewReader(text))
 		options = append(options, parsed...)
