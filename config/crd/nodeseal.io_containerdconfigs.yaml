@@ -213,7 +213,8 @@ spec:
                             it.
                           properties:
                             auth:
-                              description: base64 of "user:password".
+                              description: base64 of "user:password", or a whole value
+                                with its scheme, such as "Basic ...".
                               maxLength: 8192
                               pattern: ^[^\x00-\x1f\x7f]*$
                               type: string
@@ -301,7 +302,8 @@ spec:
                                   written in it.
                                 properties:
                                   auth:
-                                    description: base64 of "user:password".
+                                    description: base64 of "user:password", or a whole
+                                      value with its scheme, such as "Basic ...".
                                     maxLength: 8192
                                     pattern: ^[^\x00-\x1f\x7f]*$
                                     type: string
