@@ -16,8 +16,8 @@ const (
 	PodFlags = "flags"
 	// PodVolumes holds, by name, a volume's "source" and its "mounts", each without the name.
 	PodVolumes = "volumes"
-	// PodRest is the manifest without those.
-	PodRest = "rest"
+	// podRest is the manifest without those.
+	podRest = "rest"
 )
 
 // MainContainer returns the container of a manifest that has the pod's name, and its index.
@@ -81,7 +81,7 @@ func parsePod(data []byte) (Doc, error) {
 	if err != nil {
 		return nil, err
 	}
-	doc := Doc{PodFlags: map[string]any{}, PodVolumes: map[string]any{}, PodRest: map[string]any(pod)}
+	doc := Doc{PodFlags: map[string]any{}, PodVolumes: map[string]any{}, podRest: map[string]any(pod)}
 	words := joinValues(slices.Concat(Words(container["command"]), Words(container["args"])))
 	for name, given := range Flags(words) {
 		doc.put([]string{PodFlags, name}, asList(given))

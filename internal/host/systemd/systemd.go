@@ -124,7 +124,7 @@ func Trouble(m *setting.Machine, unit string, since time.Time, does string) erro
 		defer cancel()
 		log, _ := m.Run(ctx, "journalctl", "--quiet", "--no-pager", "--output=cat", "--lines=1000",
 			fmt.Sprintf("--since=@%d", since.Unix()), "_SYSTEMD_UNIT="+unit)
-		return strings.TrimSuffix(fmt.Sprintf("%s %s: %s", unit, does, LastError(log)), ": ")
+		return strings.TrimSuffix(fmt.Sprintf("%s %s: %s", unit, does, lastError(log)), ": ")
 	}))
 }
 
@@ -143,8 +143,8 @@ var complaints = []*regexp.Regexp{
 	regexp.MustCompile(`(\S.*)`),
 }
 
-// LastError picks from a service's log the line that best says why it does not work.
-func LastError(log string) string {
+// lastError picks from a service's log the line that best says why it does not work.
+func lastError(log string) string {
 	lines := strings.Split(log, "\n")
 	for _, complaint := range complaints {
 		for _, line := range slices.Backward(lines) {

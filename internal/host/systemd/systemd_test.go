@@ -15,7 +15,7 @@ level=info msg=serving...`,
 		"second": "first\nsecond\n\n",
 		"":       "\n",
 	} {
-		if got := LastError(log); got != want {
+		if got := lastError(log); got != want {
 			t.Errorf("got %q, want %q, from:\n%s", got, want, log)
 		}
 	}
