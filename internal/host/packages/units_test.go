@@ -44,6 +44,16 @@ func TestAUnitThatGoesWithItsPackageBlocksNoRevert(t *testing.T) {
 	}
 }
 
+func TestAUnitThatItsPackageLeavesLoadedIsNotRestarted(t *testing.T) {
+	h, unit := newDNF(t, "5"), &hosttest.Unit{Active: true}
+	h.Units["tool.service"] = unit
+	h.have["tool"] = "1.0"
+	h.Apply(state(pkg{Name: "tool", Absent: true, OnChange: &v1alpha1.OnChange{Restart: []v1alpha1.UnitName{"tool.service"}}}))
+	if unit.Starts != 0 {
+		t.Errorf("%d restarts", unit.Starts)
+	}
+}
+
 func TestAKubeletThatAPackageStartsIsRestartedAndNotStopped(t *testing.T) {
 	h := newDNF(t, "5")
 	h.brings("kubelet.service")

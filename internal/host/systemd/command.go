@@ -37,7 +37,8 @@ func Missing(ctx context.Context, d *setting.Draft, unit string) bool {
 		return false
 	}
 	status, err := Show(ctx, d.Machine, unit)
-	return err == nil && status.Load != "loaded"
+	// A package may go with no daemon-reload, and so leave its unit loaded.
+	return err == nil && (status.Load != "loaded" || d.Grounded() && status.FileState != "generated")
 }
 
 // A CommandLine is a program and its arguments.

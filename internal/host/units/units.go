@@ -116,7 +116,8 @@ func react(ctx context.Context, d *setting.Draft) error {
 	}
 	// The state that a unit had cannot come back once its package has gone.
 	p.Values = slices.DeleteFunc(p.Values, func(v setting.ValueChange) bool {
-		return v.Release && (v.Family == activity.Name || v.Family == enablement.Name) && systemd.Missing(ctx, d, v.Name)
+		on := v.Family == activity.Name && v.After == "active" || v.Family == enablement.Name && v.After == "enabled"
+		return v.Release && on && systemd.Missing(ctx, d, v.Name)
 	})
 	// A unit that is started or stopped anyway is not restarted too.
 	p.Restarts = slices.DeleteFunc(p.Restarts, func(r setting.Restart) bool {
