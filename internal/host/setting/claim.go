@@ -149,18 +149,19 @@ func (d *Draft) OwnValue(ctx context.Context, family *Values, name, value string
 	}
 	owned, known := d.before.Values[family.Name][name]
 	have, err := d.getValue(ctx, family, name)
-	if errors.Is(err, fs.ErrNotExist) && known && owned.Wanted == value {
+	wantedBefore := known && owned.Wanted == value
+	switch missing := errors.Is(err, fs.ErrNotExist); {
+	case missing && wantedBefore:
 		have = value // it comes and goes with a module or an interface, and must not block the rest
-	} else if errors.Is(err, fs.ErrNotExist) && d.Provisional() {
+	case missing && d.Provisional():
 		d.Need(family.Needs, family.Name+" "+name)
 		return nil
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
 	if !known {
 		owned.Original = have
 	}
-	wantedBefore := known && owned.Wanted == value
 	if !wantedBefore {
 		owned.Wanted, owned.Seen = value, value
 	}
