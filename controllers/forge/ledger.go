@@ -62,6 +62,8 @@ func rollout(src *v1alpha1.GitSource) v1alpha1.CommitReport {
 	switch reason := conditions.GetReason(src, v1alpha1.RolledOutCondition); {
 	case conditions.IsTrue(src, v1alpha1.RolledOutCondition):
 		r.State = v1alpha1.CommitSuccess
+	case src.Spec.Leave != "": // the counts are no longer this commit's, and soon no controller is left to end it
+		r.State, r.Description = v1alpha1.CommitSuperseded, "Nodeseal began to leave the cluster before this had rolled out"
 	case reason == string(schedule.ReasonHalted) || rollingBack(src):
 		r.State = v1alpha1.CommitFailure
 	case reason == meta.ProgressingReason:

@@ -194,6 +194,21 @@ func TestNoCommitStaysPending(t *testing.T) {
 	}
 }
 
+func TestAnUninstallEndsWhatIsPending(t *testing.T) {
+	b := newBench(t, v1alpha1.GitLab)
+	b.start("a", "1")
+	b.src.Spec.Leave = v1alpha1.LeaveRestore
+	b.waits("Restored", "3 of 3 nodes updated")
+	b.want("a", "running canceled", "began to leave")
+
+	b.src.Spec.Leave = ""
+	b.finish()
+	b.want("a", "running canceled success", "3 of 3")
+	b.src.Spec.Leave = v1alpha1.LeaveKeep
+	b.waits("Leaving", "the nodes keep what they have")
+	b.want("a", "running canceled success", "3 of 3")
+}
+
 func TestARefusalLandsOnItsCommit(t *testing.T) {
 	b := newBench(t, v1alpha1.GitHub)
 	b.start("a", "1")
