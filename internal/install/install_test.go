@@ -72,6 +72,14 @@ func TestNewSecretsKeepRevocationsAndWhatWasNotNamed(t *testing.T) {
 	}
 }
 
+func TestARevocationOutlivesItsGitSource(t *testing.T) {
+	left := Present{Secrets: map[string]map[string][]byte{"fleet-signers": {"stolen.revoked": []byte("s")}}}
+	s := must(Decide(Wishes{URL: "https://git.example.com/nodes.git", Keys: map[string][]byte{"ben.pub": []byte("b")}}, left))
+	if keys := s.secrets["fleet-signers"]; keys["stolen.revoked"] == nil || keys["ben.pub"] == nil {
+		t.Errorf("the signers are %s", keys)
+	}
+}
+
 func TestAClusterMovesOnlyWhenToldToAndLeavesItsCredentialsBehind(t *testing.T) {
 	if _, err := Decide(Wishes{Path: "clusters/prod"}, installed()); err != nil {
 		t.Errorf("the same overlay, spelled otherwise: %v", err)

@@ -136,7 +136,8 @@ func (s *Setup) trust(w Wishes) error {
 	v.Mode, v.Since, v.Threshold = cmp.Or(v1alpha1.VerifyMode(w.Mode), v.Mode), cmp.Or(w.Since, v.Since), cmp.Or(w.Threshold, v.Threshold)
 	v.KeysPath = cmp.Or(v1alpha1.RepositoryPath(w.KeysPath), v.KeysPath)
 	if w.Keys != nil {
-		// New keys replace the old, but a revocation must outlive them.
+		v.SecretRef = cmp.Or(v.SecretRef, &v1alpha1.SecretRef{Name: s.Source.Name + "-signers"})
+		// New keys replace the old, but a revocation must outlive them, and a deleted GitSource too.
 		keys := maps.Clone(w.Keys)
 		for name, entry := range s.secret(v.SecretRef) {
 			if strings.HasSuffix(name, ".revoked") && !strings.Contains(string(keys[name]), string(entry)) {
@@ -148,7 +149,6 @@ func (s *Setup) trust(w Wishes) error {
 				return fmt.Errorf("rename the key file %q: an entry of a Secret has only letters, digits, dots, dashes and underscores", name)
 			}
 		}
-		v.SecretRef = cmp.Or(v.SecretRef, &v1alpha1.SecretRef{Name: s.Source.Name + "-signers"})
 		s.secrets[v.SecretRef.Name] = keys
 	}
 	if v.SecretRef == nil && v.Mode != v1alpha1.VerifyNone {

@@ -25,7 +25,9 @@ const forceHint = "'nodeseal uninstall --keep --force' goes on without it"
 func (c Cluster) Leave(ctx context.Context, how v1alpha1.Leave) error {
 	var sources v1alpha1.GitSourceList
 	if err := c.Client.List(ctx, &sources); absent(err) {
-		return nil // an earlier run got as far as removing the kinds
+		// An earlier run got as far as removing the kinds, and it may have been one that kept the settings.
+		c.Say("warning: Nodeseal's kinds are gone, so this reaches no node; to restore after --keep, install again first")
+		return nil
 	} else if err != nil {
 		return err
 	}

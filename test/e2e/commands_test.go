@@ -164,7 +164,7 @@ func (f *fleet) leave() {
 		}
 	}
 	f.wantNoNodeseal()
-	f.exits(0, "uninstall --restore PATIENTLY")
+	f.exits(0, "uninstall --restore PATIENTLY", "reaches no node")
 }
 
 func (f *fleet) wantNoNodeseal() {
