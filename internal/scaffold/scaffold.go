@@ -21,6 +21,7 @@ import (
 const (
 	KeysDir     = ".nodeseal/keys"
 	ClustersDir = "clusters"
+	baseDir     = "base"
 )
 
 // CIFiles holds the file of each kind of CI job.
@@ -74,8 +75,8 @@ func (f Fleet) Files() (map[string][]byte, error) {
 	}
 	add("README.md", "README.md")
 	add(".vscode/settings.json", "settings.json")
-	add("base/kustomization.yaml", "base.yaml")
-	add("base/node.yaml", "node.yaml")
+	add(baseDir+"/kustomization.yaml", "base.yaml")
+	add(baseDir+"/node.yaml", "node.yaml")
 	for _, cluster := range f.Clusters {
 		pace := "careful.yaml"
 		if slices.Contains([]string{"dev", "test", "staging"}, cluster) {
@@ -92,6 +93,22 @@ func (f Fleet) Files() (map[string][]byte, error) {
 		out[path.Join(render.SchemaDir, name)] = data
 	}
 	return out, errors.Join(append(errs, err)...)
+}
+
+// SpareOverlays takes out of files those for a base or an overlay that dir has already, and the base
+// if no overlay is left. A kustomization added to a folder of manifests would take them all off the nodes.
+func SpareOverlays(dir string, files map[string][]byte) {
+	anyNew := false
+	for name := range files {
+		if folder := path.Dir(name); folder == baseDir || path.Dir(folder) == ClustersDir {
+			if entries, _ := os.ReadDir(path.Join(dir, folder)); len(entries) > 0 {
+				delete(files, name)
+			} else if folder != baseDir {
+				anyNew = true
+			}
+		}
+	}
+	maps.DeleteFunc(files, func(name string, _ []byte) bool { return !anyNew && path.Dir(name) == baseDir })
 }
 
 // Outcome lists paths by what became of them.
