@@ -1,18 +1,17 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os/exec"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodeseal/nodeseal/internal/printable"
 	"github.com/nodeseal/nodeseal/source/trust"
 )
 
@@ -119,7 +118,7 @@ func (a *approval) show(ctx context.Context, v trust.Verdict, refused []trust.Co
 	if err != nil {
 		return fmt.Errorf("git diff: %w", err)
 	}
-	fmt.Fprint(out, showControls(string(patch)))
+	fmt.Fprint(out, printable.Text(string(patch)))
 	if len(refused) == 0 {
 		fmt.Fprintf(out, "\nEvery commit passes, but %.12s is not approved: %s.\n", v.Tip, v.Refusal.Cause)
 		return nil
@@ -129,35 +128,6 @@ func (a *approval) show(ctx context.Context, v trust.Verdict, refused []trust.Co
 		fmt.Fprintf(out, "  %.12s  %s\n      %s\n", c.Hash, c.Subject, c.Refusal.Cause)
 	}
 	return nil
-}
-
-// showControls spells out the characters with which a file could hide lines from its reviewer's terminal.
-func showControls(text string) string {
-	var shown strings.Builder
-	for _, r := range text {
-		if r == '\n' || r == '\t' || strconv.IsGraphic(r) {
-			shown.WriteRune(r)
-		} else {
-			shown.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return shown.String()
-}
-
-// agrees asks a question, to which the end of input and an interrupt are a no.
-func agrees(cmd *cobra.Command, question string) bool {
-	fmt.Fprint(cmd.ErrOrStderr(), question, " [y/N] ")
-	answered := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
-		answered <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case answer := <-answered:
-		return answer == "y" || answer == "yes"
-	case <-cmd.Context().Done():
-		return false
-	}
 }
 
 // sign makes the commit from tip's own tree, so that nothing staged and no hook can add to it.

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/mod/semver"
 
 	"github.com/nodeseal/nodeseal/internal/clone"
-	"github.com/nodeseal/nodeseal/internal/inspect"
+	"github.com/nodeseal/nodeseal/internal/printable"
 	"github.com/nodeseal/nodeseal/internal/scaffold"
 )
 
@@ -97,6 +97,7 @@ func startFleet(ctx context.Context, dir string, fleet *scaffold.Fleet) (out sca
 			return out, err
 		}
 	}
+	scaffold.SpareOverlays(dir, files)
 	return scaffold.Write(dir, files)
 }
 
@@ -124,7 +125,7 @@ func printStarted(ctx context.Context, w io.Writer, dir string, fleet scaffold.F
 	}
 	fmt.Fprintln(w, "\nNext:")
 	if dir != "." {
-		fmt.Fprintln(w, "  cd", inspect.Line(dir))
+		fmt.Fprintln(w, "  cd", printable.Line(dir))
 	}
 	fmt.Fprintln(w, `  git add -A && git commit -S -m "Start the fleet"`)
 	if (clone.Clone{Dir: dir}).URL(ctx) == "" {

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodeseal/nodeseal/controllers/forge"
-	"github.com/nodeseal/nodeseal/internal/inspect"
 	"github.com/nodeseal/nodeseal/internal/install"
+	"github.com/nodeseal/nodeseal/internal/printable"
 	"github.com/nodeseal/nodeseal/render"
 )
 
@@ -78,7 +78,7 @@ func openCluster(ctx context.Context, cmd *cobra.Command, flags *clusterFlags, v
 		if strings.HasPrefix(line, "warning: ") {
 			out = cmd.ErrOrStderr()
 		}
-		fmt.Fprintln(out, inspect.Line(line))
+		fmt.Fprintln(out, printable.Line(line))
 	}}
 	return cluster, cluster.CheckRights(ctx, verbs...)
 }
@@ -103,6 +103,9 @@ func (i *installation) decide(ctx context.Context, wishes install.Wishes, presen
 	case setup.Source == nil:
 		return nil, usagef("run this in a clone of the fleet repository, or pass --url and --keys; 'nodeseal init' starts one")
 	}
+	if folder := setup.Source.Spec.Verify.KeysPath; folder != "" && i.flags.keys != "" {
+		say(fmt.Sprintf("warning: once the repository has %s, that says who may sign, and of --keys only *.revoked counts", folder))
+	}
 	if err := setup.CompleteSSH(ctx); err != nil {
 		return nil, usageError{err}
 	}
@@ -125,7 +128,7 @@ func (i *installation) decide(ctx context.Context, wishes install.Wishes, presen
 }
 
 func (i *installation) print(ctx context.Context, wishes install.Wishes) error {
-	say := func(line string) { fmt.Fprintln(i.cmd.ErrOrStderr(), inspect.Line(line)) }
+	say := func(line string) { fmt.Fprintln(i.cmd.ErrOrStderr(), printable.Line(line)) }
 	setup, err := i.decide(ctx, wishes, install.Present{}, say)
 	if err != nil {
 		return err

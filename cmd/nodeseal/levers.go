@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodeseal/nodeseal/internal/inspect"
 	"github.com/nodeseal/nodeseal/internal/levers"
+	"github.com/nodeseal/nodeseal/internal/printable"
 )
 
 func init() {
@@ -32,7 +33,7 @@ func lever(kind string, cmd *cobra.Command, pull func(context.Context, client.Cl
 		}
 		done, err := pull(cmd.Context(), c, args)
 		for _, line := range done {
-			fmt.Fprintln(cmd.OutOrStdout(), inspect.Line(line))
+			fmt.Fprintln(cmd.OutOrStdout(), printable.Line(line))
 		}
 		return inspect.IfAbsent(err)
 	}

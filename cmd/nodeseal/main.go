@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/nodeseal/nodeseal/internal/printable"
 )
 
 // commands holds a constructor per subcommand; each command's file adds its own.
@@ -55,7 +57,7 @@ func run() int {
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.CommandPath(), showControls(err.Error()))
+	fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.CommandPath(), printable.Text(err.Error()))
 	if !started {
 		fmt.Fprintf(os.Stderr, "See '%s --help'.\n", cmd.CommandPath())
 		return 2

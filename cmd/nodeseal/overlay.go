@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/nodeseal/nodeseal/internal/printable"
 	"github.com/nodeseal/nodeseal/render"
 )
 
@@ -139,6 +140,6 @@ func renderDir(cmd *cobra.Command, dir string, o render.Options) (*render.Result
 
 func printWarnings(cmd *cobra.Command, result *render.Result) {
 	for _, warning := range result.Warnings {
-		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", printable.Line(warning))
 	}
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/plan"
+	"github.com/nodeseal/nodeseal/internal/printable"
 	"github.com/nodeseal/nodeseal/source"
 )
 
@@ -80,11 +81,7 @@ func printPlan(w io.Writer, p *plan.Plan, format string) (err error) {
 func planVerdict(p *plan.Plan, limit v1alpha1.Disruption) error {
 	for _, c := range p.Clusters {
 		if c.Status == plan.Invalid {
-			lines := strings.Split(c.Error, "\n")
-			for i := range lines {
-				lines[i] = plan.Printable(lines[i])
-			}
-			return fmt.Errorf("%s is invalid: %s", plan.Printable(c.Overlay), strings.Join(lines, "\n"))
+			return fmt.Errorf("%s is invalid: %s", printable.Line(c.Overlay), c.Error)
 		}
 	}
 	if limit != "" && p.Needs.Reaches(limit) {

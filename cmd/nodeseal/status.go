@@ -5,15 +5,13 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeseal/nodeseal/internal/inspect"
+	"github.com/nodeseal/nodeseal/internal/printable"
 )
 
 func init() { commands = append(commands, newStatusCommand) }
@@ -97,37 +95,7 @@ func watchFrames(cmd *cobra.Command, frame string, asJSON bool, next func() (str
 			frame = fresh
 		case cmd.Context().Err() == nil && err.Error() != trouble:
 			trouble = err.Error()
-			fmt.Fprintln(cmd.ErrOrStderr(), "this is out of date; trying again:", inspect.Line(trouble))
+			fmt.Fprintln(cmd.ErrOrStderr(), "this is out of date; trying again:", printable.Line(trouble))
 		}
 	}
-}
-
-// terminalWidth reports whether w is a terminal that can be redrawn, and how wide it is.
-func terminalWidth(w io.Writer) (int, bool) {
-	file, ok := w.(*os.File)
-	if !ok || os.Getenv("TERM") == "dumb" {
-		return 0, false
-	}
-	width, _, err := term.GetSize(int(file.Fd()))
-	return width, err == nil && width > 0
-}
-
-// progress tells what a command waits for. On a terminal each report replaces the last.
-type progress struct {
-	w io.Writer
-	// rows is how many rows of the screen the last report takes.
-	rows int
-}
-
-func (p *progress) tell(line string) {
-	p.clear()
-	fmt.Fprintln(p.w, line)
-	if width, onScreen := terminalWidth(p.w); onScreen {
-		p.rows = (len([]rune(line)) + width - 1) / width
-	}
-}
-
-func (p *progress) clear() {
-	fmt.Fprint(p.w, strings.Repeat("\x1b[A\x1b[2K", p.rows))
-	p.rows = 0
 }

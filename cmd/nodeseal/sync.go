@@ -15,6 +15,7 @@ import (
 	"github.com/nodeseal/nodeseal/internal/clone"
 	"github.com/nodeseal/nodeseal/internal/inspect"
 	"github.com/nodeseal/nodeseal/internal/levers"
+	"github.com/nodeseal/nodeseal/internal/printable"
 )
 
 func init() { commands = append(commands, newSyncCommand) }
@@ -69,7 +70,7 @@ The exit code is 1 as soon as the commit is refused, or the rollout halts or is 
 		case err != nil:
 			return err
 		}
-		_, err = fmt.Fprintln(cmd.OutOrStdout(), inspect.Line(syncOutcome(goal, state)))
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), printable.Line(syncOutcome(goal, state)))
 		return err
 	}
 	return cmd

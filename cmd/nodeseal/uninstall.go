@@ -9,7 +9,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
-	"github.com/nodeseal/nodeseal/internal/inspect"
+	"github.com/nodeseal/nodeseal/internal/printable"
 )
 
 func init() { commands = append(commands, newUninstallCommand) }
@@ -51,7 +51,7 @@ If it stops or is interrupted, run it again to go on, or 'nodeseal install' to s
 		if err != nil {
 			return err
 		}
-		question := fmt.Sprintf("%s the nodes' settings, and remove Nodeseal from %s?", how, inspect.Line(flags.contextName()))
+		question := fmt.Sprintf("%s the nodes' settings, and remove Nodeseal from %s?", how, printable.Line(flags.contextName()))
 		if !*yes && term.IsTerminal(int(os.Stdin.Fd())) && !agrees(cmd, question) {
 			return errors.New("nothing was changed; answer y, or pass --yes")
 		}

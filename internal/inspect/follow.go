@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/printable"
 	"github.com/nodeseal/nodeseal/internal/schedule"
 	"github.com/nodeseal/nodeseal/source"
 )
@@ -51,7 +52,7 @@ func Await(ctx context.Context, tell func(string), step Step) error {
 		}
 		if waiting != last {
 			last = waiting
-			tell(Line(waiting))
+			tell(printable.Line(waiting))
 		}
 		select {
 		case <-ctx.Done():
@@ -141,7 +142,7 @@ func (f *follower) judge(ctx context.Context, src *v1alpha1.GitSource, groups []
 	switch {
 	case src.Spec.Leave != "":
 		return "", Final(errors.New("the source is being uninstalled"))
-	case rolledOut && s.Rollout.Reason != "RollingBack":
+	case rolledOut && !s.undone():
 		return "", nil
 	case !polled && !stopped:
 		return "waiting for the controller to poll", nil
@@ -155,6 +156,13 @@ func (f *follower) judge(ctx context.Context, src *v1alpha1.GitSource, groups []
 		return fmt.Sprintf("the cluster is at %s, which may or may not contain %.7s: %v", Short(s.VerifiedRevision), f.Commit, unknown), nil
 	}
 	return fmt.Sprintf("the cluster is at %s, which lacks %.7s; is that pushed and merged?", Short(s.AppliedRevision), f.Commit), nil
+}
+
+// undone reports whether some nodes lack the revision that once rolled out: in a rollback, or after
+// that or a restore was called off. A frozen source's nodes keep what they have.
+func (s Source) undone() bool {
+	again := s.RolledOutRevision == s.AppliedRevision && !s.Rollout.OK && s.Rollout.Reason != string(schedule.ReasonFrozen)
+	return again || s.Rollout.Reason == "RollingBack"
 }
 
 // needsAPerson holds the faults that the controller goes on trying, though they seldom pass by themselves.

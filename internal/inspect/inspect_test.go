@@ -132,6 +132,9 @@ func TestWaitingForACommit(t *testing.T) {
 		s := &src.Status
 		s.LastVerifiedRevision, s.LastAppliedRevision, s.LastRolledOutRevision = "main@sha1:"+verified, "main@sha1:"+applied, "main@sha1:"+rolledOut
 		s.Conditions = []metav1.Condition{{Type: v1alpha1.ReadyCondition, Reason: sync, Status: "False"}, {Type: v1alpha1.RolledOutCondition, Reason: rollout, Message: rollout}}
+		if rollout == "RolledOut" {
+			s.Conditions[1].Status = "True"
+		}
 		switch sync {
 		case "Applied":
 			s.Conditions[0].Status = "True"
@@ -161,6 +164,9 @@ func TestWaitingForACommit(t *testing.T) {
 		"refused":                           {src: source("a", "a", "a", "Unsigned", "RolledOut"), want: "fails"},
 		"verified, but in conflict":         {src: source("b", "a", "a", "Conflict", "RolledOut"), want: "fails"},
 		"wrong credentials":                 {src: source("a", "a", "a", "AuthenticationFailed", "RolledOut"), want: "fails"},
+		"back from a restore":               {src: source("b", "b", "b", "Applied", "Restored"), want: "waits"},
+		"a rollback was cancelled":          {src: source("b", "b", "b", "Applied", "Updating"), want: "waits"},
+		"on the nodes, and suspended":       {src: source("b", "b", "b", "Suspended", "Frozen"), want: "done"},
 		"being rolled back":                 {src: source("b", "b", "b", "Applied", "RollingBack"), want: "fails"},
 	} {
 		f := follower{Goal: Goal{Commit: "b", Contains: func(_ context.Context, hash string) (bool, error) { return hash == "c", nil }}}

@@ -5,25 +5,13 @@ package inspect
 import (
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/nodeseal/nodeseal/internal/printable"
 )
 
-// Line spells out every character that a terminal would act on, line ends and tabs included.
-func Line(text string) string {
-	var shown strings.Builder
-	for _, r := range text {
-		if strconv.IsGraphic(r) {
-			shown.WriteRune(r)
-		} else {
-			shown.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return shown.String()
-}
-
-// page is the only way by which this package's text reaches a terminal, so that every cell goes through Line.
+// page is the only way by which this package's text reaches a terminal, so that every cell is made printable.
 type page struct{ table *tabwriter.Writer }
 
 func newPage(w io.Writer) page { return page{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
@@ -31,7 +19,7 @@ func newPage(w io.Writer) page { return page{tabwriter.NewWriter(w, 0, 0, 2, ' '
 // row adds a line. Its cells line up with those of its neighbours; a line of one cell ends a table.
 func (p page) row(cells ...string) {
 	for i := range cells {
-		cells[i] = Line(cells[i])
+		cells[i] = printable.Line(cells[i])
 	}
 	fmt.Fprintln(p.table, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/nodestate"
+	"github.com/nodeseal/nodeseal/internal/printable"
 )
 
 // A Class is the nodes that get the same changes.
@@ -89,7 +90,7 @@ func newChange(c nodestate.Change) Change {
 		out.Details = []string{"what changes is private, or only how it is applied"}
 	}
 	if out.Diff = diff(before, after); out.Diff != "" && c.Area == "file" {
-		out.Diff = fmt.Sprintf("--- a%[1]s\n+++ b%[1]s\n%s", Printable(c.Name), out.Diff)
+		out.Diff = fmt.Sprintf("--- a%[1]s\n+++ b%[1]s\n%s", printable.Line(c.Name), out.Diff)
 	}
 	return out
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sort"
 	"strings"
+
+	"github.com/nodeseal/nodeseal/internal/printable"
 )
 
 const (
@@ -181,7 +183,7 @@ func ticks(text string, least int) string {
 
 // clip also spells out the marker, which a script may look for anywhere.
 func clip(text string) string {
-	text = strings.ReplaceAll(Printable(text[:min(len(text), maxLine+8)]), marker, `\x3c`+marker[1:])
+	text = strings.ReplaceAll(printable.Line(text[:min(len(text), maxLine+8)], '\t'), marker, `\x3c`+marker[1:])
 	if len(text) > maxLine {
 		return strings.ToValidUTF8(text[:maxLine], "") + "... (cut)"
 	}

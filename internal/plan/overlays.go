@@ -105,7 +105,7 @@ func (l *layout) readKustomization(name string) {
 		kustomization `yaml:",inline"`
 		Patches       []struct{ Path string }
 	}
-	k.unreadable = yaml.Unmarshal(l.start(name), &k) != nil
+	k.unreadable = yaml.Unmarshal(startOf(l.repo, name), &k) != nil
 	dir := path.Dir(name)
 	k.Resources = slices.Concat(k.Resources, k.Bases, k.Components)
 	for i, ref := range k.Resources {
@@ -147,7 +147,7 @@ func (l *layout) configuresNodes(name string) bool {
 	l.ours[name] = false // ends a loop
 	if k, ok := l.kustomizations[name]; ok {
 		ours = k.unreadable || slices.ContainsFunc(k.Resources, l.configuresNodes)
-	} else if text := l.start(name); text == nil {
+	} else if text := startOf(l.repo, name); text == nil {
 		ours = !strings.Contains(name, ":") && !strings.Contains(name, "github.com/") // not a remote base
 	} else {
 		ours = ourGroup.Match(text) && ourKind.Match(text) && !bytes.Contains(text, []byte("kind: CustomResourceDefinition"))
@@ -156,12 +156,12 @@ func (l *layout) configuresNodes(name string) bool {
 	return ours
 }
 
-// start returns the first mebibyte of a plain file, or nil.
-func (l *layout) start(name string) []byte {
-	if info, err := fs.Lstat(l.repo, name); err != nil || !info.Mode().IsRegular() {
+// startOf returns the first mebibyte of a plain file, or nil.
+func startOf(repo fs.FS, name string) []byte {
+	if info, err := fs.Lstat(repo, name); err != nil || !info.Mode().IsRegular() {
 		return nil
 	}
-	f, err := l.repo.Open(name)
+	f, err := repo.Open(name)
 	if err != nil {
 		return nil
 	}

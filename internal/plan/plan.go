@@ -108,7 +108,8 @@ func Make(ctx context.Context, req Request) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{Base: req.Bases[0].Name, Warnings: []Warning{}, Clusters: []Cluster{}}
+	signers := req.changedSigners()
+	p := &Plan{Base: req.Bases[0].Name, Warnings: append([]Warning{}, signers...), Clusters: []Cluster{}}
 	warned := map[string]int{}
 	for _, c := range clusters {
 		if c.Status == Unchanged && len(c.warnings) == 0 && len(req.Overlays) == 0 {
@@ -123,7 +124,7 @@ func Make(ctx context.Context, req Request) (*Plan, error) {
 			w.Overlays = slices.Compact(append(w.Overlays, c.Overlay))
 		}
 	}
-	p.summarize()
+	p.summarize(len(signers))
 	return p, nil
 }
 

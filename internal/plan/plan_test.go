@@ -99,6 +99,23 @@ func TestWhatAPlanSays(t *testing.T) {
 	}
 }
 
+func TestAChangeOfTheSignersIsNoEmptyPlan(t *testing.T) {
+	before := repository{"prod/a.yaml": item("a", ""), ".nodeseal/keys/same": "1", ".nodeseal/keys/swapped": "2", ".nodeseal/keys/gone": "3"}
+	after := repository{"prod/a.yaml": item("a", ""), ".nodeseal/keys/same": "1", ".nodeseal/keys/swapped": "4", ".nodeseal/keys/new": "5"}
+	p, err := plan.Make(t.Context(), plan.Request{
+		Head: after.fs(), Bases: []plan.Commit{{Files: before.fs()}},
+		Nodes: func([]string) (map[string]plan.Nodes, error) { return map[string]plan.Nodes{}, nil },
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"Plan: no node changes; 3 changed signing keys.", "keys/swapped changes", "keys/gone is removed", "keys/new is added"} {
+		if text := p.Text(false); !strings.Contains(text, want) {
+			t.Errorf("no %q in:\n%s", want, text)
+		}
+	}
+}
+
 func TestPrivateContentNeverShows(t *testing.T) {
 	fleet := func(secret, mode string) string {
 		return strings.ReplaceAll(item("a", `files: [{path: /changed, mode: "0600", content: ?}, {path: /opened, mode: "`+mode+`", content: ?},

@@ -86,7 +86,7 @@ func (p *Plan) totals() totals {
 }
 
 // summarize writes the one line. It names no drain or reboot unless there may be one.
-func (p *Plan) summarize() {
+func (p *Plan) summarize(keyFiles int) {
 	t := p.totals()
 	var parts []string
 	add := func(when bool, text string) {
@@ -113,6 +113,7 @@ func (p *Plan) summarize() {
 	add(t.groups > 0, count(t.groups, "changed ApplyGroup"))
 	add(t.byStatus[Added] > 0, count(t.byStatus[Added], "new overlay"))
 	add(t.byStatus[Deleted] > 0, count(t.byStatus[Deleted], "deleted overlay"))
+	add(keyFiles > 0, count(keyFiles, "changed signing key"))
 	p.Needs, p.Summary = t.all.Needs, strings.Join(parts, "; ")+"."
 }
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/printable"
 )
 
 // ANSI styles.
@@ -33,7 +34,7 @@ type screen struct {
 func (s *screen) line(indent int, pairs ...string) {
 	s.WriteString(strings.Repeat("  ", indent))
 	for i := 0; i < len(pairs); i += 2 {
-		style, text := pairs[i], Printable(pairs[i+1])
+		style, text := pairs[i], printable.Line(pairs[i+1], '\t')
 		if s.color && style != plain {
 			text = "\x1b[" + style + "m" + text + "\x1b[0m"
 		}

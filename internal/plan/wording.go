@@ -5,31 +5,12 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 )
 
 // This file words the parts of a plan, as plain text, for both the terminal and Markdown.
-
-// Printable spells out what a terminal or a browser would obey or hide: control codes, line
-// breaks, direction codes and other invisible ones, and bytes that are not UTF-8. Tabs stay.
-func Printable(text string) string {
-	var out strings.Builder
-	for len(text) > 0 {
-		r, size := utf8.DecodeRuneInString(text)
-		if r == '\t' || unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
-			out.WriteString(text[:size])
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteToASCII(text[:size]), `"`))
-		}
-		text = text[size:]
-	}
-	return out.String()
-}
 
 // headline says where a cluster's nodes come from, or why it has no plan.
 func (c Cluster) headline() string {
