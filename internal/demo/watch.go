@@ -9,12 +9,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
-	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/sandbox"
 )
 
 // patience bounds each wait. It allows for a machine under heavy load.
@@ -22,15 +20,7 @@ const patience = 3 * time.Minute
 
 // watchNodes starts the one watch from which the history is taken, before any NodeConfig exists.
 func (d *demo) watchNodes(ctx context.Context) error {
-	var list v1alpha1.NodeConfigList
-	if err := d.client.List(ctx, &list); err != nil {
-		return err
-	}
-	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, list.ResourceVersion, &cache.ListWatch{
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return d.client.Watch(ctx, new(v1alpha1.NodeConfigList), &client.ListOptions{Raw: &options})
-		},
-	})
+	watcher, err := sandbox.Follow(ctx, d.client, new(v1alpha1.NodeConfigList))
 	if err != nil {
 		return err
 	}

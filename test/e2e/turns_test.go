@@ -1,19 +1,15 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"slices"
 	"sync"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
-	watchtools "k8s.io/client-go/tools/watch"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/sandbox"
 )
 
 // turnLog follows every write to every NodeConfig, in the order in which they happened.
@@ -32,13 +28,7 @@ type turn struct {
 func watchTurns(f *fleet) *turnLog {
 	log := new(turnLog)
 	var list v1alpha1.NodeConfigList
-	f.must(f.admin.List(f.Context(), &list))
-	// A server that has just started may end a watch, so it is resumed where it was.
-	w, err := watchtools.NewRetryWatcherWithContext(f.Context(), list.ResourceVersion, &cache.ListWatch{
-		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
-			return f.admin.Watch(ctx, &v1alpha1.NodeConfigList{}, &client.ListOptions{Raw: &o})
-		},
-	})
+	w, err := sandbox.Follow(f.Context(), f.admin, &list)
 	f.must(err)
 	f.Cleanup(w.Stop)
 	go func() {
