@@ -32,12 +32,12 @@ func newCappedFleet(t *testing.T, controllerCap uint64, flags ...string) *fleet 
 	return f
 }
 
-// refuses pushes the work tree, waits for the refusal, and checks that the node has not changed.
+// refuses pushes the work tree, waits for the refusal, and checks that nothing has changed.
 func (f *fleet) refuses(words ...string) {
 	f.Helper()
 	before := f.hosts["w1"].files(true)
 	f.motd("too-much")
-	f.push()
+	commit := f.push()
 	f.eventually(fmt.Sprintf("a condition says %q", words), func() bool {
 		f.must(f.controller.Ended())
 		for _, c := range f.source().Status.Conditions {
@@ -47,8 +47,8 @@ func (f *fleet) refuses(words ...string) {
 		}
 		return false
 	})
-	if f.hosts["w1"].files(true) != before {
-		f.Errorf("the node changed although %q", words)
+	if strings.HasSuffix(f.source().Status.LastAppliedRevision, commit) || f.hosts["w1"].files(true) != before {
+		f.Errorf("the commit was applied, or the node changed, although %q", words)
 	}
 }
 

@@ -18,7 +18,8 @@ import (
 
 var (
 	soakSteps = flag.Int("soak.steps", 40, "how many commits and faults the soak draws")
-	soakSeed  = flag.Uint64("soak.seed", 1, "the seed from which it draws them")
+	// With the default seed, the first 40 steps hold every kind of move. With most seeds they do not.
+	soakSeed = flag.Uint64("soak.seed", 27, "the seed from which it draws them")
 )
 
 var (
@@ -43,7 +44,7 @@ type soak struct {
 	mu sync.Mutex
 	// forbidden says why a number must reach no node.
 	forbidden map[int]string
-	// seen is the highest number that each node has had; looks counts the consistent readings.
+	// seen is the highest number that each node has settled on; looks counts the consistent readings.
 	seen  map[string]int
 	looks int
 }
@@ -79,7 +80,7 @@ func TestSoak(t *testing.T) {
 	if now := s.steadyFiles(); !slices.EqualFunc(steady, now, os.SameFile) {
 		t.Error("a file that no commit changed was written again")
 	}
-	s.wantBudget(0, soakBudget)
+	s.wantGroupBudgets()
 
 	s.repo.Remove("fleet/numbered.yaml")
 	s.repo.Remove("fleet/steady.yaml")
@@ -89,7 +90,9 @@ func TestSoak(t *testing.T) {
 			t.Errorf("with all lines deleted, %s has\n%s\nwant\n%s", name, got, installed[name])
 		}
 	}
-	s.done["turn"] += s.turns.mark()
+	if s.done["turn"] += s.turns.mark(); s.done["turn"] == 0 || s.looks == 0 {
+		t.Error("no turn or no settled node was seen, so the checks judged nothing")
+	}
 	t.Logf("seed %d, %d steps: %v; %d readings of nodes' files", *soakSeed, *soakSteps, s.done, s.looks)
 }
 
@@ -104,7 +107,7 @@ func (s *soak) step() {
 		{"invalid commit", 1, func() { s.pushBad("does not validate", ", {path: relative}") }},
 		{"commit that fails on the control plane", 2, func() { s.pushBad("fails on the control plane", ", {path: /etc/trap, content: x}") }},
 		{"rewind", 1, s.rewind},
-		{"controller killed", 4, s.restartController},
+		{"controller killed", 4, s.killController},
 		{"agent killed", 6, s.killAgent},
 		{"Git server down", 2, s.remote.Stop},
 		{"Git server up", 5, s.remote.Start},
@@ -171,15 +174,30 @@ func (s *soak) rewind() {
 
 // killAPIServer starts a new log of turns, since no watch outlasts the server's cache.
 func (s *soak) killAPIServer() {
+	// A controller that is still starting ends if it finds no API server, and no kubelet restarts it here.
+	s.must(s.controller.Ended())
 	s.must(s.cluster.RestartAPIServer(s.Context()))
-	s.wantBudget(0, soakBudget)
+	if err := s.controller.Ended(); err != nil {
+		if !strings.Contains(err.Error(), "exit status 1") {
+			s.Fatal(err)
+		}
+		s.restartController()
+	}
+	s.wantGroupBudgets()
 	s.done["turn"] += s.turns.mark()
 	s.turns = watchTurns(s.fleet)
+}
+
+// killController and killAgent first make sure that the new process hides no crash.
+func (s *soak) killController() {
+	s.must(s.controller.Ended())
+	s.restartController()
 }
 
 func (s *soak) killAgent() {
 	names := slices.Sorted(maps.Keys(s.hosts))
 	h := s.hosts[names[s.random.IntN(len(names))]]
+	s.must(h.agent.Ended())
 	h.agent.Kill()
 	h.startAgent()
 }
@@ -264,10 +282,25 @@ func (s *soak) checkNode(h *host) int {
 	if highest < s.seen[h.name] {
 		s.Errorf("%s went back from commit %d to %d", h.name, s.seen[h.name], highest)
 	}
-	if s.seen[h.name] = highest; settled {
+	// A transaction that a kill cut short may be undone, so only what is settled must stay.
+	if settled {
+		s.seen[h.name] = highest
 		if s.looks++; slices.Min(numbers) != highest {
 			s.Errorf("%s is half changed with no transaction open: %v", h.name, numbers)
 		}
 	}
 	return highest
+}
+
+// wantGroupBudgets counts each group alone: a new commit starts on the control plane while workers end their turns for the last.
+func (s *soak) wantGroupBudgets() {
+	for _, t := range s.turns.since(0) {
+		group, budget := soakWorkers, soakBudget
+		if slices.Contains(soakControlPlane, t.node) {
+			group, budget = soakControlPlane, 1
+		}
+		if beside := slices.DeleteFunc(slices.Clone(t.beside), func(name string) bool { return !slices.Contains(group, name) }); len(beside) >= budget {
+			s.Errorf("%s was given a turn while %v had theirs", t.node, beside)
+		}
+	}
 }
