@@ -159,7 +159,7 @@ func TestSpecs(t *testing.T) {
 			"{priority: 1, kubeletConfig: {podPidsLimit: 9007199254740993}}"},
 		{"the kubelet's own types and header", only(object("KubeletConfig", "a", "kubeletConfig:", "  apiVersion: kubelet.config.k8s.io/v1beta1", "  kind: KubeletConfiguration",
 			"  systemReserved: {cpu: 1}", "  reservedSystemCPUs: 0", "  serializeImagePulls: no", "  memoryThrottlingFactor: 0.9", "  logging: {flushFrequency: 0, verbosity: 2}")),
-			`kubeletConfig: {systemReserved: {cpu: "1"}, reservedSystemCPUs: "0", serializeImagePulls: false, memoryThrottlingFactor: 0.9, logging: {flushFrequency: "0", verbosity: 2}}`},
+			`kubeletConfig: {systemReserved: {cpu: "1"}, reservedSystemCPUs: "0", serializeImagePulls: false, memoryThrottlingFactor: 0.9, logging: {flushFrequency: 0, verbosity: 2}}`},
 
 		{"no spec", only("{apiVersion: nodeseal.io/v1alpha1, kind: ApplyGroup, metadata: {name: a}}"), "{}"},
 		{"a block whose entries are commented out", only(item("files:", "# - path: /a")), "{}"},
