@@ -87,7 +87,7 @@ func (f forecast) judge(c *Change, before, after *assignment) {
 func (f forecast) judgeRegistry(c *Change) {
 	if keyAt(f.to.Containerd, configPathKey) == "" && (len(f.from.Registries) == 0 || len(f.to.Registries) == 0) {
 		c.Restarts = []string{containerdService.unit}
-		c.need(v1alpha1.Restart, "the node's own config.toml has no config_path")
+		c.need(v1alpha1.Restart, "the node's own config.toml has no config_path, or a list of folders there")
 	}
 	if at, ok := slices.BinarySearchFunc(f.to.Registries, c.Name, func(r v1alpha1.RegistryState, name string) int { return cmp.Compare(r.Name, name) }); ok {
 		for _, secret := range f.to.Registries[at].Secrets {

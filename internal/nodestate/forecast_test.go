@@ -41,7 +41,7 @@ func TestAForecastDoesNotCryWolf(t *testing.T) {
 	f := fmt.Sprintf
 	for _, c := range []struct{ name, from, to, want string }{
 		{"a sysctl", "", "sysctl: {param: {vm.swappiness: '1'}}", ""},
-		{"the first mirror", "", f(mirror, "a"), "Restart containerd.service if the node's own config.toml has no config_path"},
+		{"the first mirror", "", f(mirror, "a"), "Restart containerd.service if the node's own config.toml has no config_path, or a list of folders there"},
 		{"another mirror", f(mirror, "a"), f(mirror, "b"), ""},
 		{"a kubelet key", "", "kubeletConfig: {maxPods: 200}", "Restart kubelet.service"},
 		{"reserved CPUs", f(reserved, "", "1m"), f(reserved, "", "2m"), "Drain kubelet.service if the node's own CPU or memory manager policy is static"},
