@@ -21,7 +21,7 @@ import (
 
 var record = flag.Bool("record", false, "write the fixtures that are missing")
 
-// A fixture is one set of objects and a host. One named "live" runs programs; the others are folders.
+// A fixture is one set of objects and a host. One with "live" in its name runs programs; the others are folders.
 type fixture struct {
 	*testing.T
 	dir  string
@@ -34,7 +34,7 @@ func eachFixture(t *testing.T, test func(f fixture)) {
 		t.Fatal("no fixtures")
 	}
 	for _, dir := range dirs {
-		t.Run(strings.TrimPrefix(dir, "testdata/"), func(t *testing.T) { test(fixture{t, dir, filepath.Base(dir) == "live"}) })
+		t.Run(strings.TrimPrefix(dir, "testdata/"), func(t *testing.T) { test(fixture{t, dir, strings.Contains(dir, "live")}) })
 	}
 }
 
@@ -136,4 +136,21 @@ func TestAStoredTransactionThatWasCutShortIsRolledBack(t *testing.T) {
 		}
 		m.isAsInstalled()
 	})
+}
+
+func TestAStoredChangeThatAwaitsARebootIsFinished(t *testing.T) {
+	f := fixture{t, "testdata/1/live-reboot", true}
+	m := f.load(f.read("staged.txtar", func() []byte {
+		m := f.load(f.read("installed.txtar", nil))
+		_, err := m.open().Apply(t.Context(), host.Request{ID: "staged", State: f.revision().Spec, Allow: v1alpha1.Restart, NoReboot: true})
+		f.must(err)
+		return m.save(true)
+	}))
+	m.Reboot()
+	status, err := m.open().Status()
+	if f.must(err); status.Applied.Revision != f.revision().Name || m.Read("/proc/sys/vm/max_map_count") != "262144\n" {
+		t.Errorf("the transaction ended as %+v", status.Last)
+	}
+	m.apply(nodestate.Empty())
+	m.isAsInstalled()
 }
