@@ -26,8 +26,8 @@ import (
 )
 
 const (
-	copyType corev1.SecretType = "nodeseal.io/value"
-	role                       = "nodeseal-agent-values"
+	copyType = "nodeseal.io/value"
+	role     = "nodeseal-agent-values"
 )
 
 // A Shelf is the Secrets of the controller's namespace at one moment.
