@@ -24,17 +24,23 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
-	"github.com/nodeseal/nodeseal/controllers/forge"
 	"github.com/nodeseal/nodeseal/controllers/internal/cluster"
-	"github.com/nodeseal/nodeseal/controllers/rollout"
-	"github.com/nodeseal/nodeseal/controllers/sync"
+	"github.com/nodeseal/nodeseal/controllers/internal/forge"
+	"github.com/nodeseal/nodeseal/controllers/internal/rollout"
+	"github.com/nodeseal/nodeseal/controllers/internal/sync"
 	"github.com/nodeseal/nodeseal/internal/redial"
+	"github.com/nodeseal/nodeseal/render"
+	"github.com/nodeseal/nodeseal/source"
 )
 
 // Options configure the controller.
 type Options struct {
-	// Sync.Namespace is the controller's namespace, for rollout and leader election too.
-	Sync sync.Options
+	// Namespace holds the Secrets, the sets that have rolled out, and the leader's lease.
+	Namespace string
+	// CacheDir holds the fetched repositories.
+	CacheDir string
+	Git      source.Options
+	Render   render.Options
 	// Pod is the controller's own pod, which no drain evicts. It is zero outside a cluster.
 	Pod types.NamespacedName
 	// These are addresses to listen on; "0" turns one off.
@@ -50,13 +56,13 @@ func Run(ctx context.Context, cfg *rest.Config, o Options) error {
 	} else if err != nil {
 		return err
 	}
-	if err := sync.Setup(mgr, o.Sync); err != nil {
+	if err := sync.Setup(mgr, sync.Options{Namespace: o.Namespace, CacheDir: o.CacheDir, Git: o.Git, Render: o.Render}); err != nil {
 		return err
 	}
-	if err := rollout.Setup(mgr, rollout.Options{Namespace: o.Sync.Namespace, Pod: o.Pod}); err != nil {
+	if err := rollout.Setup(mgr, rollout.Options{Namespace: o.Namespace, Pod: o.Pod}); err != nil {
 		return err
 	}
-	if err := forge.Setup(mgr, forge.Options{Namespace: o.Sync.Namespace, WebhookAddr: o.WebhookAddr}); err != nil {
+	if err := forge.Setup(mgr, forge.Options{Namespace: o.Namespace, WebhookAddr: o.WebhookAddr}); err != nil {
 		return err
 	}
 	if err := mgr.Add(sourceMetrics{mgr.GetCache()}); err != nil {
@@ -64,6 +70,9 @@ func Run(ctx context.Context, cfg *rest.Config, o Options) error {
 	}
 	return mgr.Start(ctx)
 }
+
+// CheckCommitStatus reports, without using the network, why spec.commitStatus names no place for statuses.
+func CheckCommitStatus(src *v1alpha1.GitSource) error { return forge.Check(src) }
 
 func newManager(cfg *rest.Config, o Options) (manager.Manager, error) {
 	scheme := runtime.NewScheme()
@@ -79,7 +88,7 @@ func newManager(cfg *rest.Config, o Options) (manager.Manager, error) {
 				return cluster.NewInformer(redial.Promptly(lw), kind, resync, indexers)
 			},
 			ByObject: map[client.Object]cache.ByObject{
-				&corev1.Secret{}:      {Namespaces: map[string]cache.Config{o.Sync.Namespace: {}}},
+				&corev1.Secret{}:      {Namespaces: map[string]cache.Config{o.Namespace: {}}},
 				&v1alpha1.GitSource{}: {}, // naming it here makes a missing CRD an error at once
 			},
 		},
@@ -92,7 +101,7 @@ func newManager(cfg *rest.Config, o Options) (manager.Manager, error) {
 		HealthProbeBindAddress:        o.HealthAddr,
 		LeaderElection:                election.Enable,
 		LeaderElectionID:              "nodeseal-controller",
-		LeaderElectionNamespace:       o.Sync.Namespace,
+		LeaderElectionNamespace:       o.Namespace,
 		LeaderElectionReleaseOnCancel: election.ReleaseOnCancel,
 		LeaseDuration:                 &election.LeaseDuration,
 		RenewDeadline:                 &election.RenewDeadline,

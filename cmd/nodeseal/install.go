@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodeseal/nodeseal/controllers/forge"
+	"github.com/nodeseal/nodeseal/controllers"
 	"github.com/nodeseal/nodeseal/internal/install"
 	"github.com/nodeseal/nodeseal/internal/printable"
 	"github.com/nodeseal/nodeseal/render"
@@ -110,7 +110,7 @@ func (i *installation) decide(ctx context.Context, wishes install.Wishes, presen
 		return nil, usageError{err}
 	}
 	if setup.Source.Spec.CommitStatus != nil {
-		if err := forge.Check(setup.Source); err != nil {
+		if err := controllers.CheckCommitStatus(setup.Source); err != nil {
 			return nil, usagef("%w (see --forge)", err)
 		}
 	}
