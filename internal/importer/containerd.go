@@ -2,14 +2,11 @@ package importer
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
-
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
 
 var configKeys = []string{
@@ -17,18 +14,9 @@ var configKeys = []string{
 	"required_plugins", "proxy_plugins", "stream_processors", "timeouts", "cgroup",
 }
 
-func parseTOML(data []byte) (tree map[string]any, err error) {
-	err = toml.Unmarshal(data, &tree)
-	if bad, ok := errors.AsType[*toml.DecodeError](err); ok { // its own words may quote a password
-		line, _ := bad.Position()
-		return nil, fmt.Errorf("line %d is not valid TOML", line)
-	}
-	return tree, err
-}
-
 func (c *converter) toml(data []byte) error {
 	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
-	tree, err := parseTOML(data)
+	tree, err := nodestate.ParseTOML(data)
 	has := func(key string) bool { return tree[key] != nil }
 	switch {
 	case err != nil:

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/nodeseal/nodeseal/internal/nodestate"
 	"github.com/nodeseal/nodeseal/render"
 )
 
@@ -98,7 +99,7 @@ func (c *converter) convert(in Input) error {
 	case ".yaml", ".yml", ".json":
 		return c.yaml(data)
 	}
-	if tree, err := parseTOML(data); err == nil && len(tree) > 0 {
+	if tree, err := nodestate.ParseTOML(data); err == nil && len(tree) > 0 {
 		return c.toml(data)
 	}
 	if _, err := parseYAML(data); err != nil {

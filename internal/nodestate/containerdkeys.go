@@ -2,11 +2,9 @@ package nodestate
 
 import (
 	"encoding/json"
-	"errors"
 	"slices"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
@@ -106,13 +104,8 @@ func ContainerdKeyIn(version int64, key []string) (_ []string, ok bool) {
 }
 
 func (o *object) readRawTOML(at *field.Path, text string) {
-	var tree map[string]any
-	err := toml.Unmarshal([]byte(strings.TrimPrefix(text, "\ufeff")), &tree)
-	if bad, ok := errors.AsType[*toml.DecodeError](err); ok { // its own words may quote a password
-		line, _ := bad.Position()
-		o.refuse(at, "line %d is not valid TOML", line)
-		return
-	} else if err != nil {
+	tree, err := ParseTOML([]byte(text))
+	if err != nil {
 		o.refuse(at, "%v", err)
 		return
 	}

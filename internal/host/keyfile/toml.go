@@ -2,8 +2,6 @@ package keyfile
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -11,19 +9,13 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
+
+	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
 
 var byteOrderMark = []byte("\ufeff")
 
-func parseTOML(data []byte) (Doc, error) {
-	doc := map[string]any{}
-	err := toml.Unmarshal(bytes.TrimPrefix(data, byteOrderMark), &doc)
-	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := bad.Position()
-		return nil, fmt.Errorf("line %d is not valid TOML", line)
-	}
-	return doc, err
-}
+func parseTOML(data []byte) (Doc, error) { return nodestate.ParseTOML(data) }
 
 func marshalTOML(doc Doc) ([]byte, error) { return toml.Marshal(doc) }
 
