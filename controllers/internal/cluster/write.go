@@ -4,6 +4,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -33,6 +34,17 @@ func Each[T any](items []T, do func(T) error) error {
 // Locked is a patch from base that fails if the object has changed since base was read.
 func Locked(base client.Object) client.Patch {
 	return client.MergeFromWithOptions(base, client.MergeFromWithOptimisticLock{})
+}
+
+// WriteStatus stores the status of obj, unless the object has changed since old was read, and waits for the cache to have it.
+func WriteStatus(ctx context.Context, c client.Client, old, obj client.Object) error {
+	if err := c.Status().Patch(ctx, obj, Locked(old)); err != nil {
+		return fmt.Errorf("write the status: %w", err)
+	}
+	var writes Writes
+	writes.Wrote(obj)
+	writes.Await(ctx, c)
+	return nil
 }
 
 // Writes notes what a reconciliation wrote, so that the next one does not start from a cache that

@@ -187,12 +187,9 @@ func (r *reconciler) writeStatus(ctx context.Context, seen *v1alpha1.GitSource, 
 	if equality.Semantic.DeepEqual(old.Status, src.Status) {
 		return nil
 	}
-	if err := r.client.Status().Patch(ctx, src, cluster.Locked(old)); err != nil {
-		return fmt.Errorf("write the status: %w", err)
+	if err := cluster.WriteStatus(ctx, r.client, old, src); err != nil {
+		return err
 	}
-	var writes cluster.Writes
-	writes.Wrote(src)
-	writes.Await(ctx, r.client)
 	if trouble != nil && trouble.reason != conditions.GetReason(old, v1alpha1.ReportedCondition) {
 		log.FromContext(ctx).Info("commit statuses do not reach the forge: " + trouble.message)
 		r.recorder.Eventf(src, nil, corev1.EventTypeWarning, trouble.reason, "Report", "%s", cluster.Brief("commit status: "+trouble.message))

@@ -7,7 +7,6 @@ package sync
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
@@ -197,12 +196,9 @@ func (r *reconciler) writeStatus(ctx context.Context, old, src *v1alpha1.GitSour
 	if equality.Semantic.DeepEqual(old.Status, src.Status) {
 		return nil
 	}
-	if err := r.client.Status().Patch(ctx, src, cluster.Locked(old)); err != nil {
-		return fmt.Errorf("write the status: %w", err)
+	if err := cluster.WriteStatus(ctx, r.client, old, src); err != nil {
+		return err
 	}
-	var writes cluster.Writes
-	writes.Wrote(src)
-	writes.Await(ctx, r.client)
 	r.announce(ctx, old, src)
 	return nil
 }
