@@ -103,6 +103,16 @@ func TestTheNextLabRemovesOneThatCouldNotRemoveItself(t *testing.T) {
 	check(t, Until(t.Context(), func(context.Context) error { return gone(traces) }))
 }
 
+// A node's shutdown does this to every process.
+func TestACommandThatIsStoppedAndContinuedEnds(t *testing.T) {
+	c := startOneNode(t, fmt.Sprint("stopped-", os.Getpid()))
+	out, err := c.Run(t.Context(), "n1", nil, "sh", "-c",
+		`(until grep -q '^State:.T' /proc/$$/status; do sleep 0.1; done; sleep 0.1; kill -CONT $$) & kill -STOP $$; cat /proc/1/comm; exit 3`)
+	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != 3 || out != "systemd\n" {
+		t.Errorf("the command printed %q and ended with %v, want systemd and 3", out, err)
+	}
+}
+
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

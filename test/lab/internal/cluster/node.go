@@ -18,8 +18,10 @@ var validNode = regexp.MustCompile(`^n[1-9]$`)
 // NodeIP returns the address of a node: 10.77.0.11 for n1.
 func NodeIP(node string) string { return "10.77.0.1" + node[1:] }
 
-// Run runs a command on a node, as its root, and returns the standard output.
+// Run runs a command on a node, as its root, and returns the standard output. It gives up after Patience.
 func (c *Cluster) Run(ctx context.Context, node string, stdin io.Reader, command ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
 	cmd := exec.CommandContext(ctx, c.Path("scripts", "on-node.sh"), append([]string{node}, command...)...)
 	cmd.Stdin = stdin
 	cmd.WaitDelay = 5 * time.Second // for a command whose children keep its output open
@@ -56,6 +58,8 @@ func (c *Cluster) power(ctx context.Context, state, node string) error {
 	if !validNode.MatchString(node) {
 		return fmt.Errorf("a node is named n1 to n9, not %q", node)
 	}
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
 	_, err := output(exec.CommandContext(ctx, c.Path("scripts", "power.sh"), state, node))
 	return err
 }
