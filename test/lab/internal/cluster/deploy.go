@@ -54,13 +54,16 @@ func (c *Cluster) Build(ctx context.Context, version string) error {
 }
 
 // Deploy installs the checkout's config/ with the image of Binary, and the GitSource.
-// Where Nodeseal runs already, its pods are replaced as in an upgrade.
+// Where Nodeseal runs already, its pods are replaced as in an upgrade. It returns when the old ones are gone.
 func (c *Cluster) Deploy(ctx context.Context) error {
 	gomod, err := output(exec.CommandContext(ctx, "go", "env", "GOMOD"))
 	if err != nil {
 		return err
 	}
-	upgrade := complete(c.dir, productArchive)
+	installed, err := c.Kubectl(ctx, "", append([]string{"get", "--namespace", Namespace, "--ignore-not-found", "--output=name"}, workloads...)...)
+	if err != nil {
+		return err
+	}
 	if err := c.LoadProduct(ctx); err != nil {
 		return err
 	}
@@ -73,7 +76,7 @@ func (c *Cluster) Deploy(ctx context.Context) error {
 		{"wait", "--for=condition=Established", "--timeout=" + Patience.String(), "crd", "--all"},
 		{"apply", "--server-side", "--force-conflicts", "--filename=-"},
 	}
-	if upgrade {
+	if installed != "" {
 		steps = append(steps, append([]string{"rollout", "restart", "--namespace", Namespace}, workloads...))
 	}
 	for _, workload := range workloads {
@@ -84,8 +87,20 @@ func (c *Cluster) Deploy(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := Until(ctx, c.noPodIsEnding); err != nil {
+		return err
+	}
 	c.logf("Nodeseal is running")
 	return nil
+}
+
+// noPodIsEnding makes up for "kubectl rollout status", which does not count pods that are being deleted.
+func (c *Cluster) noPodIsEnding(ctx context.Context) error {
+	ending, err := c.Kubectl(ctx, "", "get", "pods", "--namespace", Namespace, "--output=jsonpath={.items[?(@.metadata.deletionTimestamp)].metadata.name}")
+	if err == nil && ending != "" {
+		err = fmt.Errorf("pods have yet to end: %s", ending)
+	}
+	return err
 }
 
 // LoadProduct gives every node the Image.
