@@ -40,7 +40,7 @@ func TestNothingFromTheClusterReachesTheTerminalAsAControlCode(t *testing.T) {
 	const evil = "a\x1b[2J\r\u009b\u202e\x7f\tb"
 	state, text := State{Reason: evil, Message: evil + "\nforged line"}, evil
 	status := &Status{
-		Sources: []Source{{Name: evil, URL: evil, Path: evil, RolledOutRevision: evil, Signatures: state, Sync: state, Rollout: state, Warnings: []string{evil}}},
+		Sources: []Source{{Name: evil, URL: evil, Path: evil, OnNodes: evil, Signatures: state, Sync: state, Rollout: state, Warnings: []string{evil}}},
 		Groups:  []Group{{Name: evil, State: state}},
 		Nodes:   []Node{{Name: evil, Group: evil, Commit: evil, State: state}},
 	}
@@ -66,6 +66,37 @@ func TestStatusListsOnlyAFewOfTheNodesInTrouble(t *testing.T) {
 	}
 	if got := out.String(); strings.Contains(got, "well") || strings.Count(got, "ill-") != 10 || !strings.Contains(got, "and 2 more") {
 		t.Errorf("printed:\n%s", got)
+	}
+}
+
+func TestStatusNamesNoCommitAsOnTheNodesWhileTheyLoseIt(t *testing.T) {
+	for _, c := range []struct {
+		leave                   v1alpha1.Leave
+		rolledOut, reason, want string
+	}{
+		{"", "", "Updating", "no commit yet"},
+		{"", "main@sha1:a", "Updating", "main@a"},
+		{"", "main@sha1:b", "RolledOut", "main@b"},
+		{"", "main@sha1:b", "Frozen", "main@b"},
+		{"", "main@sha1:b", "RollingBack", "going back from main@b"},
+		{"", "main@sha1:a", "RolledBack", "main@a"},
+		{"", "main@sha1:b", "Updating", "main@b, but not on all"},
+		{v1alpha1.LeaveKeep, "main@sha1:b", "Leaving", "main@b"},
+		{v1alpha1.LeaveRestore, "main@sha1:b", "Updating", "going back to their first settings"},
+		{v1alpha1.LeaveRestore, "main@sha1:b", "Restored", "their first settings"},
+	} {
+		rollout := metav1.Condition{Type: v1alpha1.RolledOutCondition, Reason: c.reason, Status: metav1.ConditionFalse}
+		if c.reason == "RolledOut" {
+			rollout.Status = metav1.ConditionTrue
+		}
+		status := Status{Sources: []Source{sourceOf(&v1alpha1.GitSource{
+			Spec:   v1alpha1.GitSourceSpec{Leave: c.leave},
+			Status: v1alpha1.GitSourceStatus{LastAppliedRevision: "main@sha1:b", LastRolledOutRevision: c.rolledOut, Conditions: []metav1.Condition{rollout}},
+		})}}
+		var out strings.Builder
+		if err := status.Print(&out, false); err != nil || !strings.Contains(out.String(), "on the nodes  "+c.want+"\n") {
+			t.Errorf("%+v: %v\n%s", c, err, &out)
+		}
 	}
 }
 

@@ -45,6 +45,8 @@ type Source struct {
 	VerifiedRevision  string `json:"verifiedRevision"`
 	AppliedRevision   string `json:"appliedRevision"`
 	RolledOutRevision string `json:"rolledOutRevision"`
+	// OnNodes says in words what the nodes have, which a rollback or a restore makes differ from RolledOutRevision.
+	OnNodes string `json:"onNodes"`
 
 	Signatures State `json:"signatures"`
 	Sync       State `json:"sync"`
@@ -98,6 +100,7 @@ func sourceOf(src *v1alpha1.GitSource) Source {
 		Rollout:    stateOf(status.Conditions, v1alpha1.RolledOutCondition),
 		Stalled:    stateOf(status.Conditions, fluxmeta.StalledCondition).OK,
 	}
+	s.OnNodes = s.onNodes(src.Spec.Leave)
 	if status.ObservedGeneration != src.Generation {
 		s.Warnings = append(s.Warnings, "the controller has not acted on the latest spec yet")
 	}
@@ -108,6 +111,22 @@ func sourceOf(src *v1alpha1.GitSource) Source {
 		s.Warnings = append(s.Warnings, "commit status: "+reported.words())
 	}
 	return s
+}
+
+func (s Source) onNodes(leave v1alpha1.Leave) string {
+	switch {
+	case s.Rollout.Reason == "Restored":
+		return "their first settings"
+	case leave == v1alpha1.LeaveRestore:
+		return "going back to their first settings"
+	case s.Rollout.Reason == "RollingBack":
+		return "going back from " + Short(s.AppliedRevision)
+	case s.RolledOutRevision == "":
+		return "no commit yet"
+	case s.undone() && s.Rollout.Reason != "Leaving":
+		return Short(s.RolledOutRevision) + ", but not on all"
+	}
+	return Short(s.RolledOutRevision)
 }
 
 func nodeOf(nc *v1alpha1.NodeConfig) Node {
@@ -247,7 +266,7 @@ func (s Source) print(p page) {
 		p.row("  sync", s.Sync.words())
 	}
 	p.row("  rollout", s.Rollout.words())
-	p.row("  on the nodes", cmp.Or(Short(s.RolledOutRevision), "no commit yet"))
+	p.row("  on the nodes", s.OnNodes)
 	for _, warning := range s.Warnings {
 		p.row("  warning", warning)
 	}
