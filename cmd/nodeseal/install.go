@@ -42,15 +42,20 @@ Run it again to upgrade or to change a setting: whatever you do not name stays a
 		Example: `  NODESEAL_GIT_PASSWORD=$token nodeseal install clusters/prod --image registry.example.com/nodeseal:v1
   nodeseal install clusters/prod --url git@git.example.com:ops/nodes.git --ssh-key-file deploy-key --keys keys/
   nodeseal install --image registry.example.com/nodeseal:v2
-  nodeseal install clusters/prod --export > nodeseal.yaml`,
+  nodeseal install clusters/prod --export > nodeseal.yaml
+  nodeseal install --export-crds | kubectl apply --server-side -f -`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	i := &installation{cmd: cmd, cluster: addClusterFlags(cmd), flags: addInstallFlags(cmd), limits: addRenderFlags(cmd)}
 	cmd.Flags().BoolVar(&i.export, "export", false, "print the manifests, less credentials, and ask no cluster")
+	crds := cmd.Flags().Bool("export-crds", false, "print only the CRDs, which a new cluster needs before the output of --export")
 	cmd.Flags().BoolVar(&i.skipChecks, "skip-checks", false, "do not fetch from here; without --since, all history must then be signed")
 	cmd.Flags().BoolVar(&i.noWait, "no-wait", false, "do not wait for the controller to start and sync")
 	limit := addTimeoutFlag(cmd, 10*time.Minute, "(default 10m)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *crds {
+			return install.ExportCRDs(cmd.OutOrStdout())
+		}
 		ctx, cancel := within(cmd.Context(), *limit)
 		defer cancel()
 		wishes, err := i.flags.wishes(ctx, args)
@@ -140,7 +145,9 @@ func (i *installation) print(ctx context.Context, wishes install.Wishes) error {
 	if setup.Source == nil {
 		say("there is no GitSource in this, since no clone or --url names a repository")
 	} else {
-		say("a cluster takes the GitSource only once it knows the kind, so with kubectl apply this twice")
+		say("a new cluster must know the kinds before it takes this, so first run:")
+		say("  nodeseal install --export-crds | kubectl apply --server-side -f -")
+		say("  kubectl wait --for=condition=Established crd/gitsources.nodeseal.io")
 	}
 	return err
 }

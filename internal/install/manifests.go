@@ -145,14 +145,27 @@ func (s *Setup) Export(w io.Writer) (leftOut map[string][]string, err error) {
 		src.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("GitSource"))
 		objects = append(objects, src)
 	}
+	return leftOut, printAll(w, objects)
+}
+
+// ExportCRDs prints the part of an export that a cluster must have taken before it can take the GitSource.
+func ExportCRDs(w io.Writer) error {
+	embedded, err := manifests("")
+	if err != nil {
+		return err
+	}
+	return printAll(w, slices.DeleteFunc(embedded, func(obj *unstructured.Unstructured) bool { return obj.GetKind() != crdKind }))
+}
+
+func printAll[T runtime.Object](w io.Writer, objects []T) error {
 	for _, obj := range objects {
 		data, err := yaml.Marshal(obj)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if _, err := fmt.Fprintf(w, "---\n%s", data); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return leftOut, nil
+	return nil
 }
