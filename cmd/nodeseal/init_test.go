@@ -114,12 +114,57 @@ func jobScript(t *testing.T, file string) string {
 	return ci.Nodeseal.Script[0]
 }
 
-func TestTheCIJobVerifiesWithTheTargetsKeysAndKeepsOneComment(t *testing.T) {
+// runJob runs a CI job's script in a fresh clone of a branch.
+func runJob(t *testing.T, script string, repo *gittest.Repo, branch string, env ...string) (string, error) {
+	job := exec.Command("bash", "-eo", "pipefail", "-c", `git clone -q -b "$1" "$0" . && git update-ref -d refs/remotes/origin/main; `+script, repo.Dir, branch)
+	job.Dir = t.TempDir()
+	job.Env = append(env, "PATH="+os.Getenv("PATH"), "HOME="+job.Dir, "TMPDIR="+t.TempDir(), "THRESHOLD=1", "GITHUB_STEP_SUMMARY="+filepath.Join(t.TempDir(), "summary"))
+	out, err := job.CombinedOutput()
+	return string(out), err
+}
+
+func needJobPrograms(t *testing.T) {
 	for _, program := range []string{"bash", "curl", "jq"} {
 		if _, err := exec.LookPath(program); err != nil {
 			t.Skip(err)
 		}
 	}
+}
+
+func TestTheCIJobJudgesAMergeQueueAsAClusterWould(t *testing.T) {
+	t.Parallel()
+	needJobPrograms(t)
+	repo, ana, eve := gittest.NewRepo(t), gittest.NewSSHSigner(t, "ana"), gittest.NewSSHSigner(t, "eve")
+	initAs(t, repo, ana, "--ci", "github", "--cluster", "prod")
+	repo.Write(scaffold.KeysDir+"/eve.sshpub", string(eve.Public))
+	repo.Commit(ana, "Start")
+	file := filepath.Join(repo.Dir, scaffold.CIFiles["github"])
+	if text, _ := os.ReadFile(file); !strings.Contains(string(text), "\non: [pull_request, merge_group]\n") {
+		t.Errorf("a merge queue does not start this job:\n%s", text)
+	}
+	repo.Git("branch", "queue")
+	api := new(thread).serve(t)
+	enqueue := func(number string, signer *gittest.Signer, change func()) (string, error) {
+		repo.Git("switch", "-q", "--detach", "main")
+		change()
+		repo.Git("update-ref", "refs/pull/"+number+"/head", repo.Commit(signer, "Change"))
+		repo.Git("switch", "-q", "queue")
+		repo.Git("merge", "-q", "--squash", "refs/pull/"+number+"/head")
+		repo.Commit(nil, "Change (#"+number+")")
+		return runJob(t, jobScript(t, file), repo, "queue", "TARGET=refs/heads/main", "NUMBER=", "GITHUB_API_URL="+api)
+	}
+
+	out, err := enqueue("7", ana, func() { repo.Git("mv", scaffold.KeysDir+"/eve.sshpub", scaffold.KeysDir+"/eve.revoked") })
+	if err != nil || strings.Contains(out, "could not be posted") {
+		t.Fatalf("a signed change: %v\n%s", err, out)
+	}
+	if out, err := enqueue("8", eve, func() { repo.Write("notes", "text") }); err == nil || !strings.Contains(out, "KeyRevoked") {
+		t.Errorf("a change whose key is revoked ahead of it in the queue: %v\n%s", err, out)
+	}
+}
+
+func TestTheCIJobVerifiesWithTheTargetsKeysAndKeepsOneComment(t *testing.T) {
+	needJobPrograms(t)
 	for ci, file := range scaffold.CIFiles {
 		t.Run(ci, func(t *testing.T) {
 			t.Parallel()
@@ -132,15 +177,9 @@ func TestTheCIJobVerifiesWithTheTargetsKeysAndKeepsOneComment(t *testing.T) {
 			propose := func(signer *gittest.Signer, text string) (string, error) {
 				repo.Write("base/node.yaml", "apiVersion: nodeseal.io/v1alpha1\nkind: NodeConfigItem\nmetadata: {name: node}\nspec: {files: [{path: /etc/x, content: "+text+"}]}\n")
 				repo.Commit(signer, "Change")
-				job := exec.Command("bash", "-eo", "pipefail", "-c", `git clone -q -b change "$0" . && git update-ref -d refs/remotes/origin/main; `+script, repo.Dir)
-				job.Dir = t.TempDir()
-				job.Env = []string{
-					"PATH=" + os.Getenv("PATH"), "HOME=" + job.Dir, "TMPDIR=" + t.TempDir(), "THRESHOLD=1",
-					"TARGET=main", "NUMBER=7", "TOKEN=t0ken", "GITHUB_API_URL=" + api, "GITHUB_REPOSITORY=ops/nodes", "GITHUB_STEP_SUMMARY=" + filepath.Join(t.TempDir(), "summary"),
-					"CI_MERGE_REQUEST_TARGET_BRANCH_NAME=main", "CI_MERGE_REQUEST_IID=7", "NODESEAL_TOKEN=t0ken", "CI_API_V4_URL=" + api, "CI_MERGE_REQUEST_PROJECT_ID=3",
-				}
-				out, err := job.CombinedOutput()
-				return string(out), err
+				return runJob(t, script, repo, "change",
+					"TARGET=main", "NUMBER=7", "TOKEN=t0ken", "GITHUB_API_URL="+api, "GITHUB_REPOSITORY=ops/nodes",
+					"CI_MERGE_REQUEST_TARGET_BRANCH_NAME=main", "CI_MERGE_REQUEST_IID=7", "NODESEAL_TOKEN=t0ken", "CI_API_V4_URL="+api, "CI_MERGE_REQUEST_PROJECT_ID=3")
 			}
 
 			if out, err := propose(ana, "first-text"); err != nil || !strings.Contains(comments.text(), "+first-text") {

@@ -1,12 +1,12 @@
 # Checks a pull request's signatures, and posts what it would do to the nodes.
 # Make "review" a required check.
 name: nodeseal
-on: pull_request
+on: [pull_request, merge_group]
 permissions:
   contents: read
   pull-requests: write
 concurrency:
-  group: nodeseal-${{ github.event.pull_request.number }}
+  group: nodeseal-${{ github.event.pull_request.number || github.ref }}
   cancel-in-progress: true
 jobs:
   review:
@@ -15,12 +15,12 @@ jobs:
       NODESEAL_VERSION: <% .Version %>
       # As verify.threshold in the clusters' GitSources.
       THRESHOLD: 1
-      TARGET: ${{ github.base_ref }}
+      TARGET: ${{ github.base_ref || github.event.merge_group.base_ref }}
       NUMBER: ${{ github.event.pull_request.number }}
     steps:
       - uses: actions/checkout@v5
         with:
-          ref: ${{ github.event.pull_request.head.sha }}
+          ref: ${{ github.event.pull_request.head.sha || github.sha }}
           fetch-depth: 0
       - uses: actions/setup-go@v6
         with:
@@ -33,8 +33,11 @@ jobs:
         env:
           TOKEN: ${{ github.token }}
         run: |
+          TARGET=${TARGET#refs/heads/}
           git fetch -q origin "+refs/heads/$TARGET:refs/remotes/origin/$TARGET" '+refs/pull/*/head:refs/pull/*/head'
-<% template "review" %>
+          # A merge queue has made the merge already, and has no pull request to comment on.
+          if [ -n "$NUMBER" ]; then how=--no-ff; else how=--ff; fi
+<% template "review" `"$how"` %>
           cat "$plan" >>"$GITHUB_STEP_SUMMARY"
 
           api() { curl -fsS -H @<(echo "Authorization: Bearer $TOKEN") -H 'Content-Type: application/json' "$@"; }
@@ -45,5 +48,5 @@ jobs:
             if [ -n "$old" ]; then set -- -X PATCH "$issues/comments/$old"; else set -- "$issues/$NUMBER/comments"; fi
             jq -Rs '{body: .}' "$plan" | api --data-binary @- "$@" >/dev/null
           }
-          post || echo "::warning::The plan could not be posted, as is usual from a fork. It is in this run's summary."
+          [ -z "$NUMBER" ] || post || echo "::warning::The plan could not be posted, as is usual from a fork. It is in this run's summary."
           exit "$status"

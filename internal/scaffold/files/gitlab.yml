@@ -20,7 +20,7 @@ nodeseal:
           git fetch -q origin "+refs/heads/$TARGET:refs/remotes/origin/$TARGET" '+refs/merge-requests/*/head:refs/merge-requests/*/head'
           # A merged-results pipeline checks out a merge of its own.
           git checkout -q --detach "${CI_MERGE_REQUEST_SOURCE_BRANCH_SHA:-HEAD}"
-<% template "review" %>
+<% template "review" "--no-ff" %>
           cat "$plan"
 
           api() { curl -fsS -H @<(echo "PRIVATE-TOKEN: $NODESEAL_TOKEN") -H 'Content-Type: application/json' "$@"; }

@@ -1,6 +1,6 @@
 <% define "review" %>          proposed=$(git rev-parse HEAD)
           git checkout -q --detach "origin/$TARGET"
-          git -c user.name=ci -c user.email=ci@example.com merge -q --no-ff --no-edit --no-gpg-sign "$proposed"
+          git -c user.name=ci -c user.email=ci@example.com merge -q <% . %> --no-edit --no-gpg-sign "$proposed"
 
           # The keys are those of the target branch, so no change can vouch for itself.
           status=0
