@@ -166,7 +166,7 @@ func (d *Draft) OwnValue(ctx context.Context, family *Values, name, value string
 		owned.Wanted, owned.Seen = value, value
 	}
 	if have != value && have != owned.Seen {
-		d.changeValue(family, ValueChange{Name: name, Before: have, After: value, Drift: wantedBefore && !d.repair})
+		d.changeValue(family, ValueChange{Name: name, Before: have, After: value, Drift: wantedBefore && !d.Repairs()})
 	}
 	if d.plan.Owned.Values[family.Name] == nil {
 		d.plan.Owned.Values[family.Name] = map[string]Value{}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/host/hostfs"
@@ -35,7 +36,7 @@ type Draft struct {
 	changes             map[string]FileChange
 	plan                *Plan
 	putFirst, announced []string
-	repair              bool
+	repairs             func() bool
 	// first is the plan whose Ground steps are done, if this is the one that follows them.
 	first *Plan
 }
@@ -51,7 +52,7 @@ func newDraft(m *Machine, base Base, want v1alpha1.NodeState) *Draft {
 	host := m.Disk()
 	return &Draft{
 		Machine: m, Host: host, Want: want, Base: base, before: base.Owned,
-		repair:  nodestate.Digest(want) == nodestate.Digest(base.State),
+		repairs: sync.OnceValue(func() bool { return nodestate.Digest(want) == nodestate.Digest(base.State) }),
 		View:    View{disk: host.disk, over: map[string]hostfs.Entry{}},
 		claimed: map[string]bool{}, changes: map[string]FileChange{},
 		plan: &Plan{fs: m.FS, stamps: host.disk.stamps, Owned: Owned{
@@ -141,7 +142,7 @@ func (d *Draft) compare() error {
 }
 
 // Repairs reports whether Want is what the host was given last.
-func (d *Draft) Repairs() bool { return d.repair }
+func (d *Draft) Repairs() bool { return d.repairs() }
 
 // Plan returns the plan so far. Its files and values are complete when kinds react.
 func (d *Draft) Plan() *Plan { return d.plan }
