@@ -10,16 +10,19 @@ import (
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 )
 
-// Paths of keys in a config.toml of version 3.
+// Paths of keys in a config.toml of version 3. They must not be changed.
 var (
-	sandboxImageKey = []string{"plugins", "io.containerd.cri.v1.images", "pinned_images", "sandbox"}
-	configPathKey   = []string{"plugins", "io.containerd.cri.v1.images", "registry", "config_path"}
-	snapshotterKey  = []string{"plugins", "io.containerd.cri.v1.images", "snapshotter"}
+	SandboxImageKey   = []string{"plugins", imagesPlugin, "pinned_images", "sandbox"}
+	RegistryKey       = []string{"plugins", imagesPlugin, "registry"}
+	ConfigPathKey     = []string{"plugins", imagesPlugin, "registry", "config_path"}
+	DefaultRuntimeKey = []string{"plugins", runtimePlugin, "containerd", "default_runtime_name"}
+	RuntimesKey       = []string{"plugins", runtimePlugin, "containerd", "runtimes"}
+
+	snapshotterKey = []string{"plugins", imagesPlugin, "snapshotter"}
 )
 
-func runtimeKey(names ...string) []string {
-	return append([]string{"plugins", "io.containerd.cri.v1.runtime", "containerd"}, names...)
-}
+// runtimeKey returns the path of a key in the table of one runtime.
+func runtimeKey(names ...string) []string { return slices.Concat(RuntimesKey, names) }
 
 func (o *object) setContainerd(at *field.Path, key []string, value any) {
 	if value != "" {
@@ -48,7 +51,7 @@ func (o *object) readContainerd(spec v1alpha1.ContainerdConfigSpec) {
 		return
 	}
 	at := specPath.Child("registry")
-	o.setContainerd(at.Child("configPath"), configPathKey, cleanPath(spec.Registry.ConfigPath))
+	o.setContainerd(at.Child("configPath"), ConfigPathKey, cleanPath(spec.Registry.ConfigPath))
 	for _, name := range slices.Sorted(maps.Keys(spec.Registry.Configs)) {
 		config, at := spec.Registry.Configs[name], at.Child("configs").Key(name)
 		var endpoints []endpoint
@@ -70,14 +73,14 @@ func (o *object) readContainerdMain(main v1alpha1.ContainerdMain) {
 	o.setContainerd(at.Child("root"), []string{"root"}, cleanPath(main.Root))
 	o.setContainerd(at.Child("state"), []string{"state"}, cleanPath(main.State))
 	o.setContainerd(at.Child("metricsAddress"), []string{"metrics", "address"}, main.MetricsAddress)
-	o.setContainerd(at.Child("sandboxImage"), sandboxImageKey, string(main.SandboxImage))
-	o.setContainerd(at.Child("configPath"), configPathKey, cleanPath(main.ConfigPath))
+	o.setContainerd(at.Child("sandboxImage"), SandboxImageKey, string(main.SandboxImage))
+	o.setContainerd(at.Child("configPath"), ConfigPathKey, cleanPath(main.ConfigPath))
 	o.setContainerd(at.Child("snapshotter"), snapshotterKey, string(main.Snapshotter))
-	o.setContainerd(at.Child("defaultRuntime"), runtimeKey("default_runtime_name"), string(main.DefaultRuntime))
+	o.setContainerd(at.Child("defaultRuntime"), DefaultRuntimeKey, string(main.DefaultRuntime))
 	for _, name := range slices.Sorted(maps.Keys(main.Runtimes)) {
 		runtime, at := main.Runtimes[name], at.Child("runtimes").Key(name)
-		o.setContainerd(at.Child("type"), runtimeKey("runtimes", name, "runtime_type"), string(runtime.Type))
-		options := o.readKeys(at.Child("options"), runtime.Options, runtimeKey("runtimes", name, "options")...)
+		o.setContainerd(at.Child("type"), runtimeKey(name, "runtime_type"), string(runtime.Type))
+		options := o.readKeys(at.Child("options"), runtime.Options, runtimeKey(name, "options")...)
 		o.set(at.Child("options"), v1alpha1.NodeState{Containerd: options})
 	}
 	o.readRawTOML(at.Child("rawTOML"), main.RawTOML)
@@ -85,9 +88,9 @@ func (o *object) readContainerdMain(main v1alpha1.ContainerdMain) {
 
 func (o *object) readRuntime(cfg v1alpha1.RuntimeCfg) {
 	at := specPath.Child("runtimecfg")
-	o.setContainerd(at.Child("pauseimage"), sandboxImageKey, string(cfg.PauseImage))
+	o.setContainerd(at.Child("pauseimage"), SandboxImageKey, string(cfg.PauseImage))
 	if cfg.CgroupDriver != "" {
-		o.setContainerd(at.Child("cgroupdriver"), runtimeKey("runtimes", "runc", "options", "SystemdCgroup"), cfg.CgroupDriver == "systemd")
+		o.setContainerd(at.Child("cgroupdriver"), runtimeKey("runc", "options", "SystemdCgroup"), cfg.CgroupDriver == "systemd")
 	}
 	endpoints := map[string][]endpoint{}
 	for _, r := range cfg.Registries {

@@ -18,9 +18,13 @@ const NewestContainerdVersion = 4
 type move struct{ v3, other string }
 
 const (
-	criTable     = "plugins/io.containerd.grpc.v1.cri"
-	imagesTable  = "plugins/io.containerd.cri.v1.images"
-	runtimeTable = "plugins/io.containerd.cri.v1.runtime"
+	criPlugin     = "io.containerd.grpc.v1.cri"
+	imagesPlugin  = "io.containerd.cri.v1.images"
+	runtimePlugin = "io.containerd.cri.v1.runtime"
+
+	criTable     = "plugins/" + criPlugin
+	imagesTable  = "plugins/" + imagesPlugin
+	runtimeTable = "plugins/" + runtimePlugin
 	serverTables = "plugins/io.containerd.server.v1."
 )
 
@@ -101,6 +105,16 @@ func ContainerdKeyIn(version int64, key []string) (_ []string, ok bool) {
 		old[1] = old[1][strings.LastIndexByte(old[1], '.')+1:]
 	}
 	return old, ok
+}
+
+// ShortContainerdKey drops the plugin's long name from a key.
+func ShortContainerdKey(key string) string {
+	for _, plugin := range []string{imagesPlugin, runtimePlugin, criPlugin, "cri"} {
+		if rest, ok := strings.CutPrefix(key, "plugins."+plugin+"."); ok {
+			return strings.TrimPrefix(rest, "containerd.")
+		}
+	}
+	return key
 }
 
 func (o *object) readRawTOML(at *field.Path, text string) {

@@ -78,7 +78,7 @@ func contest(objects []*object) (map[Setting]*winner, error) {
 			}
 		}
 	}
-	return winners, settleSharedFiles(winners)
+	return winners, cmp.Or(settleSharedFiles(winners), settleTimezone(winners))
 }
 
 // settleSharedFiles sets whole files against the settings that land in them. A file with the
@@ -105,8 +105,7 @@ func settleSharedFiles(winners map[Setting]*winner) error {
 		switch {
 		case whole == nil:
 		case whole.priority == part.priority:
-			what := fmt.Sprintf("%s (as a whole file, and by %s)", file.Name, s)
-			return &ConflictError{whole.owners[0].String(), part.owners[0].String(), what, whole.priority}
+			return overlap(whole, part)
 		case whole.priority > part.priority:
 			delete(winners, s)
 		case s.Area == registryArea:
@@ -116,9 +115,40 @@ func settleSharedFiles(winners map[Setting]*winner) error {
 	return nil
 }
 
+// settleTimezone sets the time zone against whole files at the paths that it writes.
+func settleTimezone(winners map[Setting]*winner) error {
+	zone := winners[timezone]
+	if zone == nil {
+		return nil
+	}
+	var beneath []Setting
+	for _, file := range []Setting{{fileArea, LocaltimePath}, {fileArea, TimezonePath}} {
+		switch whole := winners[file].body(); {
+		case whole == nil, file.Name == TimezonePath && whole.file.Kind == v1alpha1.FileAbsent:
+		case whole.priority == zone.priority:
+			return overlap(whole, zone)
+		case whole.priority > zone.priority:
+			delete(winners, timezone)
+		default:
+			beneath = append(beneath, file)
+		}
+	}
+	if winners[timezone] != nil {
+		for _, file := range beneath {
+			delete(winners, file)
+		}
+	}
+	return nil
+}
+
+func overlap(whole, part *winner) error {
+	what := fmt.Sprintf("%s (as a whole file, and by %s)", whole.Name, part.Setting)
+	return &ConflictError{whole.owners[0].String(), part.owners[0].String(), what, whole.priority}
+}
+
 func registryDir(winners map[Setting]*winner) string {
 	dir := RegistryDir
-	if w := winners[Setting{containerdArea, keyName(configPathKey)}]; w != nil {
+	if w := winners[Setting{containerdArea, keyName(ConfigPathKey)}]; w != nil {
 		var state v1alpha1.NodeState
 		w.addTo(&state)
 		_ = json.Unmarshal([]byte(state.Containerd[0].Value), &dir) // setContainerd encoded a string

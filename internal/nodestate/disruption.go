@@ -105,20 +105,6 @@ func KubeletKeys(s v1alpha1.NodeState) []v1alpha1.KeyState {
 	})
 }
 
-// KillsContainers reports whether a KillMode of containerd's unit ends the containers with it.
-func KillsContainers(mode string) bool { return mode == "control-group" || mode == "mixed" }
-
-// ContainerdRestart returns what a restart of containerd needs under a state, whose KillMode may
-// end the containers with it.
-func ContainerdRestart(s v1alpha1.NodeState) v1alpha1.Disruption {
-	for _, d := range s.Directives {
-		if d.Unit == containerdUnit && d.Name == "KillMode" && slices.ContainsFunc(d.Values, KillsContainers) {
-			return v1alpha1.Drain
-		}
-	}
-	return v1alpha1.Restart
-}
-
 // ContainerdImpact judges a change between two sets of containerd keys, in any version's tables.
 // A key that is missing has containerd's default.
 func ContainerdImpact(before, after []v1alpha1.KeyState) Impact {

@@ -65,7 +65,7 @@ func TestHigherPriorityWinsPerSetting(t *testing.T) {
 	want := v1alpha1.NodeState{
 		Format:     1,
 		Sysctl:     map[string]string{"vm.a": "1", "vm.b": "2"},
-		Containerd: []v1alpha1.KeyState{{Path: sandboxImageKey, Value: `"new:1"`}},
+		Containerd: []v1alpha1.KeyState{{Path: SandboxImageKey, Value: `"new:1"`}},
 		Kubelet: []v1alpha1.KeyState{
 			{Path: []string{"evictionHard", "memory.available"}, Value: `"2Gi"`},
 			{Path: []string{"evictionHard", "nodefs.available"}, Value: `"5%"`},
@@ -86,6 +86,8 @@ func TestTwoValuesAtOnePriorityNameBothObjects(t *testing.T) {
 		"hosts.toml":        {`nci a {files: [{path: /etc/containerd/certs.d/r.io/hosts.toml, content: ""}]}`, `cct b {registry: {configs: {r.io: {}}}}`},
 		"moved hosts.toml":  {`nci a {files: [{path: /hosts.d/r.io/hosts.toml, content: ""}]}`, `cct b {registry: {configPath: /hosts.d, configs: {r.io: {}}}}`},
 		"whole config.toml": {`nci a {files: [{path: /etc/containerd/config.toml, content: ""}]}`, `cct b {main: {root: /r}}`},
+		"time zone":         {`nci a {files: [{path: /etc/localtime, type: symlink, target: /x}]}`, `nci b {ntp: {timezone: UTC}}`},
+		"its name":          {`nci a {files: [{path: /etc/timezone, content: x}]}`, `nci b {ntp: {timezone: UTC}}`},
 		"beneath a winner":  {`nci a {sysctl: {param: {vm.x: "1"}}}`, `nci b {sysctl: {param: {vm.x: "2"}}}`, `nci c {priority: 1, sysctl: {param: {vm.x: "3"}}}`},
 	} {
 		fleet := compile(t, objects...)
@@ -123,6 +125,20 @@ func TestWholeFilesAndTheirKeysRankByPriority(t *testing.T) {
 	s := desired(t, keys, `nci f {`+files).State
 	if len(s.Files) != 1 || s.Files[0].Path != ContainerdConfigPath || len(s.Containerd) != 1 || len(s.Registries) != 1 {
 		t.Errorf("files beneath keys: %+v", s)
+	}
+}
+
+func TestATimeZoneAndItsFilesRankByPriority(t *testing.T) {
+	zone := `nci zone {priority: 1, ntp: {timezone: UTC}}`
+	files := `files: [{path: /etc/localtime, type: symlink, target: /x}, {path: /etc/timezone, content: x}]}`
+	if s := desired(t, zone, `nci f {priority: 2, `+files).State; len(s.Files) != 2 || s.Timezone != nil {
+		t.Errorf("files above the zone: %+v", s)
+	}
+	if s := desired(t, zone, `nci f {`+files).State; len(s.Files) != 0 || s.Timezone == nil {
+		t.Errorf("files beneath the zone: %+v", s)
+	}
+	if s := desired(t, zone, `nci f {priority: 1, files: [{path: /etc/timezone, exist: false}]}`).State; len(s.Files) != 1 || s.Timezone == nil {
+		t.Errorf("a file that the zone can do without: %+v", s)
 	}
 }
 

@@ -41,9 +41,10 @@ func Forecast(from, to v1alpha1.NodeState) []Change {
 		}
 	}
 	changes = f.withTriggered(changes)
+	level, condition := containerdRestart(to)
 	for i, c := range changes {
-		if level := ContainerdRestart(to); level.Exceeds(c.Needs) && slices.Contains(c.Restarts, containerdUnit) {
-			changes[i].Needs = level
+		if level.Exceeds(c.Needs) && slices.Contains(c.Restarts, containerdUnit) {
+			changes[i].Needs, changes[i].If = level, cmp.Or(condition, c.If)
 		}
 	}
 	slices.SortFunc(changes, func(a, b Change) int { return cmp.Or(cmp.Compare(a.Area, b.Area), cmp.Compare(a.Name, b.Name)) })
@@ -85,7 +86,7 @@ func (f forecast) judge(c *Change, before, after *assignment) {
 
 // judgeRegistry knows that containerd reads hosts.toml at each pull, once its config_path leads there.
 func (f forecast) judgeRegistry(c *Change) {
-	if keyAt(f.to.Containerd, configPathKey) == "" && (len(f.from.Registries) == 0 || len(f.to.Registries) == 0) {
+	if keyAt(f.to.Containerd, ConfigPathKey) == "" && (len(f.from.Registries) == 0 || len(f.to.Registries) == 0) {
 		c.Restarts = []string{containerdService.unit}
 		c.need(v1alpha1.Restart, "the node's own config.toml has no config_path, or a list of folders there")
 	}

@@ -55,7 +55,7 @@ var (
 		unit: containerdUnit, impact: ContainerdImpact,
 		keys:    func(s *v1alpha1.NodeState) keyList { return s.Containerd },
 		parse:   toml.Unmarshal,
-		gravest: [][]string{{"root"}, {"state"}, snapshotterKey, runtimeKey("runtimes", "runc", "options", "SystemdCgroup")},
+		gravest: [][]string{{"root"}, {"state"}, snapshotterKey, runtimeKey("runc", "options", "SystemdCgroup")},
 
 		mainFile:   regexp.MustCompile(`/containerd/config\.toml$`),
 		dropIn:     regexp.MustCompile(`^/etc/containerd/([^/]+/)?[^/]+\.toml$`),

@@ -72,3 +72,30 @@ func TestAForecastDoesNotCryWolf(t *testing.T) {
 		}
 	}
 }
+
+func TestAForecastSeesAKillModeInAnyOfContainerdsUnitFiles(t *testing.T) {
+	const (
+		dropIn = `systemdunits: [{name: containerd, dropins: [{name: a, content: "[Service]\n%s"}]}]`
+		unit   = `systemdunits: [{name: containerd, content: "[Service]\n%s"%s}]`
+		file   = `files: [{path: /usr/lib/systemd/system/%s.service.d/a.conf, %s}]`
+	)
+	f := fmt.Sprintf
+	for spec, want := range map[string]v1alpha1.Disruption{
+		f(dropIn, "KillMode = mixed"):         v1alpha1.Drain,
+		f(dropIn, "KillMode="):                v1alpha1.Drain,
+		f(dropIn, "#KillMode=mixed"):          v1alpha1.Restart,
+		f(unit, "KillMode=control-group", ""): v1alpha1.Drain,
+		f(unit, "KillMode=process", ""):       v1alpha1.Restart,
+		f(unit, "Delegate=yes", ""):           v1alpha1.Drain,
+		f(unit, "Delegate=yes", `, dropins: [{name: a, content: "[Service]\nKillMode=process"}]`): v1alpha1.Restart,
+		f(file, "containerd", `content: "[Service]\nKillMode=mixed"`):                             v1alpha1.Drain,
+		f(file, "containerd", "from: {secret: {name: a, key: b}}"):                                v1alpha1.Drain,
+		f(file, "containerd", "exist: false"):                                                     v1alpha1.Restart,
+		f(file, "other", `content: "[Service]\nKillMode=mixed"`):                                  v1alpha1.Restart,
+	} {
+		changes := nodestate.Forecast(forecastState(t, spec), forecastState(t, spec+", runtimecfg: {pauseimage: pause}"))
+		if len(changes) != 1 || changes[0].Needs != want {
+			t.Errorf("beside %s: %+v, want %s", spec, changes, want)
+		}
+	}
+}

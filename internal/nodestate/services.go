@@ -91,7 +91,7 @@ func directiveEffect(d v1alpha1.DirectiveState, _ bool, from, to *v1alpha1.NodeS
 		if c.restart(d.Unit); d.Name == "ExecStart" { // it may name another config.toml
 			forecast{from, to}.judgeSwap(&c, containerdService, nil, nil)
 		}
-		c.need(ContainerdRestart(*to), "")
+		c.need(containerdRestart(*to))
 		return c.Effect
 	}
 	return kubeletChange(from, to, func(f forecast, c *Change) {
@@ -171,9 +171,9 @@ func showScript(s v1alpha1.ContainerdScript) string {
 	return strings.TrimSuffix(line+"\n"+s.Content, "\n")
 }
 
-func scriptEffect(s v1alpha1.ContainerdScript, gone bool, _, to *v1alpha1.NodeState) Effect {
+func scriptEffect(s v1alpha1.ContainerdScript, gone bool, _, _ *v1alpha1.NodeState) Effect {
 	if gone {
 		return Effect{}
 	}
-	return Effect{Needs: ContainerdRestart(*to), Restarts: []string{containerdUnit}, Lasting: []string{"the script runs"}}
+	return Effect{Needs: v1alpha1.Restart, Restarts: []string{containerdUnit}, Lasting: []string{"the script runs"}}
 }

@@ -19,6 +19,14 @@ const (
 	Timesyncd    = "systemd-timesyncd.service"
 )
 
+// The paths that a time zone is written to, the second only on a host that has it.
+const (
+	LocaltimePath = "/etc/localtime"
+	TimezonePath  = "/etc/timezone"
+)
+
+var timezone = Setting{"ntp", "timezone"}
+
 // noBoot is what no rollback can mend.
 const noBoot = "a kernel that does not boot stays down"
 
@@ -46,7 +54,7 @@ var systemAreas = []area{
 		},
 	},
 	valueArea[string]{
-		Name: "ntp", Key: "timezone",
+		Name: timezone.Area, Key: timezone.Name,
 		In:     func(s *v1alpha1.NodeState) **string { return &s.Timezone },
 		Show:   strings.Clone,
 		Effect: func(_, _ *string) Effect { return Effect{} },

@@ -15,20 +15,6 @@ import (
 	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
 
-const (
-	imagesPlugin  = "io.containerd.cri.v1.images"
-	runtimePlugin = "io.containerd.cri.v1.runtime"
-)
-
-// Keys at their paths in version 3.
-var (
-	sandboxKey        = []string{"plugins", imagesPlugin, "pinned_images", "sandbox"}
-	registryKey       = []string{"plugins", imagesPlugin, "registry"}
-	configPathKey     = []string{"plugins", imagesPlugin, "registry", "config_path"}
-	defaultRuntimeKey = []string{"plugins", runtimePlugin, "containerd", "default_runtime_name"}
-	runtimesKey       = []string{"plugins", runtimePlugin, "containerd", "runtimes"}
-)
-
 // A Config is how containerd is set up in one view of a host.
 type Config struct {
 	Flags systemd.CommandLine
@@ -131,12 +117,12 @@ type Runtime struct {
 
 // DefaultRuntime returns the runtime of pods that name none.
 func (c Config) DefaultRuntime() Runtime {
-	from, replaced := c.replacing(c.at(runtimesKey))
+	from, replaced := c.replacing(c.at(nodestate.RuntimesKey))
 	if !replaced {
 		from = imported{c.File, c.Doc}
 	}
-	r := Runtime{Name: cmp.Or(from.doc.Text(c.at(defaultRuntimeKey)...), "runc"), File: from.path}
-	table := from.doc.Table(c.at(runtimesKey, r.Name)...)
+	r := Runtime{Name: cmp.Or(from.doc.Text(c.at(nodestate.DefaultRuntimeKey)...), "runc"), File: from.path}
+	table := from.doc.Table(c.at(nodestate.RuntimesKey, r.Name)...)
 	if kind := table.Text("runtime_type"); strings.HasPrefix(kind, "io.containerd.runc.") || kind == "" && r.Name == "runc" {
 		r.CgroupDriver = "cgroupfs"
 		if table.Get("options", "SystemdCgroup") == true {
@@ -155,13 +141,13 @@ func (c Config) Socket() string {
 
 // registryDir returns the first folder of config_path, or "".
 func (c Config) registryDir() string {
-	dir, _, _ := strings.Cut(c.Doc.Text(c.at(configPathKey)...), ":")
+	dir, _, _ := strings.Cut(c.Doc.Text(c.at(nodestate.ConfigPathKey)...), ":")
 	return dir
 }
 
 // oldRegistryKey names a key that containerd refuses beside config_path, if the file has one.
 func (c Config) oldRegistryKey() string {
-	registry := c.Doc.Table(c.at(registryKey)...)
+	registry := c.Doc.Table(c.at(nodestate.RegistryKey)...)
 	if len(registry.Table("mirrors")) > 0 {
 		return "registry.mirrors"
 	}

@@ -55,7 +55,7 @@ func claim(_ context.Context, d *setting.Draft) error {
 		}
 	}
 	if len(d.Want.Registries) > 0 {
-		keys = append(keys, keyfile.Key(c.Doc.Text(c.at(configPathKey)...), c.at(configPathKey)...))
+		keys = append(keys, keyfile.Key(c.Doc.Text(c.at(nodestate.ConfigPathKey)...), c.at(nodestate.ConfigPathKey)...))
 	}
 	if err := c.inForce(keys); err != nil {
 		return err
@@ -85,17 +85,17 @@ func claimRegistries(d *setting.Draft, c Config) error {
 // oneRegistryDir returns the key that cuts a config_path down to its first folder, if nothing is lost
 // by that. From 2.2 containerd's default is a list, in which its transfer service finds no hosts.toml.
 func (c Config) oneRegistryDir(d *setting.Draft) []v1alpha1.KeyState {
-	list := c.Doc.Text(configPathKey...)
+	list := c.Doc.Text(nodestate.ConfigPathKey...)
 	dirs := strings.Split(list, ":")
-	if len(d.Want.Registries) == 0 || c.version < 3 || len(dirs) == 1 || dirs[0] == "" || wants(d, configPathKey) {
+	if len(d.Want.Registries) == 0 || c.version < 3 || len(dirs) == 1 || dirs[0] == "" || wants(d, nodestate.ConfigPathKey) {
 		return nil
 	}
 	inUse := func(dir string) bool { names, err := d.List(dir); return err != nil || len(names) > 0 }
-	if slices.ContainsFunc(dirs[1:], inUse) || c.main.Text(configPathKey...) != list {
+	if slices.ContainsFunc(dirs[1:], inUse) || c.main.Text(nodestate.ConfigPathKey...) != list {
 		d.Warn("containerd's config_path is the list %s, so pulls through its transfer service may use no hosts.toml; set registry.configPath", list)
 		return nil
 	}
-	return []v1alpha1.KeyState{keyfile.Key(dirs[0], configPathKey...)}
+	return []v1alpha1.KeyState{keyfile.Key(dirs[0], nodestate.ConfigPathKey...)}
 }
 
 func wants(d *setting.Draft, key []string) bool {
@@ -128,40 +128,40 @@ func (c Config) keysFor(want v1alpha1.NodeState) ([]v1alpha1.KeyState, error) {
 		if !ok {
 			return nil, fmt.Errorf("%s has version %d, which has no key for %s of version 3", c.File, c.version, shortName(key.Path))
 		}
-		if len(want.Registries) > 0 && slices.Equal(key.Path, configPathKey) && key.Value == `""` {
+		if len(want.Registries) > 0 && slices.Equal(key.Path, nodestate.ConfigPathKey) && key.Value == `""` {
 			key = keyfile.Key(nodestate.RegistryDir) // as "containerd config default" prints it, and no hosts.toml would be read
 		}
 		keys = append(keys, v1alpha1.KeyState{Path: path, Value: key.Value})
 	}
 	for _, key := range want.Containerd {
-		if len(key.Path) <= len(runtimesKey) || !slices.Equal(key.Path[:len(runtimesKey)], runtimesKey) {
+		if len(key.Path) <= len(nodestate.RuntimesKey) || !slices.Equal(key.Path[:len(nodestate.RuntimesKey)], nodestate.RuntimesKey) {
 			continue
 		}
 		// A table in the file replaces the built-in one, and before version 3 all built-in ones.
-		runcNamed := key.Path[len(runtimesKey)] == "runc"
-		if (runcNamed || c.version < 3 && len(c.Doc.Table(c.at(runtimesKey)...)) == 0) && c.Doc.Get(c.at(runtimesKey, "runc", "runtime_type")...) == nil {
-			add(runcType, c.at(runtimesKey, "runc", "runtime_type"))
+		runcNamed := key.Path[len(nodestate.RuntimesKey)] == "runc"
+		if (runcNamed || c.version < 3 && len(c.Doc.Table(c.at(nodestate.RuntimesKey)...)) == 0) && c.Doc.Get(c.at(nodestate.RuntimesKey, "runc", "runtime_type")...) == nil {
+			add(runcType, c.at(nodestate.RuntimesKey, "runc", "runtime_type"))
 		}
 	}
 	if len(want.Registries) > 0 && c.registryDir() == "" {
-		add(nodestate.RegistryDir, c.at(configPathKey))
+		add(nodestate.RegistryDir, c.at(nodestate.ConfigPathKey))
 	}
 	return keys, nil
 }
 
 // usable returns an error if containerd would ignore one of the keys, or lose its CRI plugin to it.
 func (c Config) usable(keys []v1alpha1.KeyState) error {
-	runtimes := c.at(runtimesKey)
+	runtimes := c.at(nodestate.RuntimesKey)
 	for _, key := range keys {
 		for _, i := range c.imports {
 			if i.doc.Get(key.Path...) != nil && !c.Doc.Has(key) {
 				return fmt.Errorf("%s, which containerd imports, overrides %s", i.path, shortName(key.Path))
 			}
 		}
-		switch name := c.Doc.Text(c.at(defaultRuntimeKey)...); {
-		case slices.Equal(key.Path, c.at(configPathKey)) && c.registryDir() != "" && c.oldRegistryKey() != "":
+		switch name := c.Doc.Text(c.at(nodestate.DefaultRuntimeKey)...); {
+		case slices.Equal(key.Path, c.at(nodestate.ConfigPathKey)) && c.registryDir() != "" && c.oldRegistryKey() != "":
 			return fmt.Errorf("%s has %s, which containerd refuses beside the config_path that hosts.toml files need; remove it first", c.File, c.oldRegistryKey())
-		case slices.Equal(key.Path, c.at(defaultRuntimeKey)) && name != "runc" && name != "" && c.Doc.Table(runtimes...).Table(name) == nil:
+		case slices.Equal(key.Path, c.at(nodestate.DefaultRuntimeKey)) && name != "runc" && name != "" && c.Doc.Table(runtimes...).Table(name) == nil:
 			return fmt.Errorf("containerd's default runtime %s is not defined in %s", name, c.File)
 		case len(key.Path) > len(runtimes) && slices.Equal(key.Path[:len(runtimes)], runtimes):
 			if name := key.Path[len(runtimes)]; c.Doc.Table(runtimes...).Text(name, "runtime_type") == "" {
@@ -183,14 +183,4 @@ func (c Config) inForce(keys []v1alpha1.KeyState) error {
 	return nil
 }
 
-func shortName(key []string) string { return short(keyfile.Name(key)) }
-
-// short drops the plugin's long name from a key.
-func short(key string) string {
-	for _, plugin := range []string{imagesPlugin, runtimePlugin, "io.containerd.grpc.v1.cri", "cri"} {
-		if rest, ok := strings.CutPrefix(key, "plugins."+plugin+"."); ok {
-			return strings.TrimPrefix(rest, "containerd.")
-		}
-	}
-	return key
-}
+func shortName(key []string) string { return nodestate.ShortContainerdKey(keyfile.Name(key)) }

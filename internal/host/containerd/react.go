@@ -29,18 +29,18 @@ func drainForKillMode(ctx context.Context, d *setting.Draft) error {
 		!slices.ContainsFunc(slices.Concat(systemd.Files(d.Host, systemd.Containerd), systemd.Files(d.View, systemd.Containerd)), d.Changed)) {
 		return nil
 	}
-	mode := ""
-	for _, option := range systemd.Options(d.View, systemd.Containerd) {
-		if option.Section == "Service" && option.Name == "KillMode" {
-			mode = option.Value
-		}
+	mode := "process"
+	if modes := nodestate.KillModes(systemd.Options(d.View, systemd.Containerd)); len(modes) > 0 {
+		mode = modes[len(modes)-1]
+	} else if nodestate.WritesContainerdUnit(d.Want) {
+		mode = ""
 	}
 	if !nodestate.KillsContainers(mode) {
 		return nil
 	}
 	status, err := systemd.Show(ctx, d.Machine, systemd.Containerd)
 	if status.Running() {
-		d.Need(v1alpha1.Drain, "a restart of containerd, whose KillMode is "+mode)
+		d.Need(v1alpha1.Drain, "a restart of containerd, whose KillMode is "+cmp.Or(mode, "systemd's default, control-group"))
 	}
 	return err
 }
@@ -63,7 +63,7 @@ func restartForKeys(ctx context.Context, d *setting.Draft) error {
 	}
 	for _, key := range impact.Changed {
 		if key != "version" {
-			d.NameKey(after.File, "containerd "+short(key))
+			d.NameKey(after.File, "containerd "+nodestate.ShortContainerdKey(key))
 		}
 	}
 	if file, err := d.Resolve(after.File); err == nil {
@@ -75,11 +75,11 @@ func restartForKeys(ctx context.Context, d *setting.Draft) error {
 		}
 	}
 	// An image that a removal brings back was in use before, and must not block the way back.
-	if image := after.Doc.Text(after.at(sandboxKey)...); image != before.Doc.Text(before.at(sandboxKey)...) && after.choosesSandbox(d) {
+	if image := after.Doc.Text(after.at(nodestate.SandboxImageKey)...); image != before.Doc.Text(before.at(nodestate.SandboxImageKey)...) && after.choosesSandbox(d) {
 		d.Expect(sandboxTopic, image, "")
 	}
 	status, err := systemd.Show(ctx, d.Machine, systemd.Containerd)
-	cause := "containerd " + short(impact.Key)
+	cause := "containerd " + nodestate.ShortContainerdKey(impact.Key)
 	d.Need(impact.Disruption, cause)
 	d.Restart(setting.Restart{Unit: systemd.Containerd, WasRunning: status.Running()}, cause)
 	return err
@@ -102,7 +102,7 @@ func (c Config) choosesSandbox(d *setting.Draft) bool {
 		_, whole := d.Plan().Owned.Paths[file]
 		return whole && d.Changed(i.path)
 	}
-	return written(imported{path: c.File}) || slices.ContainsFunc(c.imports, written) || wants(d, sandboxKey)
+	return written(imported{path: c.File}) || slices.ContainsFunc(c.imports, written) || wants(d, nodestate.SandboxImageKey)
 }
 
 // checkHostsFiles refuses a hosts.toml that does not parse: containerd would only log that, and

@@ -172,7 +172,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 }
 
 func claimZone(d *setting.Draft, zone string) error {
-	const link, debian = "/etc/localtime", "/etc/timezone"
+	const link, debian = nodestate.LocaltimePath, nodestate.TimezonePath
 	target := "/usr/share/zoneinfo/" + zone
 	if d.Live && !d.Provisional() && !d.Exists(target) {
 		return fmt.Errorf("timezone %s: the host has no %s; install the package tzdata", zone, target)

@@ -107,7 +107,7 @@ func claimDropIn(d *setting.Draft, unit, name string, lines []v1alpha1.Directive
 
 // claimLinks does what "systemctl enable" would for the lines of [Install].
 func claimLinks(d *setting.Draft, unit string, lines []v1alpha1.DirectiveState) error {
-	dir := slices.IndexFunc(systemd.UnitDirs, func(dir string) bool { return d.Exists(path.Join(dir, unit)) })
+	dir := slices.IndexFunc(nodestate.UnitDirs, func(dir string) bool { return d.Exists(path.Join(dir, unit)) })
 	for _, l := range lines {
 		if l.Section != "Install" {
 			continue
@@ -120,7 +120,7 @@ func claimLinks(d *setting.Draft, unit string, lines []v1alpha1.DirectiveState) 
 			} else if dir < 0 && !d.Live {
 				d.LeaveOut("%s, since there is no %s", link, unit)
 			} else if dir >= 0 && e.Type == hostfs.Absent {
-				if err := d.Own(link, setting.Link(path.Join(systemd.UnitDirs[dir], unit))); err != nil {
+				if err := d.Own(link, setting.Link(path.Join(nodestate.UnitDirs[dir], unit))); err != nil {
 					return err
 				}
 			}

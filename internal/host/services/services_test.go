@@ -328,6 +328,20 @@ func TestEveryRestartOfContainerdThatEndsItsContainersAsksForADrain(t *testing.T
 	}
 }
 
+func TestAUnitForContainerdThatLeavesKillModeToSystemdAsksForADrain(t *testing.T) {
+	t.Parallel()
+	for spec, want := range map[string]v1alpha1.Disruption{
+		`content: "[Service]\nExecStart=/usr/bin/containerd"`:                   v1alpha1.Drain,
+		`content: "[Service]\nExecStart=/usr/bin/containerd\nKillMode=process"`: v1alpha1.Restart,
+		`dropins: [{name: a, content: "[Service]\nKillMode="}]`:                 v1alpha1.Drain,
+	} {
+		plan, err := newNode(t).Plan(stateOf(t, new(v1alpha1.NodeConfigItem), "systemdunits: [{name: containerd, "+spec+"}]"))
+		if err != nil || plan.Needs != want {
+			t.Errorf("%s needs %q, %v", spec, plan.Needs, err)
+		}
+	}
+}
+
 func TestAuthGetsASchemeOnlyIfItHasNone(t *testing.T) {
 	t.Parallel()
 	for auth, want := range map[string]string{"dTpw": "Basic dTpw", "Basic dTpw": "Basic dTpw", "Bearer a": "Bearer a"} {

@@ -59,7 +59,7 @@ func claim(_ context.Context, d *setting.Draft) error {
 	if err != nil || !isOff(d.Want) {
 		return err
 	}
-	units := unitFiles(d, systemd.UnitDirs...)
+	units := unitFiles(d, nodestate.UnitDirs...)
 	// Generators make units for zram, and for a swap partition as soon as fstab does not name it. The
 	// target's mask stops those. A host with no sign of swap is left as it is.
 	mask, _ := d.Host.Lstat(path.Join(nodestate.UnitDir, target))

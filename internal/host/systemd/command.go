@@ -17,15 +17,10 @@ import (
 	"github.com/nodeseal/nodeseal/internal/nodestate"
 )
 
-// UnitDirs are where units are looked for. The first that has a name wins.
-var UnitDirs = []string{
-	nodestate.UnitDir, "/run/systemd/system", "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system",
-}
-
 // Gone reports whether a view has no file for a unit, or for its template.
 func Gone(v setting.View, unit string) bool {
 	template := instance.ReplaceAllString(unit, "@$1")
-	return !slices.ContainsFunc(UnitDirs, func(dir string) bool {
+	return !slices.ContainsFunc(nodestate.UnitDirs, func(dir string) bool {
 		return v.Exists(path.Join(dir, unit)) || v.Exists(path.Join(dir, template))
 	})
 }
@@ -151,7 +146,7 @@ func unquote(token string) string {
 // Files returns the paths of a unit and its drop-ins, in the order that they count.
 func Files(v setting.View, service string) []string {
 	main, dropIns := "", map[string]string{}
-	for _, dir := range slices.Backward(UnitDirs) {
+	for _, dir := range slices.Backward(nodestate.UnitDirs) {
 		if v.Exists(path.Join(dir, service)) {
 			main = path.Join(dir, service)
 		}
