@@ -68,12 +68,11 @@ func claim(ctx context.Context, d *setting.Draft) error {
 	s, err := storeOf(d.Machine)
 	if err != nil {
 		for _, c := range d.Want.Certificates {
-			if d.Live {
-				return fmt.Errorf("certificate %s: %w", c.Name, err)
+			if !d.Live {
+				d.LeaveOut("certificate %s: the folder has no trust store", c.Name)
 			}
-			d.LeaveOut("certificate %s: the folder has no trust store", c.Name)
 		}
-		return nil
+		return nil // only react knows whether packages are about to bring one
 	}
 	// What a pin gave stays known, since a revert may come when the server has only its successor.
 	for from, text := range d.Noted(topic) {
@@ -180,9 +179,14 @@ func react(ctx context.Context, d *setting.Draft) error {
 		return nil
 	}
 	s, err := storeOf(d.Machine)
-	fetches := slices.ContainsFunc(d.Plan().Steps, func(s setting.Step) bool { return s.Action == topic })
-	if err != nil || fetches && !d.Grounded() {
-		return nil //nolint:nilerr // claim has dealt with it
+	if err != nil {
+		if !d.Live || len(d.Want.Certificates) == 0 || d.Provisional() && len(d.Want.Packages) > 0 {
+			return nil // in the last case, the next plan may find a store
+		}
+		return fmt.Errorf("certificate %s: %w", d.Want.Certificates[0].Name, err)
+	}
+	if !d.Grounded() && slices.ContainsFunc(d.Plan().Steps, func(s setting.Step) bool { return s.Action == topic }) {
+		return nil
 	}
 	if w := s.work(d); len(w.Trust) == 0 && !w.Removes {
 		return nil
