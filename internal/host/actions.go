@@ -14,6 +14,19 @@ import (
 // stepTimeout bounds one step, which may download and install packages.
 const stepTimeout = 20 * time.Minute
 
+// lastStart is how far into a transaction slow work may still begin. The controller gives a turn up
+// after an hour and lets the next node go, so this one must not go on to restart or reboot by then.
+// What has begun keeps its own limit, since a package manager that is cut short does harm.
+const lastStart = 30 * time.Minute
+
+// late returns an error if it is too late to begin a step, command or download.
+func (h *Host) late() error {
+	if h.began.IsZero() || time.Since(h.began) < lastStart {
+		return nil
+	}
+	return fmt.Errorf("not begun, as the change has taken over %.0f minutes already; split it into smaller commits", lastStart.Minutes())
+}
+
 func (h *Host) runStep(ctx context.Context, p *setting.Plan, step setting.Step, dir direction) error {
 	for _, kind := range kinds {
 		for _, action := range kind.Actions {
@@ -41,6 +54,9 @@ func (h *Host) doSteps(ctx context.Context, j *journal, stage setting.Stage) err
 	for i, step := range tx.Plan.Steps {
 		if step.Stage != stage || step.Done {
 			continue
+		}
+		if err := h.late(); err != nil && stage != setting.AfterRestarts { // by then, ending is quicker than undoing
+			return fmt.Errorf("%s: %w", step, err)
 		}
 		h.Log.Info("step", "does", step.String())
 		tx.Begun = append(tx.Begun, step)

@@ -106,6 +106,8 @@ type Host struct {
 
 	stateDir string
 	boot     string
+	// began is when this process took up the live change that it is making, if any.
+	began time.Time
 	// status was read from the journal with this stamp.
 	status      *Status
 	statusStamp string

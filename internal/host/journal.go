@@ -83,6 +83,8 @@ type transaction struct {
 	Rebooted  bool `json:"rebooted,omitempty"`
 	// Cause is why the transaction is being undone.
 	Cause string `json:"cause,omitempty"`
+	// Trouble is what could not be undone before the rollback's reboot.
+	Trouble string `json:"trouble,omitempty"`
 	// Stuck counts the attempts to undo that could not put every file back.
 	Stuck int `json:"stuck,omitempty"`
 	// Next is a request that came while the transaction was staged.

@@ -166,6 +166,8 @@ func (h *Host) runCommands(ctx context.Context, j *journal, dir direction) error
 		text := side(dir, c.Undo, c.Do)
 		if text == "" {
 			return nil
+		} else if err := h.late(); err != nil && dir == forward {
+			return fmt.Errorf("the command of %s: %w", c.For, err)
 		}
 		ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 		defer cancel()

@@ -59,6 +59,9 @@ func (h *Host) stash(name, sum string) error {
 }
 
 func (h *Host) download(ctx context.Context, f v1alpha1.FileState) error {
+	if err := h.late(); err != nil {
+		return err
+	}
 	h.Log.Info("downloading", "url", f.URL)
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()

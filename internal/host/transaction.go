@@ -88,6 +88,10 @@ func (r Request) admits(p *setting.Plan) bool {
 }
 
 func (h *Host) begin(ctx context.Context, j *journal) error {
+	if h.Live {
+		h.began = time.Now()
+		defer func() { h.began = time.Time{} }()
+	}
 	if ended, err := h.judge(ctx, j); ended {
 		return err
 	}
@@ -205,20 +209,18 @@ func (h *Host) undo(ctx context.Context, j *journal) error {
 	}
 	stuck, trouble := h.restore(ctx, j, pick)
 	if stuck == nil && reboots {
+		if ctx.Err() != nil {
+			return ctx.Err() // steps were cut short, and the next phase would not repeat them
+		} else if trouble != nil {
+			tx.Trouble = j.redact(trouble.Error())
+		}
 		if err := h.enter(j, undoReboot); err != nil {
 			return err
 		}
 		return h.reboot(ctx, j)
 	}
-	// Until a person reboots, restarts are the best that can be done for a node that is unwell.
-	if (tx.Restarted || tx.Rebooted) && (stuck == nil || tx.Stuck == 0) {
-		if err := h.restart(ctx, tx.Plan, backward); err != nil {
-			h.Log.Error("restart after the rollback", "error", j.redact(err.Error()))
-		}
-		trouble = errors.Join(trouble, h.undoSteps(ctx, tx, setting.AfterRestarts))
-	}
-	if (tx.Restarted || tx.Rebooted || len(tx.Begun) > 0) && (stuck == nil || tx.Stuck == 0) {
-		h.revive(ctx, j)
+	if stuck == nil || tx.Stuck == 0 {
+		trouble = errors.Join(trouble, h.reactivate(ctx, j))
 	}
 	if stuck != nil && ctx.Err() == nil {
 		tx.Stuck++
@@ -229,6 +231,23 @@ func (h *Host) undo(ctx context.Context, j *journal) error {
 		j.RebootOwed = h.boot
 	}
 	return h.proveUndone(ctx, j, trouble)
+}
+
+// reactivate is activate on the way back. Until a person reboots, restarts are also the best that
+// can be done for a node that is unwell after a staged change.
+func (h *Host) reactivate(ctx context.Context, j *journal) error {
+	tx := j.Open
+	if tx.Restarted || tx.Rebooted {
+		if err := h.restart(ctx, tx.Plan, backward); err != nil {
+			h.Log.Error("restart after the rollback", "error", j.redact(err.Error()))
+		}
+	}
+	// A boot spares the restarts but not these, which may have files of their own to put back.
+	trouble := h.undoSteps(ctx, tx, setting.AfterRestarts)
+	if tx.Restarted || tx.Rebooted || len(tx.Begun) > 0 {
+		h.revive(ctx, j)
+	}
+	return trouble
 }
 
 // restore puts back all that it can. It returns what went wrong with files, which keeps the
@@ -252,6 +271,9 @@ func (h *Host) restore(ctx context.Context, j *journal, pick valueFilter) (stuck
 
 func (h *Host) proveUndone(ctx context.Context, j *journal, trouble error) error {
 	tx := j.Open
+	if tx.Trouble != "" {
+		trouble = errors.Join(errors.New(tx.Trouble), trouble)
+	}
 	if trouble == nil && h.Live && !h.rebootOwed(j) {
 		trouble = h.prove(ctx, tx, j.Base.State, false)
 	}

@@ -182,3 +182,16 @@ func TestAFailedRenewalPutsEveryFileBack(t *testing.T) {
 		}
 	}
 }
+
+func TestARenewalThatTheHostGoesDownInIsUndone(t *testing.T) {
+	n := newNode(t, "100h")
+	before := n.files()
+	n.Install("kubeadm", func(...string) (string, error) {
+		n.Write(pki+"/apiserver.key", "half a key")
+		_, err := n.Open().Run(t.Context(), "systemctl", "reboot")
+		return "", errors.Join(err, errors.New("signal: killed"))
+	})
+	if result := n.Try(renewBefore("720h"), v1alpha1.Restart); result.Outcome != host.RolledBack || !maps.Equal(before, n.files()) {
+		t.Errorf("got %s: %s; the key is %.30q", result.Outcome, result.Message, n.Read(pki+"/apiserver.key"))
+	}
+}

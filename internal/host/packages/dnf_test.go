@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/host"
@@ -250,4 +251,37 @@ func TestCommandsAndRestartsFollowTheirPackage(t *testing.T) {
 			t.Errorf("ran %q and restarted %d times, want %q and once", h.scripts, unit.Starts, want)
 		}
 	})
+}
+
+func TestARollbackThatRebootsStillTellsOfAPackageThatStays(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newDNF(t, "5")
+		h.offered["kubelet"] = []string{"2.0"}
+		if r := h.Try(unhealthyAfterReboot(), v1alpha1.Reboot); r.Outcome != host.RollbackFailed || !strings.Contains(r.Message, "package kubelet stays 2.0-1") {
+			t.Errorf("got %s: %s", r.Outcome, r.Message)
+		}
+	})
+}
+
+func TestARollbackThatAShutdownCutsShortIsTakenUpAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, shutdowns := newDNF(t, "5"), 0
+		h.Install("sh", func(args ...string) (string, error) {
+			if slices.Contains(args, "kubelet-1.0-1") && shutdowns == 0 {
+				shutdowns++
+				_, err := h.Open().Run(t.Context(), "systemctl", "reboot")
+				return "", errors.Join(err, errors.New("signal: terminated"))
+			}
+			return h.sh(args...)
+		})
+		if r := h.Try(unhealthyAfterReboot(), v1alpha1.Reboot); r.Outcome != host.RolledBack || h.have["kubelet"] != "1.0" || shutdowns != 1 {
+			t.Errorf("got %s with kubelet %s after %d shutdowns: %s", r.Outcome, h.have["kubelet"], shutdowns, r.Message)
+		}
+	})
+}
+
+func unhealthyAfterReboot() v1alpha1.NodeState {
+	s := state(pkg{Name: "kubelet", Version: "2.0", OnChange: &v1alpha1.OnChange{Reboot: true}})
+	s.Checks = []v1alpha1.CheckState{{Name: "never", Command: "false"}}
+	return s
 }
