@@ -27,3 +27,27 @@ func TestABuilderGivesWhatBuildGives(t *testing.T) {
 		}
 	}
 }
+
+func TestABuilderLetsNoOverlayChangeTheBaseOfTheNext(t *testing.T) {
+	var b render.Builder
+	defer b.Close()
+	repo := files{
+		"base/kustomization.yaml":    "resources: [item.yaml]",
+		"plain/kustomization.yaml":   "resources: [../base]",
+		"patched/kustomization.yaml": "resources: [../base]\nnamePrefix: p-\npatches: [{path: patch.yaml}]",
+		"patched/patch.yaml":         itemHeader + "spec: {files: [{path: /a, content: patched}, {path: /b, content: b}]}",
+	}
+	for _, content := range []string{"one", "two", "one"} {
+		repo["base/item.yaml"] = itemHeader + "spec: {files: [{path: /a, content: " + content + "}]}"
+		for _, dir := range []string{"patched", "plain", "patched"} {
+			want, wantErr := render.Build(t.Context(), repo.fs(), dir, render.Options{})
+			got, err := b.Build(t.Context(), repo.fs(), dir)
+			if err != nil || wantErr != nil {
+				t.Fatal(err, wantErr)
+			}
+			if diff := cmp.Diff(want.Objects, got.Objects); diff != "" {
+				t.Errorf("%s on the base %q: -alone +in a Builder:\n%s", dir, content, diff)
+			}
+		}
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"runtime/metrics"
 	"time"
 
+	"github.com/nodeseal/nodeseal/render/internal/document"
 	"github.com/nodeseal/nodeseal/render/internal/kinds"
 	"github.com/nodeseal/nodeseal/render/internal/tree"
 )
@@ -57,11 +58,12 @@ func child() {
 	known, err := kinds.Load()
 	must(err)
 	var valid *passed
+	var parsed *document.Cache
 	if j.Remember {
-		valid = new(passed)
+		valid, parsed = new(passed), new(document.Cache)
 	}
 	for {
-		out, err := compile(j, known, valid, func(req tree.Request) (entry tree.Entry) {
+		out, err := compile(j, known, valid, parsed, func(req tree.Request) (entry tree.Entry) {
 			must(encoder.Encode(message{Request: &req}))
 			must(decoder.Decode(&entry))
 			return entry

@@ -38,8 +38,8 @@ type compiler struct {
 }
 
 // compile is the work of the child process. Its error is never the content's fault.
-func compile(j job, known kinds.Set, valid *passed, ask func(tree.Request) tree.Entry) (outcome, error) {
-	built := overlay.Build(overlay.Input{Ask: ask, Kinds: known, MaxObjects: j.Options.MaxObjects}, j.Dir)
+func compile(j job, known kinds.Set, valid *passed, parsed *document.Cache, ask func(tree.Request) tree.Entry) (outcome, error) {
+	built := overlay.Build(overlay.Input{Ask: ask, Kinds: known, MaxObjects: j.Options.MaxObjects, Parsed: parsed}, j.Dir)
 	c := &compiler{ask: ask, kinds: known, files: map[string]tree.Entry{}, problems: built.Problems, warnings: built.Warnings}
 	slices.SortFunc(built.Objects, func(a, b *overlay.Object) int {
 		return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name))

@@ -92,7 +92,7 @@ func Build(ctx context.Context, repo fs.FS, dir string, o Options) (*Result, err
 	return b.build(ctx, repo, job{Dir: dir})
 }
 
-// A Builder renders one overlay after another in the same process, which then starts once and
+// A Builder renders one overlay after another in the same process, which then starts once, and parses and
 // validates once what they share. The limits hold for each render. It is not safe for concurrent use.
 type Builder struct {
 	// Options must not change after the first Build.

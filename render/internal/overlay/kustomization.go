@@ -58,7 +58,7 @@ func (b *builder) kustomization(dir string) (k *kustomization, found bool) {
 		return nil, false
 	}
 	at := document.Pos{File: files[0].Path}
-	docs, problem := document.Parse(at.File, files[0].Data)
+	docs, problem := b.Parsed.Parse(at.File, files[0].Data)
 	switch {
 	case len(files) > 1:
 		b.report(at.Problemf("%s is a kustomization too; keep one", files[1].Path))

@@ -26,6 +26,8 @@ type Input struct {
 	Ask        func(tree.Request) tree.Entry
 	Kinds      kinds.Set
 	MaxObjects int
+	// Parsed may be nil.
+	Parsed *document.Cache
 }
 
 // Output is a finished build. With Problems, Objects is only good for finding more.
@@ -114,7 +116,7 @@ func (b *builder) follow(dir string, ref *document.Node) (tree.Entry, bool) {
 
 // parse returns the documents of a file, with each List replaced by its items.
 func (b *builder) parse(file tree.Entry) []*document.Node {
-	docs, problem := document.Parse(file.Path, file.Data)
+	docs, problem := b.Parsed.Parse(file.Path, file.Data)
 	if problem != nil {
 		b.report(problem)
 	} else if len(docs) == 0 {
