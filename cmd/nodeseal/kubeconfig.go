@@ -50,7 +50,9 @@ func (f *clusterFlags) contextName() string {
 // config leaves rate limiting to the API server.
 func (f *clusterFlags) config(userAgent string) (*rest.Config, error) {
 	cfg, err := f.loader().ClientConfig()
-	if err != nil {
+	if clientcmd.IsEmptyConfig(err) { // the library's advice is a variable that nothing here reads
+		return nil, usagef("read the kubeconfig: none names a cluster; set KUBECONFIG, or pass --kubeconfig or --context")
+	} else if err != nil {
 		return nil, usagef("read the kubeconfig: %w", err)
 	}
 	cfg.UserAgent, cfg.QPS, cfg.Timeout = userAgent, -1, f.timeout
