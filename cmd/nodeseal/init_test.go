@@ -118,7 +118,9 @@ func jobScript(t *testing.T, file string) string {
 func runJob(t *testing.T, script string, repo *gittest.Repo, branch string, env ...string) (string, error) {
 	job := exec.Command("bash", "-eo", "pipefail", "-c", `git clone -q -b "$1" "$0" . && git update-ref -d refs/remotes/origin/main; `+script, repo.Dir, branch)
 	job.Dir = t.TempDir()
-	job.Env = append(env, "PATH="+os.Getenv("PATH"), "HOME="+job.Dir, "TMPDIR="+t.TempDir(), "THRESHOLD=1", "GITHUB_STEP_SUMMARY="+filepath.Join(t.TempDir(), "summary"))
+	job.Env = append([]string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + job.Dir, "TMPDIR=" + t.TempDir(), "THRESHOLD=1", "GITHUB_STEP_SUMMARY=" + filepath.Join(t.TempDir(), "summary"),
+	}, env...)
 	out, err := job.CombinedOutput()
 	return string(out), err
 }

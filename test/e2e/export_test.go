@@ -31,7 +31,7 @@ func TestAnExportAppliesToANewClusterByTheStepsThatItGives(t *testing.T) {
 	f.must(os.Symlink(nodeseal, filepath.Join(programs, "nodeseal")))
 	f.must(os.Symlink(f.cluster.Kubectl, filepath.Join(programs, "kubectl")))
 	shell := exec.CommandContext(t.Context(), "sh", "-ec", steps)
-	shell.Dir, shell.Env = programs, append(export.Env, "PATH="+programs, "HOME="+f.dir)
+	shell.Dir, shell.Env = programs, []string{"PATH=" + programs, "HOME=" + f.dir, "KUBECONFIG=" + f.cluster.Kubeconfig}
 	if out, err := shell.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", steps, err, out)
 	}
