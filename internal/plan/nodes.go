@@ -2,13 +2,14 @@ package plan
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -42,7 +43,9 @@ func ReadNodes(data []byte) ([]Node, error) {
 	}
 	decode := yaml.NewDecoder(bytes.NewReader(data)).Decode
 	if bytes.HasPrefix(bytes.TrimSpace(bytes.TrimPrefix(bytes.TrimSpace(data), []byte("{"))), []byte(`"`)) {
-		decode = json.NewDecoder(bytes.NewReader(data)).Decode
+		// Nearly all of a Node is of no use here, and this decoder passes over it many times faster than encoding/json.
+		in := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+		decode = func(into any) error { return json.UnmarshalDecode(in, into, json.MatchCaseInsensitiveNames(true)) }
 	}
 	var nodes []Node
 	for {

@@ -169,6 +169,7 @@ func TestNodesAreReadAsPeopleSaveThem(t *testing.T) {
 		"\xff\xfe" + strings.Join(strings.Split(list, ""), "\x00") + "\x00":                               want,
 		`{"metadata": {"name": "b"}} {"metadata": {"name": "a", "labels": {"x": "true"}}}`:                want,
 		"kind: Node\r\nmetadata: {name: a, labels: {x: true}}\r\n---\r\n---\r\n{metadata: {name: b}}\r\n": want,
+		strings.Replace(list, `"status": {}`, "\"status\": {\"note\": \"caf\xe9\"}", 1):                   want,
 		list + list:                     `it lists the node "a" twice`,
 		"":                              "it lists no node",
 		list[:40]:                       "not the output of",
