@@ -130,7 +130,7 @@ type ApplyGroupStatus struct {
 	// Turns that have been reserved and have not ended. No node is told of a turn before it stands here.
 	// +listType=atomic
 	// +optional
-	Turns []Reservation `json:"turns,omitempty"`
+	Turns []Reservations `json:"turns,omitempty"`
 	// What the controller remembers about nodes between their turns.
 	// +listType=atomic
 	// +optional
@@ -142,23 +142,19 @@ type ApplyGroupStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
-// Reservation is a turn that counts against a group's budget.
-type Reservation struct {
-	// The node's name.
-	Node string `json:"node"`
-	// The value that the node's spec.turn takes.
-	Turn int64 `json:"turn"`
+// Reservations are turns that count against a group's budget, and differ only in their nodes.
+type Reservations struct {
 	// The revision to apply.
 	Revision string `json:"revision"`
-	// What the turn allows.
+	// What the turns allow.
 	Allow Disruption `json:"allow"`
-	// The node is being drained, and is not told of the turn until that is done.
-	// +optional
-	Draining bool `json:"draining,omitempty"`
-	// Why the turn is given.
+	// Why they are given.
 	Purpose Purpose `json:"purpose"`
-	// When it was reserved.
-	Since metav1.Time `json:"since"`
+	// When the drain of these nodes began. A node is not told of its turn until it is drained.
+	// +optional
+	DrainingSince *metav1.Time `json:"drainingSince,omitempty"`
+	// Each node's name, with the value that its spec.turn takes.
+	Nodes map[string]int64 `json:"nodes"`
 }
 
 // MarkKind is what a Mark records.

@@ -301,25 +301,30 @@ spec:
                 description: Turns that have been reserved and have not ended. No
                   node is told of a turn before it stands here.
                 items:
-                  description: Reservation is a turn that counts against a group's
-                    budget.
+                  description: Reservations are turns that count against a group's
+                    budget, and differ only in their nodes.
                   properties:
                     allow:
-                      description: What the turn allows.
+                      description: What the turns allow.
                       enum:
                       - Restart
                       - Drain
                       - Reboot
                       type: string
-                    draining:
-                      description: The node is being drained, and is not told of the
-                        turn until that is done.
-                      type: boolean
-                    node:
-                      description: The node's name.
+                    drainingSince:
+                      description: When the drain of these nodes began. A node is
+                        not told of its turn until it is drained.
+                      format: date-time
                       type: string
+                    nodes:
+                      additionalProperties:
+                        format: int64
+                        type: integer
+                      description: Each node's name, with the value that its spec.turn
+                        takes.
+                      type: object
                     purpose:
-                      description: Why the turn is given.
+                      description: Why they are given.
                       enum:
                       - Update
                       - GoBack
@@ -328,21 +333,11 @@ spec:
                     revision:
                       description: The revision to apply.
                       type: string
-                    since:
-                      description: When it was reserved.
-                      format: date-time
-                      type: string
-                    turn:
-                      description: The value that the node's spec.turn takes.
-                      format: int64
-                      type: integer
                   required:
                   - allow
-                  - node
+                  - nodes
                   - purpose
                   - revision
-                  - since
-                  - turn
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 )
 
@@ -163,13 +161,11 @@ func (p *pass) join(n *node) {
 func (p *pass) reserve(n *node, revision string, purpose v1alpha1.Purpose) {
 	allow := n.needs(revision)
 	n.reservedIn, n.working = n.group, true
-	n.reserved = &v1alpha1.Reservation{
-		Node: n.Name, Turn: max(n.Spec.Turn, n.Status.Turn) + 1, Revision: revision, Purpose: purpose,
-		Allow: allow, Draining: allow.Exceeds(v1alpha1.Restart), Since: metav1.NewTime(p.now).Rfc3339Copy(),
-	}
-	if n.reserved.Draining {
+	n.reserved = &reservation{n.Name, max(n.Spec.Turn, n.Status.Turn) + 1, terms{revision: revision, purpose: purpose, allow: allow}}
+	if allow.Exceeds(v1alpha1.Restart) {
+		n.reserved.drainStart = p.now.Unix()
 		n.plan.State, n.plan.Wait = Draining, draining(n)
-		p.before(n.reserved.Since.Add(n.group.drainTimeout))
+		p.before(n.reserved.drainDeadline(n.group.drainTimeout))
 	} else {
 		n.plan.State, n.plan.Wait = Updating, updating(n)
 		p.give(n)

@@ -158,7 +158,7 @@ func (p *pass) tallyControlPlane(g *group) {
 func (g *group) summary() Summary {
 	plans := make([]*NodePlan, len(g.nodes))
 	for i, n := range g.nodes {
-		plans[i] = &n.plan
+		plans[i] = n.plan
 	}
 	s := Summarize(plans)
 	if g.paused && s.Done {

@@ -14,10 +14,10 @@ import (
 type node struct {
 	*Node
 	group      *group
-	reserved   *v1alpha1.Reservation
+	reserved   *reservation
 	reservedIn *group
 	mark       v1alpha1.Mark
-	plan       NodePlan
+	plan       *NodePlan
 
 	// applied and given are status.revision and spec.revision, with the empty state for none.
 	applied, given string
@@ -86,7 +86,7 @@ func (n *node) givenAt() time.Time {
 // getting is the revision of the node's current turn.
 func (n *node) getting() string {
 	if n.reserved != nil {
-		return n.reserved.Revision
+		return n.reserved.revision
 	}
 	return n.given
 }
@@ -96,12 +96,12 @@ func (p *pass) observeTurn(n *node) {
 	// A NodeConfig that was rebuilt in mid-turn has no open turn, but its host is still at work.
 	applying := n.started() || n.report.Reason == v1alpha1.ApplyingReason
 	if r := n.reserved; r != nil && !applying {
-		if n.Status.Turn >= r.Turn || n.Spec.Turn > r.Turn || n.Spec.Turn == r.Turn && n.Spec.Withdrawn {
+		if n.Status.Turn >= r.turn || n.Spec.Turn > r.turn || n.Spec.Turn == r.turn && n.Spec.Withdrawn {
 			n.reserved = nil
 		}
 	}
-	if r := n.reserved; r != nil && r.Turn <= n.Spec.Turn {
-		r.Draining = false
+	if r := n.reserved; r != nil && r.turn <= n.Spec.Turn {
+		r.drainStart = 0
 	}
 	if applying || n.reserved != nil && n.report.Reason == "" {
 		downSince := later(n.Since, n.givenAt())
@@ -189,9 +189,9 @@ func (p *pass) classify(n *node) {
 	if n.Frozen != "" {
 		target = n.given // a failure goes on halting others while the target is unknown
 	}
-	plan := &n.plan
+	plan := n.plan
 	switch {
-	case n.working && n.reserved != nil && n.reserved.Draining:
+	case n.working && n.reserved != nil && n.reserved.draining():
 		plan.State, plan.Wait = Draining, draining(n)
 	case n.working:
 		plan.State, plan.Wait = Updating, updating(n)
@@ -230,7 +230,7 @@ func (n *node) usesBudget() bool { return (n.working || n.recovering) && n.purpo
 // purpose is that of the node's current turn. The taint does not tell: it may come or go in mid-turn.
 func (n *node) purpose() v1alpha1.Purpose {
 	if n.reserved != nil {
-		return n.reserved.Purpose
+		return n.reserved.purpose
 	}
 	return n.Spec.Purpose
 }

@@ -91,7 +91,7 @@ type Plan struct {
 // GroupPlan is a group's new ledger, and how it stands.
 type GroupPlan struct {
 	Name  string
-	Turns []v1alpha1.Reservation
+	Turns []v1alpha1.Reservations
 	Marks []v1alpha1.Mark
 	// Confirm is set when the status must be written even if it is the same, to prove it current.
 	Confirm bool
@@ -147,6 +147,7 @@ type pass struct {
 	wake   time.Time
 	groups []*group
 	nodes  []*node
+	plans  []NodePlan
 	// halt and controlPlaneDown stop every turn that does not go back; each is zero or says why.
 	halt, controlPlaneDown Wait
 }
@@ -179,7 +180,7 @@ func Decide(c Cluster) Plan {
 }
 
 func newPass(c Cluster) *pass {
-	p := &pass{now: c.Now, empty: c.Empty}
+	p := &pass{now: c.Now, empty: c.Empty, plans: make([]NodePlan, len(c.Nodes))}
 	groups := map[string]*group{}
 	for _, g := range c.Groups {
 		groups[g.Name] = newGroup(g)
@@ -189,16 +190,16 @@ func newPass(c Cluster) *pass {
 
 	nodes := make(map[string]*node, len(c.Nodes))
 	for i := range c.Nodes {
-		n := &node{Node: &c.Nodes[i], group: groups[c.Nodes[i].Group]}
-		n.plan = NodePlan{Name: n.Name, Spec: n.Spec}
+		n := &node{Node: &c.Nodes[i], group: groups[c.Nodes[i].Group], plan: &p.plans[i]}
+		n.plan.Name, n.plan.Spec = n.Name, n.Spec
 		n.group.nodes = append(n.group.nodes, n)
 		nodes[n.Name] = n
 		p.nodes = append(p.nodes, n)
 	}
 	// The ledgers are rebuilt from the nodes, so the turn of a deleted node falls away.
 	for _, g := range p.groups {
-		for _, r := range g.status.Turns {
-			if n := nodes[r.Node]; n != nil && (n.reserved == nil || n.reserved.Turn < r.Turn) {
+		for _, r := range unpack(g.status.Turns) {
+			if n := nodes[r.node]; n != nil && (n.reserved == nil || n.reserved.turn < r.turn) {
 				n.reserved, n.reservedIn = &r, g
 			}
 		}
@@ -225,23 +226,21 @@ func (p *pass) before(t time.Time) bool {
 }
 
 func (p *pass) plan() Plan {
-	plan := Plan{Nodes: make([]NodePlan, len(p.nodes))}
-	turns := map[*group][]v1alpha1.Reservation{}
-	for i, n := range p.nodes {
+	plan := Plan{Nodes: p.plans}
+	turns := map[*group][]reservation{}
+	for _, n := range p.nodes {
 		p.instruct(n)
-		plan.Nodes[i] = n.plan
 		if n.reserved != nil {
 			turns[n.reservedIn] = append(turns[n.reservedIn], *n.reserved)
 		}
 	}
 	for _, g := range p.groups {
-		gp := GroupPlan{Name: g.name, Turns: turns[g], Marks: g.lost, Confirm: g.confirm, TookRetry: g.retry != nil, Summary: g.summary()}
+		gp := GroupPlan{Name: g.name, Turns: pack(turns[g]), Marks: g.lost, Confirm: g.confirm, TookRetry: g.retry != nil, Summary: g.summary()}
 		for _, n := range g.nodes {
 			if n.mark.Kind != "" {
 				gp.Marks = append(gp.Marks, n.mark)
 			}
 		}
-		slices.SortFunc(gp.Turns, func(a, b v1alpha1.Reservation) int { return cmp.Compare(a.Node, b.Node) })
 		slices.SortFunc(gp.Marks, func(a, b v1alpha1.Mark) int { return cmp.Compare(a.Node, b.Node) })
 		plan.Groups = append(plan.Groups, gp)
 	}

@@ -75,8 +75,8 @@ func groups(workers v1alpha1.ApplyGroupSpec) []*v1alpha1.ApplyGroup {
 // started lists the turns that a plan reserves, as "node" or, if not for "new", "node=revision".
 func started(plan Plan) (turns []string) {
 	for _, g := range plan.Groups {
-		for _, r := range g.Turns {
-			turns = append(turns, strings.TrimSuffix(r.Node+"="+r.Revision, "=new"))
+		for _, r := range byNode(g.Turns) {
+			turns = append(turns, strings.TrimSuffix(r.node+"="+r.revision, "=new"))
 		}
 	}
 	return turns

@@ -75,16 +75,17 @@ func (s *simulation) reconcile(crash float64) (wrote bool, err error) {
 		i := slices.IndexFunc(s.groups, func(g *simGroup) bool { return g.Name == gp.Name })
 		cached, g := &c.groups[i], s.groups[i]
 		g.mostNodes = max(g.mostNodes, gp.Nodes)
-		if slices.Equal(cached.Status.Turns, gp.Turns) && slices.Equal(cached.Status.Marks, gp.Marks) && !gp.TookRetry && !gp.Confirm {
+		before, after := byNode(cached.Status.Turns), byNode(gp.Turns)
+		if slices.Equal(before, after) && slices.Equal(cached.Status.Marks, gp.Marks) && !gp.TookRetry && !gp.Confirm {
 			continue
 		}
 		if cached.version != g.version && !s.noLock || s.rng.Float64() < crash {
 			return true, nil
 		}
-		for _, r := range gp.Turns {
-			same := func(old v1alpha1.Reservation) bool { return old.Node == r.Node && old.Turn == r.Turn }
-			if r.Purpose == v1alpha1.Update && !slices.ContainsFunc(cached.Status.Turns, same) {
-				if err := s.checkOrder(c, g, r, gp.Turns); err != nil {
+		for _, r := range after {
+			same := func(old reservation) bool { return old.node == r.node && old.turn == r.turn }
+			if r.purpose == v1alpha1.Update && !slices.ContainsFunc(before, same) {
+				if err := s.checkOrder(c, g, r, after); err != nil {
 					return true, err
 				}
 			}
@@ -139,7 +140,7 @@ func (s *simulation) carryOut(c *controller, n *simNode, np NodePlan) (changed b
 	if np.Spec.Turn > n.Spec.Turn && !np.Spec.Withdrawn {
 		n.chargedTo = cached.Group
 		for _, gp := range s.plan.Groups {
-			if slices.ContainsFunc(gp.Turns, func(r v1alpha1.Reservation) bool { return r.Node == n.Name }) {
+			if slices.ContainsFunc(unpack(gp.Turns), func(r reservation) bool { return r.node == n.Name }) {
 				n.chargedTo = gp.Name
 			}
 		}
@@ -156,22 +157,22 @@ func (s *simulation) group(name string) *simGroup {
 // checkOrder runs when a turn is reserved. Each node of an earlier group must have had its revision,
 // or a reason to be passed over, at some time since the controller last saw it. And while no node of
 // the group has had the revision, only the canaries may be on their way to it.
-func (s *simulation) checkOrder(c *controller, g *simGroup, r v1alpha1.Reservation, turns []v1alpha1.Reservation) error {
-	trying, tried := 0, r.Revision == emptyRevision
+func (s *simulation) checkOrder(c *controller, g *simGroup, r reservation, turns []reservation) error {
+	trying, tried := 0, r.revision == emptyRevision
 	if err := s.checkHalt(c, r); err != nil {
 		return err
 	}
 	for _, other := range s.nodes {
 		seen := c.nodes[other]
-		excused := other.excusedAt >= seen.step || slices.ContainsFunc(s.group(seen.Group).Status.Turns, joins(other))
+		excused := other.excusedAt >= seen.step || slices.ContainsFunc(unpack(s.group(seen.Group).Status.Turns), joins(other))
 		until, had := other.lastHad[c.commit[seen.Group]]
 		if s.group(seen.Group).Order() < g.Order() && !excused && (!had || until < seen.step) {
-			return fmt.Errorf("order: %s of %s got a turn before %s of %s was done", r.Node, g.Name, other.Name, seen.Group)
+			return fmt.Errorf("order: %s of %s got a turn before %s of %s was done", r.node, g.Name, other.Name, seen.Group)
 		}
 		if seen.Group == g.Name {
 			tried = tried || had
-			same := func(t v1alpha1.Reservation) bool {
-				return t.Node == other.Name && t.Node != r.Node && t.Revision == r.Revision && t.Purpose == v1alpha1.Update
+			same := func(t reservation) bool {
+				return t.node == other.Name && t.node != r.node && t.revision == r.revision && t.purpose == v1alpha1.Update
 			}
 			if slices.ContainsFunc(turns, same) {
 				trying++
@@ -179,13 +180,13 @@ func (s *simulation) checkOrder(c *controller, g *simGroup, r v1alpha1.Reservati
 		}
 	}
 	if canary := int(*g.Spec.Canary); canary > 0 && !tried && trying >= canary {
-		return fmt.Errorf("canary: %s joined %d others on an untried revision", r.Node, trying)
+		return fmt.Errorf("canary: %s joined %d others on an untried revision", r.node, trying)
 	}
 	return nil
 }
 
 // checkHalt fails a turn that was reserved in plain sight of more failures than a group allows.
-func (s *simulation) checkHalt(c *controller, r v1alpha1.Reservation) error {
+func (s *simulation) checkHalt(c *controller, r reservation) error {
 	failures := map[string]int32{}
 	for _, n := range s.nodes {
 		seen := c.nodes[n]
@@ -196,14 +197,14 @@ func (s *simulation) checkHalt(c *controller, r v1alpha1.Reservation) error {
 	}
 	for _, g := range s.groups {
 		if failures[g.Name] > g.Spec.MaxFailures && !s.retried {
-			return fmt.Errorf("halt: %s got a turn after %d failures in %s", r.Node, failures[g.Name], g.Name)
+			return fmt.Errorf("halt: %s got a turn after %d failures in %s", r.node, failures[g.Name], g.Name)
 		}
 	}
 	return nil
 }
 
-func joins(n *simNode) func(v1alpha1.Reservation) bool {
-	return func(r v1alpha1.Reservation) bool { return r.Node == n.Name && r.Purpose == v1alpha1.Join }
+func joins(n *simNode) func(reservation) bool {
+	return func(r reservation) bool { return r.node == n.Name && r.purpose == v1alpha1.Join }
 }
 
 // note remembers what the checks will want to know of a node as it is now.
@@ -229,7 +230,9 @@ func (s *simulation) checkBudget() error {
 			if n.Group == g.Name {
 				size[i]++
 			}
-			draining := func(r v1alpha1.Reservation) bool { return r.Node == n.Name && r.Draining && r.Purpose != v1alpha1.Join }
+			draining := func(r v1alpha1.Reservations) bool {
+				return r.Nodes[n.Name] != 0 && r.DrainingSince != nil && r.Purpose != v1alpha1.Join
+			}
 			if inTurn && n.chargedTo == g.Name && n.Spec.Purpose != v1alpha1.Join || slices.ContainsFunc(g.Status.Turns, draining) {
 				busy[i]++
 			}

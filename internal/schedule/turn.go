@@ -12,15 +12,15 @@ import (
 // tend moves on a turn that has not started: it ends its drain, tells the node, or takes it back.
 func (p *pass) tend(n *node) {
 	switch r := n.reserved; {
-	case r != nil && r.Draining:
+	case r != nil && r.draining():
 		p.tendDrain(n)
-	case r != nil && r.Turn > n.Spec.Turn && n.report.Reason != "":
+	case r != nil && r.turn > n.Spec.Turn && n.report.Reason != "":
 		// The controller stopped between reserving and telling, or the NodeConfig was rebuilt. The
 		// node may know of the turn already, so only a write to the NodeConfig can take it back.
-		if p.stillWanted(n, r.Revision, r.Purpose) && !n.failedOn(r.Revision) {
+		if p.stillWanted(n, r.revision, r.purpose) && !n.failedOn(r.revision) {
 			p.give(n)
 		} else {
-			n.plan.Spec.Turn, n.plan.Spec.GivenAt, n.plan.Spec.Withdrawn = r.Turn, p.microNow(), true
+			n.plan.Spec.Turn, n.plan.Spec.GivenAt, n.plan.Spec.Withdrawn = r.turn, p.microNow(), true
 		}
 	case n.open() && !n.started():
 		patience := TakeUp
@@ -40,14 +40,14 @@ func (p *pass) tendDrain(n *node) {
 	r := n.reserved
 	// Every commit freezes nodes for a moment, which must not undo a drain.
 	wanted := n.Frozen != "" && !n.held ||
-		p.stillWanted(n, r.Revision, r.Purpose) && n.needs(r.Revision) == r.Allow && (n.Ready || r.Purpose != v1alpha1.Update || n.retried || n.inRescue())
+		p.stillWanted(n, r.revision, r.purpose) && n.needs(r.revision) == r.allow && (n.Ready || r.purpose != v1alpha1.Update || n.retried || n.inRescue())
 	switch {
-	case wanted && n.Frozen == "" && n.Drain.Turn == r.Turn && n.Drain.Done:
-		r.Draining = false
+	case wanted && n.Frozen == "" && n.Drain.Turn == r.turn && n.Drain.Done:
+		r.drainStart = 0
 		n.plan.State, n.plan.Wait = Updating, updating(n)
 		p.give(n)
 		return
-	case wanted && p.before(r.Since.Add(n.group.drainTimeout)):
+	case wanted && p.before(r.drainDeadline(n.group.drainTimeout)):
 		return
 	case wanted:
 		n.setMark(v1alpha1.DrainBlocked)
@@ -68,8 +68,8 @@ func (p *pass) microNow() *metav1.MicroTime {
 func (p *pass) give(n *node) {
 	r, spec := n.reserved, &n.plan.Spec
 	n.reservedIn.confirm = true
-	p.leave(n, r.Revision)
-	spec.Turn, spec.Revision, spec.Allow, spec.Purpose = r.Turn, r.Revision, r.Allow, r.Purpose
+	p.leave(n, r.revision)
+	spec.Turn, spec.Revision, spec.Allow, spec.Purpose = r.turn, r.revision, r.allow, r.purpose
 	spec.GivenAt, spec.Withdrawn = p.microNow(), false
 	p.before(p.now.Add(takeUpWhileDown))
 }
@@ -85,7 +85,7 @@ func (p *pass) leave(n *node, next string) {
 
 // instruct fills in the rest of what is to be done to a node.
 func (p *pass) instruct(n *node) {
-	plan := &n.plan
+	plan := n.plan
 	plan.Spec.NoReboot = switchedOn(n.NoReboot)
 	if n.Frozen == "" || n.Spec.ApplyGroup == "" {
 		plan.Spec.ApplyGroup = n.Group
@@ -101,9 +101,9 @@ func (p *pass) instruct(n *node) {
 
 	drained := n.open() && n.Spec.Allow.Exceeds(v1alpha1.Restart)
 	if r := n.reserved; r != nil {
-		drained = drained || r.Allow.Exceeds(v1alpha1.Restart)
-		if r.Draining {
-			plan.DrainFor = r.Turn
+		drained = drained || r.allow.Exceeds(v1alpha1.Restart)
+		if r.draining() {
+			plan.DrainFor = r.turn
 		}
 	}
 	plan.Uncordon = n.Cordoned && !drained && n.report.Reason != v1alpha1.RollbackFailedReason

@@ -157,7 +157,7 @@ func updating(n *node) Wait {
 }
 
 func draining(n *node) Wait {
-	if n.Drain.Turn == n.reserved.Turn && n.Drain.Blocker != "" {
+	if n.Drain.Turn == n.reserved.turn && n.Drain.Blocker != "" {
 		return Wait{ReasonDrainBlocked, "draining " + n.Name + ": " + n.Drain.Blocker}
 	}
 	return Wait{ReasonDraining, "draining " + n.Name}

@@ -61,7 +61,7 @@ func (p *pass) writeGroups(ctx context.Context) error {
 		old := p.group(plan.Name)
 		g := old.DeepCopy()
 		g.Status = groupStatus(g, plan)
-		sameLedger := equality.Semantic.DeepEqual(old.Status.Marks, plan.Marks) && slices.Equal(old.Status.Turns, plan.Turns)
+		sameLedger := equality.Semantic.DeepEqual(old.Status.Marks, plan.Marks) && equality.Semantic.DeepEqual(old.Status.Turns, plan.Turns)
 		if plan.Confirm || !sameLedger || !p.canWait(old.Status.Conditions, g.Status.Conditions) && !equality.Semantic.DeepEqual(old.Status, g.Status) {
 			if err := p.client.Status().Patch(ctx, g, cluster.Locked(old)); err != nil {
 				return fmt.Errorf("reserve turns in group %s: %w", g.Name, err)

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -47,7 +48,8 @@ type Options struct {
 const settleTime = 2 * time.Second
 
 type reconciler struct {
-	client client.Client
+	client    client.Client
+	informers cache.Informers
 	// api reads past the cache.
 	api      client.Reader
 	recorder events.EventRecorder
@@ -74,7 +76,7 @@ func Setup(mgr manager.Manager, o Options) error {
 		return err
 	}
 	r := &reconciler{
-		client: mgr.GetClient(), api: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("nodeseal-controller"),
+		client: mgr.GetClient(), informers: mgr.GetCache(), api: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("nodeseal-controller"),
 		keeper:  objectset.Keeper{Client: mgr.GetClient(), Namespace: o.Namespace},
 		lender:  secrets.Lender{Client: mgr.GetClient()},
 		drainer: &drainer{clientset: clientset, self: o.Pod, drains: map[string]*nodeDrain{}},

@@ -45,7 +45,7 @@ func (n *node) offer(revision string) (offer, bool) {
 
 // readNodes works out what each node ought to have.
 func (p *pass) readNodes(ctx context.Context) (schedule.Cluster, error) {
-	members, strays, err := cluster.Members(ctx, p.client)
+	members, strays, err := cluster.Members(ctx, p.informers)
 	if err != nil {
 		return schedule.Cluster{}, err
 	}

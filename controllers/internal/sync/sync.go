@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -47,6 +48,7 @@ type Options struct {
 // reconciler has one worker: so two sources cannot both claim an object, or conflict unseen.
 type reconciler struct {
 	client    client.Client
+	informers cache.Informers
 	recorder  events.EventRecorder
 	namespace string
 	keeper    objectset.Keeper
@@ -73,7 +75,7 @@ func Setup(mgr manager.Manager, o Options) error {
 		return err
 	}
 	r := &reconciler{
-		client: mgr.GetClient(), recorder: mgr.GetEventRecorder("nodeseal-controller"), namespace: o.Namespace,
+		client: mgr.GetClient(), informers: mgr.GetCache(), recorder: mgr.GetEventRecorder("nodeseal-controller"), namespace: o.Namespace,
 		keeper:  objectset.Keeper{Client: mgr.GetClient(), Namespace: o.Namespace},
 		poller:  &poller{store: store, limits: o.Render},
 		tracked: map[string]*tracked{},
