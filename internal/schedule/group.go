@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
@@ -83,8 +84,10 @@ func (g *group) budget() int {
 	return max(n, 1)
 }
 
-func (g *group) retries(name string, addresses []string) bool {
-	names := func(s string) bool { return s == name || slices.Contains(addresses, s) }
+func (g *group) retries(name string, addresses []corev1.NodeAddress) bool {
+	names := func(s string) bool {
+		return s == name || slices.ContainsFunc(addresses, func(a corev1.NodeAddress) bool { return a.Address == s })
+	}
 	return g.retry != nil && (len(g.retry) == 0 || slices.ContainsFunc(g.retry, names))
 }
 

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 )
 
@@ -40,7 +42,7 @@ type Cluster struct {
 // Node is a node, its NodeConfig and what it ought to have.
 type Node struct {
 	Name      string
-	Addresses []string
+	Addresses []corev1.NodeAddress
 	Group     string
 
 	Ready bool

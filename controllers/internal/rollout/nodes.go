@@ -28,8 +28,8 @@ func (p *pass) writeNodes(ctx context.Context) error {
 	items := map[*nodestate.Desired][]string{}
 	var writes []func() error
 	for _, n := range p.nodes {
-		if spec := n.describedSpec(items); n.Config == nil || !sameSpec(spec, n.Config.Spec) {
-			writes = append(writes, func() error { return p.writeNodeConfig(ctx, n, spec) })
+		if n.describeSpec(items); n.Config == nil || !n.hasSpec() {
+			writes = append(writes, func() error { return p.writeNodeConfig(ctx, n) })
 		}
 		if n.plan.Uncordon || n.plan.Untaint {
 			writes = append(writes, func() error { return p.release(ctx, n) })
@@ -38,23 +38,26 @@ func (p *pass) writeNodes(ctx context.Context) error {
 	return errors.Join(strays, cluster.Each(writes, func(write func() error) error { return write() }))
 }
 
-// sameSpec runs for every node in every pass, so it spares the long lists the reflection.
-func sameSpec(a, b v1alpha1.NodeConfigSpec) bool {
-	same := slices.Equal(a.NodeConfigItems, b.NodeConfigItems)
-	a.NodeConfigItems, b.NodeConfigItems = nil, nil
-	return same && reflect.DeepEqual(a, b)
+// hasSpec reports whether the NodeConfig has the planned spec.
+func (n *node) hasSpec() bool {
+	planned, stored := &n.plan.Spec, &n.Config.Spec
+	// With the very same list in both, DeepEqual need not go through it.
+	if slices.Equal(planned.NodeConfigItems, stored.NodeConfigItems) {
+		planned.NodeConfigItems = stored.NodeConfigItems
+	}
+	return reflect.DeepEqual(planned, stored)
 }
 
-// describedSpec adds to the planned spec the fields that say where its revision comes from.
-func (n *node) describedSpec(items map[*nodestate.Desired][]string) v1alpha1.NodeConfigSpec {
-	spec := n.plan.Spec
+// describeSpec adds to the planned spec the fields that say where its revision comes from.
+func (n *node) describeSpec(items map[*nodestate.Desired][]string) {
+	spec := &n.plan.Spec
 	revision := spec.Revision
 	if revision == "" {
 		revision = emptyRevision
 	}
 	offer, known := n.offer(revision)
 	if !known {
-		return spec
+		return
 	}
 	if _, listed := items[offer.Desired]; !listed {
 		for _, ref := range offer.Objects[:min(len(offer.Objects), listedNames)] {
@@ -73,10 +76,10 @@ func (n *node) describedSpec(items map[*nodestate.Desired][]string) v1alpha1.Nod
 	if spec.Revision != n.view.Spec.Revision {
 		spec.Commit = offer.from.commit(n.sources)
 	}
-	return spec
 }
 
-func (p *pass) writeNodeConfig(ctx context.Context, n *node, spec v1alpha1.NodeConfigSpec) error {
+func (p *pass) writeNodeConfig(ctx context.Context, n *node) error {
+	spec := &n.plan.Spec
 	var config *v1alpha1.NodeConfig
 	var err error
 	if n.Config == nil {
@@ -87,6 +90,8 @@ func (p *pass) writeNodeConfig(ctx context.Context, n *node, spec v1alpha1.NodeC
 	} else {
 		config = n.Config.DeepCopy()
 		spec.DeepCopyInto(&config.Spec)
+		// One empty entry ends the tracking of fields' owners, which nothing here uses and every write would pay for.
+		config.ManagedFields = []metav1.ManagedFieldsEntry{{}}
 		err = p.client.Patch(ctx, config, cluster.Locked(n.Config))
 	}
 	if err != nil {

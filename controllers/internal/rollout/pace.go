@@ -13,7 +13,7 @@ const progressInterval = 3 * time.Second
 // passInterval is the least time between the starts of two passes. A pass reads every node and may
 // write every reservation, so one pass for each event would cost the square of the cluster's size.
 func passInterval(nodes int) time.Duration {
-	return min(time.Duration(nodes)*200*time.Microsecond, 200*time.Millisecond)
+	return min(time.Duration(nodes)*300*time.Microsecond, 150*time.Millisecond)
 }
 
 // paceProgress decides whether this pass writes what only tells how far the rollout has got.

@@ -85,7 +85,11 @@ func (p *pass) readNodes(ctx context.Context) (schedule.Cluster, error) {
 	return view, nil
 }
 
+// union merges sorted lists, and may return the first.
 func union(lists ...[]string) []string {
+	if !slices.ContainsFunc(lists[1:], func(list []string) bool { return !slices.Equal(list, lists[0]) }) {
+		return lists[0]
+	}
 	all := slices.Concat(lists...)
 	slices.Sort(all)
 	return slices.Compact(all)
@@ -95,18 +99,15 @@ func union(lists ...[]string) []string {
 func (p *pass) describe(m cluster.Member) schedule.Node {
 	annotation := func(key string) *string {
 		if value, ok := m.Node.Annotations[key]; ok {
-			return &value
+			return new(value)
 		}
 		return nil
 	}
 	n := schedule.Node{
-		Name: m.Node.Name, Created: p.now, Drain: p.drainer.progress(m.Node.Name),
+		Name: m.Node.Name, Addresses: m.Node.Status.Addresses, Created: p.now, Drain: p.drainer.progress(m.Node.Name),
 		Hold: annotation(v1alpha1.HoldAnnotation), NoReboot: annotation(v1alpha1.NoRebootAnnotation),
 		Cordoned:     annotation(v1alpha1.CordonedAnnotation) != nil,
 		Unconfigured: slices.ContainsFunc(m.Node.Spec.Taints, isStartupTaint),
-	}
-	for _, a := range m.Node.Status.Addresses {
-		n.Addresses = append(n.Addresses, a.Address)
 	}
 	for _, c := range m.Node.Status.Conditions {
 		if c.Type == corev1.NodeReady {
