@@ -22,7 +22,7 @@ type node struct {
 	// applied and given are status.revision and spec.revision, with the empty state for none.
 	applied, given string
 	// report is the agent's condition; its Reason is empty until the agent has reported.
-	report metav1.Condition
+	report *metav1.Condition
 	held   bool
 	// working is set while a turn is reserved, open or being carried out; lost once it is given up on.
 	working, lost bool
@@ -37,8 +37,8 @@ type node struct {
 // observe works out where a node stands, before anything is decided for it.
 func (p *pass) observe(n *node) {
 	n.applied, n.given = cmp.Or(n.Status.Revision, p.empty), cmp.Or(n.Spec.Revision, p.empty)
-	if c := meta.FindStatusCondition(n.Status.Conditions, v1alpha1.ConfigAppliedCondition); c != nil {
-		n.report = *c
+	if n.report = meta.FindStatusCondition(n.Status.Conditions, v1alpha1.ConfigAppliedCondition); n.report == nil {
+		n.report = new(metav1.Condition)
 	}
 	n.plan.Spec.Hold = p.onHold(n)
 	n.held = n.plan.Spec.Hold || n.Status.Held

@@ -191,6 +191,7 @@ func newPass(c Cluster) *pass {
 	slices.SortFunc(p.groups, func(a, b *group) int { return cmp.Or(cmp.Compare(a.order, b.order), cmp.Compare(a.name, b.name)) })
 
 	nodes := make(map[string]*node, len(c.Nodes))
+	p.nodes = make([]*node, 0, len(c.Nodes))
 	for i := range c.Nodes {
 		n := &node{Node: &c.Nodes[i], group: groups[c.Nodes[i].Group], plan: &p.plans[i]}
 		n.plan.Name, n.plan.Spec = n.Name, n.Spec

@@ -28,7 +28,7 @@ func (p *pass) writeNodes(ctx context.Context) error {
 	items := map[*nodestate.Desired][]string{}
 	var writes []func() error
 	for _, n := range p.nodes {
-		if n.describeSpec(items); n.Config == nil || !n.hasSpec() {
+		if n.describeSpec(items); n.Config == nil || !reflect.DeepEqual(&n.plan.Spec, &n.Config.Spec) {
 			writes = append(writes, func() error { return p.writeNodeConfig(ctx, n) })
 		}
 		if n.plan.Uncordon || n.plan.Untaint {
@@ -38,16 +38,6 @@ func (p *pass) writeNodes(ctx context.Context) error {
 	return errors.Join(strays, cluster.Each(writes, func(write func() error) error { return write() }))
 }
 
-// hasSpec reports whether the NodeConfig has the planned spec.
-func (n *node) hasSpec() bool {
-	planned, stored := &n.plan.Spec, &n.Config.Spec
-	// With the very same list in both, DeepEqual need not go through it.
-	if slices.Equal(planned.NodeConfigItems, stored.NodeConfigItems) {
-		planned.NodeConfigItems = stored.NodeConfigItems
-	}
-	return reflect.DeepEqual(planned, stored)
-}
-
 // describeSpec adds to the planned spec the fields that say where its revision comes from.
 func (n *node) describeSpec(items map[*nodestate.Desired][]string) {
 	spec := &n.plan.Spec
@@ -55,27 +45,40 @@ func (n *node) describeSpec(items map[*nodestate.Desired][]string) {
 	if revision == "" {
 		revision = emptyRevision
 	}
-	offer, known := n.offer(revision)
-	if !known {
+	offer, offered := n.offer(revision)
+	if !offered {
 		return
 	}
-	if _, listed := items[offer.Desired]; !listed {
-		for _, ref := range offer.Objects[:min(len(offer.Objects), listedNames)] {
-			name := ref.String()
-			if ref.Kind == v1alpha1.NodeConfigItemKind {
-				name = ref.Name
-			}
-			items[offer.Desired] = append(items[offer.Desired], name)
+	// The planned spec starts with the stored list itself, which DeepEqual then need not go through.
+	if n.listed != offer.Desired {
+		if items[offer.Desired] == nil {
+			items[offer.Desired] = itemNames(offer.Objects)
+		}
+		if slices.Equal(spec.NodeConfigItems, items[offer.Desired]) {
+			n.listed = offer.Desired
+		} else {
+			spec.NodeConfigItems = items[offer.Desired]
 		}
 	}
 	// A source that no longer selects the node concerns it until its settings are undone.
-	spec.NodeConfigItems, spec.Sources = items[offer.Desired], n.sources
+	spec.Sources = n.sources
 	if n.plan.AtTarget {
 		spec.Sources = union(n.live.Sources, offer.Sources)
 	}
 	if spec.Revision != n.view.Spec.Revision {
 		spec.Commit = offer.from.commit(n.sources)
 	}
+}
+
+func itemNames(objects []nodestate.Ref) (names []string) {
+	for _, ref := range objects[:min(len(objects), listedNames)] {
+		name := ref.String()
+		if ref.Kind == v1alpha1.NodeConfigItemKind {
+			name = ref.Name
+		}
+		names = append(names, name)
+	}
+	return names
 }
 
 func (p *pass) writeNodeConfig(ctx context.Context, n *node) error {

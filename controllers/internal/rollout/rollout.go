@@ -58,7 +58,11 @@ type reconciler struct {
 	drainer  *drainer
 
 	// What one pass leaves for the next. All of it can be rebuilt from the cluster.
-	digests       objectset.Digests
+	digests objectset.Digests
+	roster  cluster.Roster
+	// lastNodes and views are the memory of pass.nodes, which the next pass takes over.
+	lastNodes     []node
+	views         []schedule.Node
 	fleets        map[string]*nodestate.Fleet
 	kept          map[string][]v1alpha1.Object
 	states        map[string]v1alpha1.NodeState

@@ -22,12 +22,29 @@ type node struct {
 	cluster.Member
 	view *schedule.Node
 	plan *schedule.NodePlan
-	// live is what the objects in the cluster ask of the node.
-	live *nodestate.Desired
 	// offers are the states that it may be given: its target and, if it is joining, the last good one.
 	offers []offer
 	// sources configure or group the node, or did when it was last told anything.
 	sources []string
+	known
+}
+
+// known is what a pass may take from the last one, for as long as the node's Member is the same.
+type known struct {
+	// live is what fleet, the objects in the cluster, asks of the node.
+	fleet *nodestate.Fleet
+	live  *nodestate.Desired
+	// listed is a state whose objects the NodeConfig lists already.
+	listed *nodestate.Desired
+}
+
+// reset readies the place in which the last pass had this node, or another.
+func (n *node) reset(m cluster.Member, view *schedule.Node, live *nodestate.Fleet) {
+	k := n.known
+	if n.Member != m || k.fleet != live {
+		k = known{fleet: live, live: live.For(m.Traits())}
+	}
+	*n = node{Member: m, view: view, offers: n.offers[:0], known: k}
 }
 
 type offer struct {
@@ -45,7 +62,7 @@ func (n *node) offer(revision string) (offer, bool) {
 
 // readNodes works out what each node ought to have.
 func (p *pass) readNodes(ctx context.Context) (schedule.Cluster, error) {
-	members, strays, err := cluster.Members(ctx, p.informers)
+	members, strays, err := p.roster.Members(ctx, p.informers)
 	if err != nil {
 		return schedule.Cluster{}, err
 	}
@@ -54,10 +71,15 @@ func (p *pass) readNodes(ctx context.Context) (schedule.Cluster, error) {
 	live, target := cache.compile(ctx, liveObjects), cache.compile(ctx, afterRollbacks)
 	lastGood := sync.OnceValue(func() *compiled { return cache.compile(ctx, lastRolledOut) })
 
-	view := schedule.Cluster{Now: p.now, Empty: emptyRevision, Groups: p.groups, Nodes: make([]schedule.Node, len(members))}
+	if len(p.views) != len(members) {
+		p.views, p.lastNodes = make([]schedule.Node, len(members)), make([]node, len(members))
+	}
+	view := schedule.Cluster{Now: p.now, Empty: emptyRevision, Groups: p.groups, Nodes: p.views}
+	p.nodes = make([]*node, 0, len(members))
 	for i, m := range members {
 		view.Nodes[i] = p.describe(m)
-		n := &node{Member: m, view: &view.Nodes[i], live: live.For(m.Traits())}
+		n := &p.lastNodes[i]
+		n.reset(m, &view.Nodes[i], live.Fleet)
 		p.nodes = append(p.nodes, n)
 		desired := n.live
 		if target.Fleet != live.Fleet {
@@ -148,7 +170,7 @@ func (p *pass) frozen(n *node, desired *nodestate.Desired, target *compiled) str
 }
 
 func (p *pass) aim(n *node, target offer) {
-	n.view.Target, n.offers = target.Revision, []offer{target}
+	n.view.Target, n.offers = target.Revision, append(n.offers, target)
 	n.view.RolledOutBefore = !slices.ContainsFunc(n.sources, func(name string) bool {
 		s := p.sets[name]
 		return s != nil && !slices.ContainsFunc(s.source.Status.RolledOutSets, func(k v1alpha1.KeptSet) bool { return k.Digest == s.digest })

@@ -135,7 +135,7 @@ func (r *reconciler) checkOwners(ctx context.Context, source string, changes []c
 // checkNodes refuses a set that leaves some node with no desired state. An error that the node has
 // already is let through, or a relabelled node could block every commit, a revert too.
 func (r *reconciler) checkNodes(ctx context.Context, source string, set *rendering, live []v1alpha1.Object) *failure {
-	members, _, err := cluster.Members(ctx, r.informers)
+	members, _, err := new(cluster.Roster).Members(ctx, r.informers)
 	if err != nil {
 		return &failure{reason: reasonApplyFailed, err: err}
 	}
