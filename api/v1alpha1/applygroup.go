@@ -128,9 +128,10 @@ type ApplyGroupStatus struct {
 	// +optional
 	Failed int32 `json:"failed"`
 	// Turns that have been reserved and have not ended. No node is told of a turn before it stands here.
-	// +listType=atomic
+	// The keys only tell the entries apart.
+	// +mapType=atomic
 	// +optional
-	Turns []Reservations `json:"turns,omitempty"`
+	Turns map[string]Reservations `json:"turns,omitempty"`
 	// What the controller remembers about nodes between their turns.
 	// +listType=atomic
 	// +optional

@@ -110,9 +110,9 @@ func (in *ApplyGroupStatus) DeepCopyInto(out *ApplyGroupStatus) {
 	*out = *in
 	if in.Turns != nil {
 		in, out := &in.Turns, &out.Turns
-		*out = make([]Reservations, len(*in))
-		for i := range *in {
-			(*in)[i].DeepCopyInto(&(*out)[i])
+		*out = make(map[string]Reservations, len(*in))
+		for key, val := range *in {
+			(*out)[key] = *val.DeepCopy()
 		}
 	}
 	if in.Marks != nil {

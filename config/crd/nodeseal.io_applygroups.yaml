@@ -298,9 +298,7 @@ spec:
                 format: int32
                 type: integer
               turns:
-                description: Turns that have been reserved and have not ended. No
-                  node is told of a turn before it stands here.
-                items:
+                additionalProperties:
                   description: Reservations are turns that count against a group's
                     budget, and differ only in their nodes.
                   properties:
@@ -339,8 +337,11 @@ spec:
                   - purpose
                   - revision
                   type: object
-                type: array
-                x-kubernetes-list-type: atomic
+                description: |-
+                  Turns that have been reserved and have not ended. No node is told of a turn before it stands here.
+                  The keys only tell the entries apart.
+                type: object
+                x-kubernetes-map-type: atomic
               updated:
                 description: How many have their desired state.
                 format: int32

@@ -1,8 +1,7 @@
 package schedule
 
 import (
-	"cmp"
-	"slices"
+	"fmt"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,7 +32,7 @@ func (t terms) drainDeadline(timeout time.Duration) time.Time {
 }
 
 // unpack lists the reservations in a group's status, in no order.
-func unpack(stored []v1alpha1.Reservations) (all []reservation) {
+func unpack(stored map[string]v1alpha1.Reservations) (all []reservation) {
 	for _, like := range stored {
 		t := terms{revision: like.Revision, purpose: like.Purpose, allow: like.Allow}
 		if like.DrainingSince != nil {
@@ -46,26 +45,24 @@ func unpack(stored []v1alpha1.Reservations) (all []reservation) {
 	return all
 }
 
-// pack gives the same result for any order of the same reservations. The API server handles a
-// whole ledger for each write, at a cost that goes by its fields, so like turns share theirs.
-func pack(all []reservation) (stored []v1alpha1.Reservations) {
-	nodes := map[terms]map[string]int64{}
-	var distinct []terms
+// pack keeps a large ledger cheap to write. The API server's cost goes by the number of fields, so
+// like turns share theirs; and there is no list, which a patch would have to repeat whole.
+func pack(all []reservation) map[string]v1alpha1.Reservations {
+	alike := map[terms]map[string]int64{}
 	for _, r := range all {
-		if nodes[r.terms] == nil {
-			nodes[r.terms], distinct = map[string]int64{}, append(distinct, r.terms)
+		if alike[r.terms] == nil {
+			alike[r.terms] = map[string]int64{}
 		}
-		nodes[r.terms][r.node] = r.turn
+		alike[r.terms][r.node] = r.turn
 	}
-	slices.SortFunc(distinct, func(a, b terms) int {
-		return cmp.Or(cmp.Compare(a.drainStart, b.drainStart), cmp.Compare(a.revision, b.revision), cmp.Compare(a.purpose, b.purpose), cmp.Compare(a.allow, b.allow))
-	})
-	for _, t := range distinct {
-		like := v1alpha1.Reservations{Revision: t.revision, Purpose: t.purpose, Allow: t.allow, Nodes: nodes[t]}
+	stored := map[string]v1alpha1.Reservations{}
+	for t, nodes := range alike {
+		key := fmt.Sprintf("%s/%s/%s", t.purpose, t.allow, t.revision)
+		like := v1alpha1.Reservations{Revision: t.revision, Purpose: t.purpose, Allow: t.allow, Nodes: nodes}
 		if t.draining() {
-			like.DrainingSince = new(metav1.Unix(t.drainStart, 0))
+			key, like.DrainingSince = fmt.Sprint(key, "/", t.drainStart), new(metav1.Unix(t.drainStart, 0))
 		}
-		stored = append(stored, like)
+		stored[key] = like
 	}
 	return stored
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // byNode is unpack in a fixed order.
-func byNode(stored []v1alpha1.Reservations) []reservation {
+func byNode(stored map[string]v1alpha1.Reservations) []reservation {
 	all := unpack(stored)
 	slices.SortFunc(all, func(a, b reservation) int { return cmp.Compare(a.node, b.node) })
 	return all
@@ -23,20 +23,18 @@ func TestALedgerKeepsLikeTurnsTogetherAndLosesNothing(t *testing.T) {
 		{"c", 2, terms{"new", v1alpha1.Join, v1alpha1.Restart, 0}},
 		{"d", 3, terms{"new", v1alpha1.Update, v1alpha1.Restart, 0}},
 		{"e", 5, terms{"new", v1alpha1.Update, v1alpha1.Reboot, 0}},
+		{"f", 5, terms{"new", v1alpha1.Update, v1alpha1.Reboot, 1800000001}},
+		{"g", 1, terms{"old", v1alpha1.Update, v1alpha1.Restart, 0}},
 	}
-	const want = `[{"revision":"new","allow":"Restart","purpose":"Join","nodes":{"c":2}},` +
-		`{"revision":"new","allow":"Reboot","purpose":"Update","nodes":{"e":5}},` +
-		`{"revision":"new","allow":"Restart","purpose":"Update","nodes":{"b":7,"d":3}},` +
-		`{"revision":"new","allow":"Reboot","purpose":"Update","drainingSince":"2027-01-15T08:00:00Z","nodes":{"a":4}}]`
-	backward := slices.Clone(all)
-	slices.Reverse(backward)
-	for _, order := range [][]reservation{all, backward} {
-		if got, err := json.Marshal(pack(order)); err != nil || string(got) != want {
-			t.Errorf("stored as %s, %v; want %s", got, err, want)
-		}
+	data, err := json.Marshal(pack(all))
+	if err != nil {
+		t.Fatal(err)
 	}
-	var stored []v1alpha1.Reservations
-	if err := json.Unmarshal([]byte(want), &stored); err != nil || !slices.Equal(byNode(stored), all) {
-		t.Errorf("read back as %+v, %v", byNode(stored), err)
+	var stored map[string]v1alpha1.Reservations
+	if err := json.Unmarshal(data, &stored); err != nil || !slices.Equal(byNode(stored), all) {
+		t.Errorf("%s reads back as %+v, %v", data, byNode(stored), err)
+	}
+	if len(stored) != len(all)-1 {
+		t.Errorf("want b and d in one entry, and the rest apart: %s", data)
 	}
 }

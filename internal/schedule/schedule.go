@@ -93,7 +93,7 @@ type Plan struct {
 // GroupPlan is a group's new ledger, and how it stands.
 type GroupPlan struct {
 	Name  string
-	Turns []v1alpha1.Reservations
+	Turns map[string]v1alpha1.Reservations
 	Marks []v1alpha1.Mark
 	// Confirm is set when the status must be written even if it is the same, to prove it current.
 	Confirm bool

@@ -230,10 +230,11 @@ func (s *simulation) checkBudget() error {
 			if n.Group == g.Name {
 				size[i]++
 			}
-			draining := func(r v1alpha1.Reservations) bool {
-				return r.Nodes[n.Name] != 0 && r.DrainingSince != nil && r.Purpose != v1alpha1.Join
+			draining := false
+			for _, r := range g.Status.Turns {
+				draining = draining || r.Nodes[n.Name] != 0 && r.DrainingSince != nil && r.Purpose != v1alpha1.Join
 			}
-			if inTurn && n.chargedTo == g.Name && n.Spec.Purpose != v1alpha1.Join || slices.ContainsFunc(g.Status.Turns, draining) {
+			if inTurn && n.chargedTo == g.Name && n.Spec.Purpose != v1alpha1.Join || draining {
 				busy[i]++
 			}
 		}
