@@ -10,7 +10,7 @@ import (
 // progressInterval is how often counts and messages are written while nodes are in turns.
 const progressInterval = 3 * time.Second
 
-// passInterval is the least time between the starts of two passes. A pass reads every node and may
+// passInterval is the least time between the starts of two passes. A pass judges every node and may
 // write every reservation, so one pass for each event would cost the square of the cluster's size.
 func passInterval(nodes int) time.Duration {
 	return min(time.Duration(nodes)*300*time.Microsecond, 150*time.Millisecond)

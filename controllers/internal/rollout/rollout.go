@@ -58,10 +58,9 @@ type reconciler struct {
 	drainer  *drainer
 
 	// What one pass leaves for the next. All of it can be rebuilt from the cluster.
-	digests objectset.Digests
-	roster  cluster.Roster
-	// lastNodes and views are the memory of pass.nodes, which the next pass takes over.
-	lastNodes     []node
+	digests       objectset.Digests
+	roster        cluster.Roster
+	slots         []node // what pass.nodes point to
 	views         []schedule.Node
 	fleets        map[string]*nodestate.Fleet
 	kept          map[string][]v1alpha1.Object

@@ -38,7 +38,7 @@ type known struct {
 	listed *nodestate.Desired
 }
 
-// reset readies the place in which the last pass had this node, or another.
+// reset readies a slot, in which the last pass had this node or another.
 func (n *node) reset(m cluster.Member, view *schedule.Node, live *nodestate.Fleet) {
 	k := n.known
 	if n.Member != m || k.fleet != live {
@@ -72,13 +72,13 @@ func (p *pass) readNodes(ctx context.Context) (schedule.Cluster, error) {
 	lastGood := sync.OnceValue(func() *compiled { return cache.compile(ctx, lastRolledOut) })
 
 	if len(p.views) != len(members) {
-		p.views, p.lastNodes = make([]schedule.Node, len(members)), make([]node, len(members))
+		p.views, p.slots = make([]schedule.Node, len(members)), make([]node, len(members))
 	}
 	view := schedule.Cluster{Now: p.now, Empty: emptyRevision, Groups: p.groups, Nodes: p.views}
 	p.nodes = make([]*node, 0, len(members))
 	for i, m := range members {
 		view.Nodes[i] = p.describe(m)
-		n := &p.lastNodes[i]
+		n := &p.slots[i]
 		n.reset(m, &view.Nodes[i], live.Fleet)
 		p.nodes = append(p.nodes, n)
 		desired := n.live
