@@ -58,6 +58,9 @@ func endpoint(l *Lab, service string) (address string) {
 	l.Eventually(func() (err error) {
 		address, err = l.TryKubectl("get", "endpointslices", "-n", Namespace, "-l", "kubernetes.io/service-name="+service,
 			"-o", "jsonpath={.items[0].endpoints[0].addresses[0]}:{.items[0].ports[0].port}")
+		if err == nil && strings.Count(strings.Trim(address, ":"), ":") != 1 {
+			err = fmt.Errorf("the Service %s leads to %q", service, address)
+		}
 		return err
 	})
 	return "http://" + address

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"runtime"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 	"k8s.io/client-go/rest"
@@ -69,7 +70,7 @@ func (c *Cluster) Config() (*rest.Config, error) {
 	}
 	config.Dial = c.Dial
 	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
-	config.QPS = -1
+	config.QPS, config.Timeout = -1, Patience
 	return config, nil
 }
 
@@ -80,6 +81,8 @@ func (c *Cluster) InHub(ctx context.Context, command ...string) *exec.Cmd {
 
 // Kubectl runs kubectl as an administrator and returns its output.
 func (c *Cluster) Kubectl(ctx context.Context, stdin string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, Patience+time.Minute) // its own --timeout says more
+	defer cancel()
 	cmd := c.InHub(ctx, append([]string{c.Path("programs", "usr/bin/kubectl")}, args...)...)
 	cmd.Stdin = strings.NewReader(stdin)
 	return output(cmd)
