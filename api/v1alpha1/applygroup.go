@@ -131,7 +131,7 @@ type ApplyGroupStatus struct {
 	// The keys only tell the entries apart.
 	// +mapType=atomic
 	// +optional
-	Turns map[string]Reservations `json:"turns,omitempty"`
+	Reserved map[string]Reservations `json:"reserved,omitempty"`
 	// What the controller remembers about nodes between their turns.
 	// +listType=atomic
 	// +optional

@@ -297,7 +297,7 @@ spec:
                 description: The order in force.
                 format: int32
                 type: integer
-              turns:
+              reserved:
                 additionalProperties:
                   description: Reservations are turns that count against a group's
                     budget, and differ only in their nodes.

@@ -201,7 +201,7 @@ func newPass(c Cluster) *pass {
 	}
 	// The ledgers are rebuilt from the nodes, so the turn of a deleted node falls away.
 	for _, g := range p.groups {
-		for _, r := range unpack(g.status.Turns) {
+		for _, r := range unpack(g.status.Reserved) {
 			if n := nodes[r.node]; n != nil && (n.reserved == nil || n.reserved.turn < r.turn) {
 				n.reserved, n.reservedIn = &r, g
 			}

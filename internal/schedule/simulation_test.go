@@ -75,7 +75,7 @@ func (s *simulation) reconcile(crash float64) (wrote bool, err error) {
 		i := slices.IndexFunc(s.groups, func(g *simGroup) bool { return g.Name == gp.Name })
 		cached, g := &c.groups[i], s.groups[i]
 		g.mostNodes = max(g.mostNodes, gp.Nodes)
-		before, after := byNode(cached.Status.Turns), byNode(gp.Turns)
+		before, after := byNode(cached.Status.Reserved), byNode(gp.Turns)
 		if slices.Equal(before, after) && slices.Equal(cached.Status.Marks, gp.Marks) && !gp.TookRetry && !gp.Confirm {
 			continue
 		}
@@ -90,7 +90,7 @@ func (s *simulation) reconcile(crash float64) (wrote bool, err error) {
 				}
 			}
 		}
-		g.Status.Turns, g.Status.Marks = gp.Turns, gp.Marks
+		g.Status.Reserved, g.Status.Marks = gp.Turns, gp.Marks
 		if s.touch(&g.version); gp.TookRetry {
 			s.annotate(g, "", false)
 		}
@@ -164,7 +164,7 @@ func (s *simulation) checkOrder(c *controller, g *simGroup, r reservation, turns
 	}
 	for _, other := range s.nodes {
 		seen := c.nodes[other]
-		excused := other.excusedAt >= seen.step || slices.ContainsFunc(unpack(s.group(seen.Group).Status.Turns), joins(other))
+		excused := other.excusedAt >= seen.step || slices.ContainsFunc(unpack(s.group(seen.Group).Status.Reserved), joins(other))
 		until, had := other.lastHad[c.commit[seen.Group]]
 		if s.group(seen.Group).Order() < g.Order() && !excused && (!had || until < seen.step) {
 			return fmt.Errorf("order: %s of %s got a turn before %s of %s was done", r.node, g.Name, other.Name, seen.Group)
@@ -231,7 +231,7 @@ func (s *simulation) checkBudget() error {
 				size[i]++
 			}
 			draining := false
-			for _, r := range g.Status.Turns {
+			for _, r := range g.Status.Reserved {
 				draining = draining || r.Nodes[n.Name] != 0 && r.DrainingSince != nil && r.Purpose != v1alpha1.Join
 			}
 			if inTurn && n.chargedTo == g.Name && n.Spec.Purpose != v1alpha1.Join || draining {
@@ -352,8 +352,8 @@ func (s *simulation) checkEnd() error {
 		}
 	}
 	for _, g := range s.groups {
-		if len(g.Status.Turns) > 0 {
-			return fmt.Errorf("%s still has %+v", g.Name, g.Status.Turns)
+		if len(g.Status.Reserved) > 0 {
+			return fmt.Errorf("%s still has %+v", g.Name, g.Status.Reserved)
 		}
 	}
 	return nil
@@ -395,7 +395,7 @@ func TestTheSimulationCatchesBrokenRules(t *testing.T) {
 		want string
 	}{
 		"no lock":        {sabotage{noLock: true}, "budget:"},
-		"no ledger":      {groups(func(g *v1alpha1.ApplyGroup) { g.Status.Turns = nil }), "budget:"},
+		"no ledger":      {groups(func(g *v1alpha1.ApplyGroup) { g.Status.Reserved = nil }), "budget:"},
 		"a wider budget": {groups(func(g *v1alpha1.ApplyGroup) { g.Spec.MaxUnavailable = ptr.To(intstr.FromInt32(3)) }), "budget:"},
 		"one order":      {groups(func(g *v1alpha1.ApplyGroup) { g.Spec.Order = ptr.To[int32](0) }), "order:"},
 		"no canary":      {groups(func(g *v1alpha1.ApplyGroup) { g.Spec.Canary = ptr.To[int32](0) }), "canary:"},

@@ -61,7 +61,7 @@ func (p *pass) writeGroups(ctx context.Context) error {
 		old := p.group(plan.Name)
 		g := old.DeepCopy()
 		g.Status = groupStatus(g, plan)
-		sameLedger := equality.Semantic.DeepEqual(old.Status.Marks, plan.Marks) && equality.Semantic.DeepEqual(old.Status.Turns, plan.Turns)
+		sameLedger := equality.Semantic.DeepEqual(old.Status.Marks, plan.Marks) && equality.Semantic.DeepEqual(old.Status.Reserved, plan.Turns)
 		if plan.Confirm || !sameLedger || !p.canWait(old.Status.Conditions, g.Status.Conditions) && !equality.Semantic.DeepEqual(old.Status, g.Status) {
 			if err := p.client.Status().Patch(ctx, g, cluster.Locked(old)); err != nil {
 				return fmt.Errorf("reserve turns in group %s: %w", g.Name, err)
@@ -84,7 +84,7 @@ func (p *pass) writeGroups(ctx context.Context) error {
 
 func groupStatus(g *v1alpha1.ApplyGroup, plan schedule.GroupPlan) v1alpha1.ApplyGroupStatus {
 	status := v1alpha1.ApplyGroupStatus{
-		ObservedGeneration: g.Generation, Order: g.Order(), Turns: plan.Turns, Marks: plan.Marks,
+		ObservedGeneration: g.Generation, Order: g.Order(), Reserved: plan.Turns, Marks: plan.Marks,
 		Nodes: int32(plan.Nodes), Updated: int32(plan.Updated), Updating: int32(plan.Updating), Failed: int32(plan.Failed),
 		Conditions: g.Status.Conditions,
 	}
