@@ -14,7 +14,7 @@ import (
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 )
 
-var large = flag.Bool("large", false, "also try the limits that take minutes: 512 MiB of history, 5,000 objects, a render of 60 s")
+var large = flag.Bool("large", false, "also try the limits that take minutes: 512 MiB of history, 5,000 objects, a render of 60 s or 1 GiB")
 
 const (
 	// Render's child inherits the controller's cap, so one that may reach its own limit needs the higher.
@@ -77,12 +77,13 @@ func TestLimitsOfAFileAndOfANodesState(t *testing.T) {
 	f.awaitRollout(f.revert())
 }
 
-func TestLimitsOfARender(t *testing.T) {
-	flags, limit := []string{"--render-timeout=20s"}, "20s"
+func TestLimitOfARendersMemory(t *testing.T) {
+	flags, limit := []string{"--render-memory=256MiB"}, "256 MiB"
 	if *large {
-		flags, limit = nil, "1m0s"
+		flags, limit = nil, "1 GiB"
 	}
-	f := newCappedFleet(t, renderCap, flags...)
+	// On a busy machine the deadline could come first.
+	f := newCappedFleet(t, renderCap, append(flags, "--render-timeout=1h")...)
 	// Each operation copies the options into themselves, so they double.
 	doubling := func(times int) {
 		const options = "/spec/main/runtimes/r/options"
@@ -98,9 +99,17 @@ func TestLimitsOfARender(t *testing.T) {
 	doubling(3)
 	f.rollOut()
 	doubling(40)
-	f.refuses("more memory than the limit of 1 GiB")
+	f.refuses("more memory than the limit of " + limit)
 	f.awaitRollout(f.revert())
+}
 
+func TestLimitOfARendersTime(t *testing.T) {
+	flags, limit := []string{"--render-timeout=20s"}, "20s"
+	if *large {
+		flags, limit = nil, "1m0s"
+	}
+	f := newCappedFleet(t, renderCap, flags...)
+	f.motd("fits")
 	// Each folder names the next twice.
 	for i := range 60 {
 		f.repo.Write(fmt.Sprintf("%d/kustomization.yaml", i), fmt.Sprintf("resources: [../%d, ../%[1]d]", i+1))
