@@ -20,8 +20,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
-	"github.com/nodeseal/nodeseal/internal/host"
-	"github.com/nodeseal/nodeseal/internal/nodestate"
+	"github.com/nodeseal/nodeseal/internal/desired"
+	"github.com/nodeseal/nodeseal/internal/node/transaction"
 	"github.com/nodeseal/nodeseal/render"
 )
 

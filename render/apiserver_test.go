@@ -13,7 +13,7 @@ import (
 
 	"github.com/nodeseal/nodeseal/config"
 	"github.com/nodeseal/nodeseal/examples"
-	"github.com/nodeseal/nodeseal/internal/sandbox"
+	"github.com/nodeseal/nodeseal/internal/cli/demo/sandbox"
 	"github.com/nodeseal/nodeseal/render"
 )
 

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
-	"github.com/nodeseal/nodeseal/internal/nodestate"
+	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/render/internal/document"
 	"github.com/nodeseal/nodeseal/render/internal/kinds"
 	"github.com/nodeseal/nodeseal/render/internal/overlay"

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodeseal/nodeseal/internal/nodestate"
+	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/render"
 )
 

@@ -12,27 +12,26 @@ const module = "github.com/nodeseal/nodeseal/"
 
 // mayImport says which of this module's folders each folder may import, besides its own.
 var mayImport = map[string][]string{
-	"api":                nil,
-	"config":             nil,
-	"source/trust":       {"source/internal"},
-	"source":             nil,
-	"render":             {"api", "config", "internal/nodestate"},
-	"controllers":        {"api", "source", "render", "internal/nodestate", "internal/schedule", "internal/redial"},
-	"internal/nodestate": {"api"},
-	"internal/schedule":  {"api"},
-	"internal/redial":    nil,
-	"internal/agent":     {"api", "internal/nodestate", "internal/host", "internal/redial"},
-	"internal/host":      {"api", "internal/nodestate"},
+	"api":               nil,
+	"config":            nil,
+	"source/trust":      {"source/internal"},
+	"source":            nil,
+	"render":            {"api", "config", "internal/desired"},
+	"controllers":       {"api", "source", "render", "internal/desired", "internal/schedule", "internal/redial"},
+	"internal/desired":  {"api"},
+	"internal/schedule": {"api"},
+	"internal/redial":   nil,
+	"internal/node":     {"api", "internal/desired", "internal/redial"},
 }
 
 // mayNotReach says what a folder may not depend on, however indirectly.
 var mayNotReach = map[string][]string{
-	"api":                clients,
-	"internal/nodestate": clients,
-	"internal/schedule":  clients,
-	"source/trust":       clients,
-	"internal/agent":     {"github.com/go-git", "sigs.k8s.io/kustomize"},
-	"internal/host":      append([]string{"github.com/go-git", "sigs.k8s.io/kustomize"}, clients...),
+	"api":                       clients,
+	"internal/desired":          clients,
+	"internal/schedule":         clients,
+	"source/trust":              clients,
+	"internal/node":             {"github.com/go-git", "sigs.k8s.io/kustomize"},
+	"internal/node/transaction": append([]string{"github.com/go-git", "sigs.k8s.io/kustomize"}, clients...),
 }
 
 var clients = []string{"k8s.io/client-go/rest", "k8s.io/client-go/kubernetes", "sigs.k8s.io/controller-runtime"}

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/nodeseal/nodeseal/internal/agent"
+	"github.com/nodeseal/nodeseal/internal/node/agent"
 )
 
 func init() { commands = append(commands, newAgentCommand) }

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
-	"github.com/nodeseal/nodeseal/internal/inspect"
+	"github.com/nodeseal/nodeseal/internal/cli/inspect"
 )
 
 func init() { commands = append(commands, newCompletionCommand) }

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/nodeseal/nodeseal/internal/demo"
+	"github.com/nodeseal/nodeseal/internal/cli/demo"
 )
 
 func init() { commands = append(commands, newDemoCommand) }

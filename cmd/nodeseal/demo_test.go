@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nodeseal/nodeseal/internal/sandbox"
+	"github.com/nodeseal/nodeseal/internal/cli/demo/sandbox"
 )
 
 // A demoRun is the demo as an ordinary user runs it, in a home of its own outside the checkout.

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/nodeseal/nodeseal/internal/inspect"
+	"github.com/nodeseal/nodeseal/internal/cli/inspect"
 )
 
 func init() { commands = append(commands, newExplainCommand) }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodeseal/nodeseal/internal/host"
+	"github.com/nodeseal/nodeseal/internal/node/transaction"
 )
 
 func init() {

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/nodeseal/nodeseal/internal/importer"
+	"github.com/nodeseal/nodeseal/internal/cli/importer"
 )
 
 func init() { commands = append(commands, newImportCommand) }

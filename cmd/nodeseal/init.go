@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/mod/semver"
 
-	"github.com/nodeseal/nodeseal/internal/clone"
-	"github.com/nodeseal/nodeseal/internal/printable"
-	"github.com/nodeseal/nodeseal/internal/scaffold"
+	"github.com/nodeseal/nodeseal/internal/cli/clone"
+	"github.com/nodeseal/nodeseal/internal/cli/scaffold"
+	"github.com/nodeseal/nodeseal/internal/text/printable"
 )
 
 func init() { commands = append(commands, newInitCommand) }

@@ -14,8 +14,8 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/nodeseal/nodeseal/internal/gittest"
-	"github.com/nodeseal/nodeseal/internal/scaffold"
+	"github.com/nodeseal/nodeseal/internal/cli/scaffold"
+	"github.com/nodeseal/nodeseal/internal/testkit/gittest"
 )
 
 // initAs runs nodeseal init in a repository whose git signs as signer.

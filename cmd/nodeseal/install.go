@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodeseal/nodeseal/controllers"
-	"github.com/nodeseal/nodeseal/internal/install"
-	"github.com/nodeseal/nodeseal/internal/printable"
+	"github.com/nodeseal/nodeseal/internal/cli/install"
+	"github.com/nodeseal/nodeseal/internal/text/printable"
 	"github.com/nodeseal/nodeseal/render"
 )
 

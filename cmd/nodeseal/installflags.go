@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodeseal/nodeseal/internal/clone"
-	"github.com/nodeseal/nodeseal/internal/install"
+	"github.com/nodeseal/nodeseal/internal/cli/clone"
+	"github.com/nodeseal/nodeseal/internal/cli/install"
 	"github.com/nodeseal/nodeseal/source/trust"
 )
 

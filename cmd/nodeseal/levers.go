@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/nodeseal/nodeseal/internal/inspect"
-	"github.com/nodeseal/nodeseal/internal/levers"
-	"github.com/nodeseal/nodeseal/internal/printable"
+	"github.com/nodeseal/nodeseal/internal/cli/inspect"
+	"github.com/nodeseal/nodeseal/internal/cli/levers"
+	"github.com/nodeseal/nodeseal/internal/text/printable"
 )
 
 func init() {

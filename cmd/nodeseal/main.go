@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodeseal/nodeseal/internal/printable"
+	"github.com/nodeseal/nodeseal/internal/text/printable"
 )
 
 // commands holds a constructor per subcommand; each command's file adds its own.

@@ -18,8 +18,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
-	"github.com/nodeseal/nodeseal/internal/plan"
-	"github.com/nodeseal/nodeseal/internal/printable"
+	"github.com/nodeseal/nodeseal/internal/cli/plan"
+	"github.com/nodeseal/nodeseal/internal/text/printable"
 	"github.com/nodeseal/nodeseal/source"
 )
 

@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
-	"github.com/nodeseal/nodeseal/internal/plan"
+	"github.com/nodeseal/nodeseal/internal/cli/plan"
 )
 
 // nodeSources are the flags that tell a plan each overlay's nodes.

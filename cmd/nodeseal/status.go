@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/nodeseal/nodeseal/internal/inspect"
-	"github.com/nodeseal/nodeseal/internal/printable"
+	"github.com/nodeseal/nodeseal/internal/cli/inspect"
+	"github.com/nodeseal/nodeseal/internal/text/printable"
 )
 
 func init() { commands = append(commands, newStatusCommand) }

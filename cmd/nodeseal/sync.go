@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/nodeseal/nodeseal/internal/clone"
-	"github.com/nodeseal/nodeseal/internal/inspect"
-	"github.com/nodeseal/nodeseal/internal/levers"
-	"github.com/nodeseal/nodeseal/internal/printable"
+	"github.com/nodeseal/nodeseal/internal/cli/clone"
+	"github.com/nodeseal/nodeseal/internal/cli/inspect"
+	"github.com/nodeseal/nodeseal/internal/cli/levers"
+	"github.com/nodeseal/nodeseal/internal/text/printable"
 )
 
 func init() { commands = append(commands, newSyncCommand) }

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
-	"github.com/nodeseal/nodeseal/internal/printable"
+	"github.com/nodeseal/nodeseal/internal/text/printable"
 )
 
 func init() { commands = append(commands, newUninstallCommand) }

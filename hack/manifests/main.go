@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/nodeseal/nodeseal/internal/install"
+	"github.com/nodeseal/nodeseal/internal/cli/install"
 )
 
 func main() {

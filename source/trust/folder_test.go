@@ -3,7 +3,7 @@ package trust_test
 import (
 	"testing"
 
-	"github.com/nodeseal/nodeseal/internal/gittest"
+	"github.com/nodeseal/nodeseal/internal/testkit/gittest"
 	"github.com/nodeseal/nodeseal/source/trust"
 )
 

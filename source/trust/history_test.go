@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodeseal/nodeseal/internal/gittest"
+	"github.com/nodeseal/nodeseal/internal/testkit/gittest"
 	"github.com/nodeseal/nodeseal/source/trust"
 )
 

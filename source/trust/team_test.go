@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nodeseal/nodeseal/internal/gittest"
+	"github.com/nodeseal/nodeseal/internal/testkit/gittest"
 	"github.com/nodeseal/nodeseal/source"
 	"github.com/nodeseal/nodeseal/source/trust"
 )

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nodeseal/nodeseal/internal/sandbox"
+	"github.com/nodeseal/nodeseal/internal/cli/demo/sandbox"
 )
 
 var (

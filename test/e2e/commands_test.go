@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodeseal/nodeseal/internal/gittest"
-	"github.com/nodeseal/nodeseal/internal/inspect"
-	"github.com/nodeseal/nodeseal/internal/sandbox"
+	"github.com/nodeseal/nodeseal/internal/cli/demo/sandbox"
+	"github.com/nodeseal/nodeseal/internal/cli/inspect"
+	"github.com/nodeseal/nodeseal/internal/testkit/gittest"
 )
 
 // command is nodeseal as an administrator runs it, in the clone.

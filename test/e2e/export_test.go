@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodeseal/nodeseal/internal/gittest"
-	"github.com/nodeseal/nodeseal/internal/sandbox"
+	"github.com/nodeseal/nodeseal/internal/cli/demo/sandbox"
+	"github.com/nodeseal/nodeseal/internal/testkit/gittest"
 )
 
 func TestAnExportAppliesToANewClusterByTheStepsThatItGives(t *testing.T) {

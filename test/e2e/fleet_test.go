@@ -21,8 +21,8 @@ import (
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/config"
-	"github.com/nodeseal/nodeseal/internal/gittest"
-	"github.com/nodeseal/nodeseal/internal/sandbox"
+	"github.com/nodeseal/nodeseal/internal/cli/demo/sandbox"
+	"github.com/nodeseal/nodeseal/internal/testkit/gittest"
 )
 
 const (

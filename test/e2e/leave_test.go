@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
-	"github.com/nodeseal/nodeseal/internal/nodestate"
+	"github.com/nodeseal/nodeseal/internal/desired"
 )
 
 func (f *fleet) awaitLeave(way v1alpha1.Leave, nodes ...string) {

@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
-	"github.com/nodeseal/nodeseal/internal/gittest"
+	"github.com/nodeseal/nodeseal/internal/testkit/gittest"
 	"github.com/nodeseal/nodeseal/test/forge"
 )
 

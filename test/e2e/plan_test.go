@@ -4,7 +4,7 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/nodeseal/nodeseal/internal/gittest"
+	"github.com/nodeseal/nodeseal/internal/testkit/gittest"
 )
 
 func TestPlanTakesAClustersNodesForTheOverlayThatItSyncs(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nodeseal/nodeseal/internal/gittest"
+	"github.com/nodeseal/nodeseal/internal/testkit/gittest"
 )
 
 // The one account, which is an administrator.

@@ -13,7 +13,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/nodeseal/nodeseal/internal/gittest"
+	"github.com/nodeseal/nodeseal/internal/testkit/gittest"
 )
 
 // A StandIn knows one repository and one token.

@@ -13,9 +13,9 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
-	"github.com/nodeseal/nodeseal/internal/host"
-	"github.com/nodeseal/nodeseal/internal/host/hosttest"
-	"github.com/nodeseal/nodeseal/internal/nodestate"
+	"github.com/nodeseal/nodeseal/internal/desired"
+	"github.com/nodeseal/nodeseal/internal/node/transaction"
+	"github.com/nodeseal/nodeseal/internal/testkit/hosttest"
 )
 
 const journal = nodestate.StateDir + "/journal.json"

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/nodeseal/nodeseal/internal/sandbox"
+	"github.com/nodeseal/nodeseal/internal/cli/demo/sandbox"
 )
 
 // versions are the releases taken from conda-forge.

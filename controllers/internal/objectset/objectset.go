@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
-	"github.com/nodeseal/nodeseal/internal/nodestate"
+	"github.com/nodeseal/nodeseal/internal/desired"
 )
 
 // Kinds returns an empty object of each kind that comes from Git.

@@ -15,7 +15,7 @@ import (
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/controllers/internal/cluster"
 	"github.com/nodeseal/nodeseal/controllers/internal/objectset"
-	"github.com/nodeseal/nodeseal/internal/nodestate"
+	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/schedule"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/controllers/internal/cluster"
-	"github.com/nodeseal/nodeseal/internal/nodestate"
+	"github.com/nodeseal/nodeseal/internal/desired"
 )
 
 // writeNodes carries out the plan for each node. One node's error holds up no other.

@@ -31,7 +31,7 @@ import (
 	"github.com/nodeseal/nodeseal/controllers/internal/cluster"
 	"github.com/nodeseal/nodeseal/controllers/internal/objectset"
 	"github.com/nodeseal/nodeseal/controllers/internal/secrets"
-	"github.com/nodeseal/nodeseal/internal/nodestate"
+	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/schedule"
 )
 

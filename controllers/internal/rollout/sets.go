@@ -12,7 +12,7 @@ import (
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/controllers/internal/objectset"
 	"github.com/nodeseal/nodeseal/controllers/internal/secrets"
-	"github.com/nodeseal/nodeseal/internal/nodestate"
+	"github.com/nodeseal/nodeseal/internal/desired"
 )
 
 // set is the objects in the cluster that carry one source's label.

@@ -12,7 +12,7 @@ import (
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/controllers/internal/cluster"
 	"github.com/nodeseal/nodeseal/controllers/internal/objectset"
-	"github.com/nodeseal/nodeseal/internal/nodestate"
+	"github.com/nodeseal/nodeseal/internal/desired"
 )
 
 // converge brings the cluster to the polled commit if all of it can be applied, and else keeps it at

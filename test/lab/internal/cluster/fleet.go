@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"os/exec"
 
-	"github.com/nodeseal/nodeseal/internal/gitserver"
+	"github.com/nodeseal/nodeseal/internal/cli/demo/gitserver"
 )
 
 // Files of the fleet repository, in the lab's folder.

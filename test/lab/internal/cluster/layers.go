@@ -17,7 +17,7 @@ import (
 	"golang.org/x/tools/txtar"
 
 	"github.com/nodeseal/nodeseal/hack/image/archive"
-	"github.com/nodeseal/nodeseal/internal/sandbox"
+	"github.com/nodeseal/nodeseal/internal/cli/demo/sandbox"
 )
 
 // A node's root is an overlay of three read-only layers: Debian and the

@@ -1,0 +1,187 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/connrotation"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/desired"
+	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/transaction"
+	"github.com/nodeseal/nodeseal/internal/redial"
+)
+
+const requestTimeout = 15 * time.Second
+
+// errStale says that the NodeConfig changed after it was read. The watch brings the new one.
+var errStale = errors.New("the NodeConfig has changed")
+
+// api is all that the agent asks of the API server.
+type api struct {
+	name   string
+	client rest.Interface
+	// fresh is a client whose connections are closed after each use, by hangUp.
+	fresh  rest.Interface
+	hangUp func()
+
+	informer cache.Controller
+	store    cache.Store
+	changed  chan struct{}
+	// written is the answer to the last write, which the watch may not have brought yet.
+	written *v1alpha1.NodeConfig
+}
+
+func newAPI(config *rest.Config, name string) (*api, error) {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(v1alpha1.AddToScheme(scheme), corev1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	config = rest.CopyConfig(config)
+	config.GroupVersion, config.APIPath = &v1alpha1.GroupVersion, "/apis"
+	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.UserAgent, config.QPS = "nodeseal-agent", -1
+
+	a := &api{name: name, changed: make(chan struct{}, 1)}
+	var err error
+	if a.client, err = rest.RESTClientFor(config); err != nil {
+		return nil, err
+	}
+	dialer := connrotation.NewDialer(new(net.Dialer).DialContext)
+	config.Dial = dialer.DialContext // a dialer of its own gives it a transport of its own
+	fresh, err := rest.RESTClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	a.fresh, a.hangUp = fresh, dialer.CloseAll
+
+	notify := func(any) {
+		select {
+		case a.changed <- struct{}{}:
+		default:
+		}
+	}
+	a.store, a.informer = cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: redial.Promptly(cache.NewListWatchFromClient(a.client, "nodeconfigs", "", fields.OneTermEqualSelector("metadata.name", name))),
+		ObjectType:    &v1alpha1.NodeConfig{},
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, obj any) { notify(obj) },
+		},
+	})
+	return a, nil
+}
+
+// nodeConfig returns the newest that is known, or nil. It must not be changed.
+func (a *api) nodeConfig() *v1alpha1.NodeConfig {
+	obj, _, _ := a.store.GetByKey(a.name)
+	nc, _ := obj.(*v1alpha1.NodeConfig)
+	if nc != nil && a.written != nil && a.written.UID == nc.UID {
+		if order, err := resourceversion.CompareResourceVersion(a.written.ResourceVersion, nc.ResourceVersion); err == nil && order > 0 {
+			return a.written
+		}
+	}
+	a.written = nil
+	return nc
+}
+
+// writeStatus writes a status that differs, under the resourceVersion of nc.
+func (a *api) writeStatus(ctx context.Context, nc *v1alpha1.NodeConfig, status v1alpha1.NodeConfigStatus) error {
+	if equality.Semantic.DeepEqual(nc.Status, status) {
+		return nil
+	}
+	next, written := nc.DeepCopy(), &v1alpha1.NodeConfig{}
+	next.Status = *status.DeepCopy()
+	for i := range next.Status.Conditions {
+		next.Status.Conditions[i].ObservedGeneration = nc.Generation
+	}
+	err := a.client.Put().Timeout(requestTimeout).Resource("nodeconfigs").Name(a.name).SubResource("status").Body(next).Do(ctx).Into(written)
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return errStale
+	} else if err != nil {
+		return fmt.Errorf("write the status of NodeConfig %s: %w", a.name, err)
+	}
+	a.written = written
+	return nil
+}
+
+func (a *api) revision(ctx context.Context, name string) (*v1alpha1.NodeConfigRevision, error) {
+	revision := &v1alpha1.NodeConfigRevision{}
+	if err := a.client.Get().Timeout(requestTimeout).Resource("nodeconfigrevisions").Name(name).Do(ctx).Into(revision); err != nil {
+		return nil, fmt.Errorf("get revision %s: %w", name, err)
+	}
+	return revision, nil
+}
+
+// secrets reads the copies that the controller made of the values that a state uses.
+func (a *api) secrets(ctx context.Context, state v1alpha1.NodeState) (setting.Secrets, error) {
+	values := setting.Secrets{}
+	for _, s := range nodestate.Secrets(state) {
+		if _, known := values[s.Copy]; known {
+			continue
+		}
+		var secret corev1.Secret
+		namespace, name, _ := strings.Cut(s.Copy, "/")
+		if err := a.client.Get().Timeout(requestTimeout).AbsPath("/api/v1/namespaces", namespace, "secrets", name).Do(ctx).Into(&secret); err != nil {
+			return nil, fmt.Errorf("get the copy of Secret %s: %w", s.Name, err)
+		}
+		values[s.Copy] = secret.Data[v1alpha1.SecretCopyKey]
+	}
+	return values, nil
+}
+
+func (a *api) node(ctx context.Context) (setting.Node, error) {
+	var node corev1.Node
+	if err := a.client.Get().Timeout(requestTimeout).AbsPath("/api/v1/nodes", a.name).Do(ctx).Into(&node); err != nil && !apierrors.IsNotFound(err) {
+		return setting.Node{}, fmt.Errorf("get Node %s: %w", a.name, err)
+	}
+	known := setting.Node{Name: a.name, ProviderID: node.Spec.ProviderID}
+	if i := slices.IndexFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalIP }); i >= 0 {
+		known.IP = node.Status.Addresses[i].Address
+	}
+	return known, nil
+}
+
+// witness looks at the node over a new connection, since a firewall lets an old one live on.
+func (a *api) witness(ctx context.Context) (s host.Sighting, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	defer a.hangUp()
+	var node corev1.Node
+	if err := a.fresh.Get().Resource("nodeconfigs").Name(a.name).Do(ctx).Error(); err != nil && !apierrors.IsNotFound(err) {
+		return s, err
+	}
+	if err := a.fresh.Get().AbsPath("/api/v1/nodes", a.name).Do(ctx).Into(&node); err != nil && !apierrors.IsNotFound(err) {
+		return s, err
+	}
+	for _, c := range node.Status.Conditions {
+		if strings.HasSuffix(string(c.Type), "Pressure") && c.Status == corev1.ConditionTrue {
+			s.Pressure = append(s.Pressure, string(c.Type))
+		}
+	}
+	var lease coordinationv1.Lease
+	err = a.fresh.Get().AbsPath("/apis/coordination.k8s.io/v1/namespaces", corev1.NamespaceNodeLease, "leases", a.name).Do(ctx).Into(&lease)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return s, err
+	}
+	if renewed := lease.Spec.RenewTime; renewed != nil && time.Since(renewed.Time) < time.Minute {
+		s.Heartbeat = renewed.Time
+	}
+	return s, nil
+}

@@ -1,0 +1,195 @@
+package setting
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/node/system/hostfs"
+	"github.com/nodeseal/nodeseal/internal/node/system/keyfile"
+)
+
+// Owned is what Nodeseal holds on a host, with what each thing was before. Paths are resolved.
+type Owned struct {
+	// Paths are owned whole. That includes the folders made for them.
+	Paths map[string]hostfs.Entry `json:"paths,omitempty"`
+	// Attributes holds only a mode and ids, and Any for those that are not owned.
+	Attributes map[string]hostfs.Entry `json:"attributes,omitempty"`
+	Shared     map[string]Shared       `json:"shared,omitempty"`
+	// Values are by family, then by name.
+	Values map[string]map[string]Value `json:"values,omitempty"`
+	// Notes are the kinds' own memory, by topic, then by name.
+	Notes map[string]map[string]string `json:"notes,omitempty"`
+	// Secrets are the values in use, by the name of their copy, so that a repair needs no cluster.
+	Secrets Secrets `json:"secrets,omitempty"`
+}
+
+// Shared is a file in which only some keys are owned.
+type Shared struct {
+	Format   keyfile.Format      `json:"format"`
+	Keys     []v1alpha1.KeyState `json:"keys"`
+	Original hostfs.Entry        `json:"original"`
+	// Written is the SHA-256 of the file as the last transaction left it.
+	Written string `json:"written"`
+}
+
+// Value is one owned member of a family of Values.
+type Value struct {
+	Original string `json:"original"`
+	Wanted   string `json:"wanted"`
+	// Seen is how Wanted read back, which the kernel may spell in its own way.
+	Seen string `json:"seen"`
+}
+
+func sum(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
+
+// release lays over the disk what the host would have without what it owns.
+func (d *Draft) release() error {
+	for name, shared := range d.before.Shared {
+		if err := d.releaseKeys(name, shared); err != nil {
+			return err
+		}
+	}
+	for name, was := range d.before.Attributes {
+		e, err := d.stat(name)
+		if err != nil {
+			return err
+		}
+		if e.Type == was.Type {
+			d.over[name] = e.With(was.Mode, was.UID, was.GID)
+		}
+	}
+	// Deepest first, so that a folder is judged after what was put in it is gone.
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(d.before.Paths))) {
+		if full, err := d.holdsAnything(name); err != nil {
+			return err
+		} else if !full {
+			d.over[name] = d.before.Paths[name]
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(d.over)) {
+		if d.over[name].Type != hostfs.Absent && d.makeParents(name, false) != nil {
+			delete(d.over, name) // its folder has become something else, so it has no place to return to
+		}
+	}
+	return nil
+}
+
+// releaseKeys gives the file as it was, or, if someone has written it since, theirs less our values.
+func (d *Draft) releaseKeys(name string, shared Shared) error {
+	e, err := d.read(name)
+	if err != nil || e.Type != hostfs.File || e.Blob != "" {
+		return err
+	}
+	switch {
+	case sum(e.Content) != shared.Written:
+		// A file that no longer parses is left for the kind that wants it to refuse.
+		if content, err := shared.Format.Unset(e.Content, shared.Original.Content, shared.Keys); err == nil {
+			e.Content = content
+		}
+	case shared.Original.Type == hostfs.Absent:
+		e = hostfs.Entry{}
+	default:
+		e.Content = shared.Original.Content
+	}
+	d.over[name] = e
+	return nil
+}
+
+func (d *Draft) holdsAnything(name string) (bool, error) {
+	if e, err := d.stat(name); err != nil || e.Type != hostfs.Directory {
+		return false, err
+	}
+	names, err := d.List(name)
+	return len(names) > 0, err
+}
+
+// keepLayouts leaves alone a shared file that already says what it should, in whatever words.
+func (d *Draft) keepLayouts() error {
+	all := map[string]Shared{}
+	maps.Copy(all, d.before.Shared)
+	maps.Copy(all, d.plan.Owned.Shared)
+	for name, shared := range all {
+		if _, whole := d.plan.Owned.Paths[name]; whole {
+			continue
+		}
+		have, err := d.Host.read(name)
+		if err != nil {
+			return err
+		}
+		e := d.over[name]
+		if have.Type == hostfs.File && e.Type == hostfs.File && sameKeys(shared.Format, have.Content, e.Content) {
+			e.Content = have.Content
+			d.over[name] = e
+		}
+		if shared, ok := d.plan.Owned.Shared[name]; ok {
+			shared.Written = sum(e.Content)
+			d.plan.Owned.Shared[name] = shared
+		}
+	}
+	return nil
+}
+
+func sameKeys(format keyfile.Format, a, b []byte) bool {
+	docA, errA := format.Parse(a)
+	docB, errB := format.Parse(b)
+	return errA == nil && errB == nil && slices.EqualFunc(docA.Keys(), docB.Keys(), func(a, b v1alpha1.KeyState) bool {
+		return a.Value == b.Value && slices.Equal(a.Path, b.Path)
+	})
+}
+
+// Rebase takes in what other writers have done to shared files while the plan was staged, so that
+// neither side of it undoes their work. base is what was owned before the plan.
+func (p *Plan) Rebase(fs *hostfs.FS, base Owned) error {
+	for i, f := range p.Files {
+		old, wasShared := base.Shared[f.Path]
+		next, isShared := p.Owned.Shared[f.Path]
+		if !wasShared && !isShared {
+			continue
+		}
+		have, err := fs.Read(f.Path)
+		if err != nil {
+			return err
+		}
+		if have.Type != hostfs.File || have.Blob != "" || have.SameBody(f.Before) || have.SameBody(f.After) {
+			continue
+		}
+		if theirs, ok := without(have, next, old); ok {
+			if before, after, ok := withEach(theirs, old, next); ok {
+				p.Files[i].Before, p.Files[i].After = before, after
+				if isShared {
+					next.Original, next.Written = theirs, sum(after.Content)
+					p.Owned.Shared[f.Path] = next
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// without takes our keys out of a file. One that does not parse is not worth keeping.
+func without(e hostfs.Entry, ours ...Shared) (_ hostfs.Entry, ok bool) {
+	for _, shared := range ours {
+		var err error
+		if len(shared.Keys) > 0 {
+			if e.Content, err = shared.Format.Unset(e.Content, shared.Original.Content, shared.Keys); err != nil {
+				return e, false
+			}
+		}
+	}
+	return e, true
+}
+
+func withEach(e hostfs.Entry, a, b Shared) (withA, withB hostfs.Entry, ok bool) {
+	with := func(shared Shared) (out hostfs.Entry, err error) {
+		if out = e; len(shared.Keys) > 0 {
+			out.Content, err = shared.Format.Set(e.Content, shared.Keys)
+		}
+		return out, err
+	}
+	withA, errA := with(a)
+	withB, errB := with(b)
+	return withA, withB, errA == nil && errB == nil
+}

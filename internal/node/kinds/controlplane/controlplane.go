@@ -1,0 +1,195 @@
+// Package controlplane is the kind of setting for flags and volumes of kubeadm's static pods. It
+// changes their manifests and writes kubeadm's patch files; package staticpods proves the result.
+package controlplane
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/desired"
+	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/programs/staticpods"
+	"github.com/nodeseal/nodeseal/internal/node/system/keyfile"
+)
+
+// Kind sets NodeState.ComponentArgs and ComponentVolumes.
+var Kind = setting.Kind{Keep: keep, Claim: claim, React: react}
+
+// keysOf returns a component's settings as keys of its manifest, and those of them that are kept on
+// removal. A volume that the manifest has already, at the same path, keeps the type that it has there.
+func keysOf(state v1alpha1.NodeState, component string, manifest keyfile.Doc) (all, kept []v1alpha1.KeyState) {
+	add := func(key v1alpha1.KeyState, keep bool) {
+		if all = append(all, key); keep {
+			kept = append(kept, key)
+		}
+	}
+	for _, a := range state.ComponentArgs {
+		if a.Component != component {
+			continue
+		}
+		var words []string
+		for _, value := range a.Values {
+			words = append(words, "--"+a.Name+"="+staticpods.Escape(value))
+		}
+		add(keyfile.Key(words, keyfile.PodFlags, a.Name), a.Keep)
+	}
+	for _, v := range state.ComponentVolumes {
+		if v.Component != component {
+			continue
+		}
+		source, mount := manifest.Table(keyfile.PodVolumes, v.Name, "source"), keyfile.Doc{"mountPath": v.MountPath}
+		if source.Text("hostPath", "path") != v.HostPath {
+			source = keyfile.Doc{"hostPath": keyfile.Doc{"path": v.HostPath}}
+		}
+		if v.ReadOnly {
+			mount["readOnly"] = true
+		}
+		add(keyfile.Key(keyfile.Doc{"source": source, "mounts": []any{mount}}, keyfile.PodVolumes, v.Name), v.Keep)
+	}
+	return all, kept
+}
+
+func hasPath(keys []v1alpha1.KeyState, path []string) bool {
+	return slices.ContainsFunc(keys, func(k v1alpha1.KeyState) bool { return slices.Equal(k.Path, path) })
+}
+
+// leaving returns the keys that are kept although this revision drops them.
+func leaving(d *setting.Draft, component string) []v1alpha1.KeyState {
+	wanted, _ := keysOf(d.Want, component, nil)
+	_, kept := keysOf(d.Base.State, component, nil)
+	return slices.DeleteFunc(kept, func(k v1alpha1.KeyState) bool { return hasPath(wanted, k.Path) })
+}
+
+// manifests calls do for each manifest in which keys are owned, with its component.
+func manifests(owned setting.Owned, do func(file, component string, keys []v1alpha1.KeyState) error) error {
+	for _, file := range slices.Sorted(maps.Keys(owned.Shared)) {
+		if shared := owned.Shared[file]; shared.Format == keyfile.Pod {
+			original, _ := keyfile.YAML.Parse(shared.Original.Content) // it parsed when it was claimed
+			if err := do(file, original.Text("metadata", "name"), shared.Keys); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func keep(d *setting.Draft) error {
+	return manifests(d.Base.Owned, func(file, component string, keys []v1alpha1.KeyState) error {
+		kept := leaving(d, component)
+		return d.ForgetKeys(file, slices.DeleteFunc(slices.Clone(keys), func(k v1alpha1.KeyState) bool { return !hasPath(kept, k.Path) }))
+	})
+}
+
+func claim(ctx context.Context, d *setting.Draft) error {
+	for _, name := range nodestate.Components {
+		kept := keptKeys(d, name)
+		if keys, _ := keysOf(d.Want, name, nil); len(keys)+len(kept) == 0 {
+			continue
+		}
+		c, err := staticpods.Find(ctx, d, name)
+		if err != nil {
+			return err
+		}
+		var original keyfile.Doc
+		if c.Pod != nil {
+			if original, err = d.Parse(keyfile.Pod, c.Manifest); err != nil {
+				return err
+			}
+		}
+		keys, _ := keysOf(d.Want, name, original)
+		if c.Pod != nil && len(keys) > 0 {
+			if err := claimManifest(d, c, keys); err != nil {
+				return err
+			}
+		}
+		if err := claimPatches(d, c, original, keys, kept); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func claimManifest(d *setting.Draft, c staticpods.Component, keys []v1alpha1.KeyState) error {
+	if err := d.OwnKeys(c.Manifest, keyfile.Pod, "", keys); err != nil {
+		return err
+	}
+	doc, err := d.Parse(keyfile.Pod, c.Manifest)
+	if err != nil {
+		return err
+	}
+	mounted := map[string]string{}
+	for _, volume := range slices.Sorted(maps.Keys(doc.Table(keyfile.PodVolumes))) {
+		for _, at := range mountPaths(doc, volume) {
+			if other, taken := mounted[path.Clean(at)]; taken {
+				return fmt.Errorf("%s would have both the volumes %s and %s at %s; to replace a volume, use its name", c.Name, other, volume, at)
+			}
+			mounted[path.Clean(at)] = volume
+		}
+	}
+	return nil
+}
+
+func mountPaths(doc keyfile.Doc, volume string) (paths []string) {
+	for _, mount := range mountsOf(doc, volume) {
+		paths = append(paths, mount.Text("mountPath"))
+	}
+	return paths
+}
+
+func mountsOf(doc keyfile.Doc, volume string) (all []keyfile.Doc) {
+	mounts, _ := doc.Get(keyfile.PodVolumes, volume, "mounts").([]any)
+	for _, mount := range mounts {
+		fields, _ := mount.(map[string]any)
+		all = append(all, fields)
+	}
+	return all
+}
+
+// react names the flags and volumes that change, and refuses a change that the kubelet might not follow.
+func react(_ context.Context, d *setting.Draft) error {
+	return manifests(setting.Owned{Shared: changedManifests(d)}, func(file, component string, keys []v1alpha1.KeyState) error {
+		before, _ := d.Host.Parse(keyfile.Pod, file) // a manifest that is missing has no keys
+		after, _ := d.Parse(keyfile.Pod, file)
+		for i, key := range keys {
+			if !hasPath(keys[:i], key.Path) && !before.Has(keyfile.Key(after.Get(key.Path...), key.Path...)) {
+				d.NameKey(file, component+map[string]string{keyfile.PodFlags: " --", keyfile.PodVolumes: " volume "}[key.Path[0]]+key.Path[1])
+			}
+		}
+		if _, owned := d.Plan().Owned.Shared[file]; !owned {
+			return nil
+		}
+		return refuseTwin(d, file, component)
+	})
+}
+
+// changedManifests returns the shared files that change, with the keys owned before or after.
+func changedManifests(d *setting.Draft) map[string]setting.Shared {
+	all := map[string]setting.Shared{}
+	for _, owned := range []setting.Owned{d.Base.Owned, d.Plan().Owned} {
+		for file, shared := range owned.Shared {
+			if d.Changed(file) {
+				shared.Keys = slices.Concat(shared.Keys, all[file].Keys)
+				all[file] = shared
+			}
+		}
+	}
+	return all
+}
+
+// refuseTwin looks for a copy of a manifest beside it. The kubelet reads every file there, and runs either.
+func refuseTwin(d *setting.Draft, manifest, component string) error {
+	names, err := d.List(path.Dir(manifest))
+	for _, name := range names {
+		if file := path.Join(path.Dir(manifest), name); file != manifest && !strings.HasPrefix(name, ".") {
+			if pod, _ := d.Parse(keyfile.YAML, file); pod.Text("metadata", "name") == component {
+				return fmt.Errorf("%s also defines the pod %s, and the kubelet may run it in place of %s; move it out of that folder", file, component, path.Base(manifest))
+			}
+		}
+	}
+	return err
+}

@@ -1,0 +1,192 @@
+// Package ntp is the kind of setting for the clock: the servers of chrony and systemd-timesyncd, and the time zone.
+package ntp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/desired"
+	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
+)
+
+// Kind sets NodeState.TimeServers and NodeState.Timezone.
+var Kind = setting.Kind{Claim: claim, React: react}
+
+// A daemon keeps time. Each one that a host has gets the servers, so that it does not matter which runs.
+type daemon struct {
+	unit, file string
+	// claim gets no servers if the host's own are to come back.
+	claim func(d *setting.Draft, file string, servers []string) error
+}
+
+var daemons = []daemon{
+	{nodestate.ChronyDebian, "/etc/chrony/chrony.conf", claimChrony},
+	{nodestate.ChronyRedHat, "/etc/chrony.conf", claimChrony},
+	{nodestate.Timesyncd, "/etc/systemd/timesyncd.conf.d/zz-nodeseal.conf", claimTimesyncd},
+}
+
+func (t daemon) installed(d *setting.Draft) bool {
+	return !systemd.Gone(d.View, t.unit) && (t.unit == nodestate.Timesyncd || d.Exists(t.file))
+}
+
+func servers(state v1alpha1.NodeState) []string {
+	if state.TimeServers == nil {
+		return nil
+	}
+	return *state.TimeServers
+}
+
+func claim(_ context.Context, d *setting.Draft) error {
+	if d.Want.TimeServers != nil || d.Base.State.TimeServers != nil {
+		for _, t := range daemons {
+			var wanted []string
+			if t.installed(d) {
+				wanted = servers(d.Want)
+			}
+			if err := t.claim(d, t.file, wanted); err != nil {
+				return err
+			}
+		}
+	}
+	if d.Want.Timezone != nil {
+		return claimZone(d, *d.Want.Timezone)
+	}
+	return nil
+}
+
+// claimChrony keeps the host's own line for a wanted server, which may name a key.
+func claimChrony(d *setting.Draft, file string, wanted []string) error {
+	lines, err := d.Unamend(file)
+	if err != nil || len(wanted) == 0 {
+		return err
+	}
+	var add []string
+	for _, server := range wanted {
+		if !slices.ContainsFunc(lines, func(line string) bool { return source(line) == server }) {
+			add = append(add, "server "+server+" iburst")
+		}
+	}
+	return d.Amend(file, func(line string) bool {
+		if words := strings.Fields(line); len(words) > 1 && strings.EqualFold(words[0], "sourcedir") {
+			return slices.ContainsFunc(words[1:], func(dir string) bool { return namesOthers(d, dir, wanted) })
+		}
+		return source(line) != "" && !slices.Contains(wanted, source(line))
+	}, add)
+}
+
+// source returns the time source that a line of chrony's names, if it names one.
+func source(line string) string {
+	if words := strings.Fields(line); len(words) > 1 && slices.Contains([]string{"server", "pool", "peer"}, strings.ToLower(words[0])) {
+		return words[1]
+	}
+	return ""
+}
+
+// namesOthers reports whether a sourcedir has servers that are not wanted. Those under /run come
+// from DHCP, and are left to the network's configuration, as they are with timesyncd.
+func namesOthers(d *setting.Draft, dir string, wanted []string) bool {
+	if !strings.HasPrefix(dir, "/etc/") {
+		return false
+	}
+	names, _ := d.List(dir) // what cannot be read names no server to chrony either
+	for _, name := range names {
+		text, _ := d.ReadFile(path.Join(dir, name))
+		for line := range strings.Lines(string(text)) {
+			if path.Ext(name) == ".sources" && source(line) != "" && !slices.Contains(wanted, source(line)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func claimTimesyncd(d *setting.Draft, file string, wanted []string) error {
+	if len(wanted) == 0 || slices.Equal(timesyncdServers(d, path.Dir(file)), wanted) {
+		return nil
+	}
+	// An empty assignment drops the servers of the files before it.
+	return d.Own(file, setting.File(fmt.Appendf(nil, "%s[Time]\nNTP=\nNTP=%s\n", setting.Header, strings.Join(wanted, " "))))
+}
+
+// timesyncdServers returns those that the host's own files under /etc name.
+func timesyncdServers(d *setting.Draft, dropIns string) (have []string) {
+	files := []string{strings.TrimSuffix(dropIns, ".d")}
+	names, _ := d.List(dropIns) // what cannot be read names no server to timesyncd either
+	for _, name := range names {
+		if path.Ext(name) == ".conf" {
+			files = append(files, path.Join(dropIns, name))
+		}
+	}
+	for _, file := range files {
+		text, _ := d.ReadFile(file)
+		for line := range strings.Lines(string(text)) {
+			key, value, _ := strings.Cut(line, "=")
+			switch words := strings.Fields(value); {
+			case strings.TrimSpace(key) != "NTP":
+			case len(words) == 0:
+				have = nil
+			default:
+				have = append(have, words...)
+			}
+		}
+	}
+	return have
+}
+
+func react(ctx context.Context, d *setting.Draft) error {
+	const name = "ntp servers"
+	if d.Want.TimeServers == nil && d.Base.State.TimeServers == nil {
+		return nil
+	}
+	kept := false
+	for _, t := range daemons {
+		if !t.installed(d) {
+			continue
+		}
+		status, err := systemd.Show(ctx, d.Machine, t.unit)
+		if err != nil {
+			return err
+		}
+		runs := status.Active == "active" || !d.Live
+		if runs && d.Changed(t.file) {
+			d.Restart(setting.Restart{Unit: t.unit, WasRunning: true}, name)
+		}
+		kept = kept || runs || slices.ContainsFunc(d.Want.Units, func(u v1alpha1.UnitState) bool {
+			return u.Name == t.unit && u.Active != nil && *u.Active
+		})
+	}
+	switch {
+	case kept || d.Want.TimeServers == nil || d.Provisional():
+	case !d.Live:
+		d.LeaveOut("%s, for want of chrony or systemd-timesyncd", name)
+	case !slices.Equal(servers(d.Want), servers(d.Base.State)): // a daemon that stopped later must not block the rest
+		return errors.New(name + ": neither chrony nor systemd-timesyncd runs; install one with packages, or start it with systemdunits")
+	}
+	return nil
+}
+
+func claimZone(d *setting.Draft, zone string) error {
+	const link, debian = nodestate.LocaltimePath, nodestate.TimezonePath
+	target := "/usr/share/zoneinfo/" + zone
+	if d.Live && !d.Provisional() && !d.Exists(target) {
+		return fmt.Errorf("timezone %s: the host has no %s; install the package tzdata", zone, target)
+	}
+	// A link that says the same in other words stays.
+	if have, err := d.Host.Lstat(link); err == nil && strings.HasSuffix(have.Target, target) {
+		target = have.Target
+	} else {
+		target = ".." + target
+	}
+	if d.Exists(debian) {
+		if err := d.Own(debian, setting.File([]byte(zone+"\n"))); err != nil {
+			return err
+		}
+	}
+	return d.Own(link, setting.Link(target))
+}

@@ -1,0 +1,157 @@
+package packages
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodeseal/nodeseal/internal/node/draft"
+)
+
+// A System is a family of package managers.
+type System string
+
+// The values of System.
+const (
+	Apt System = "apt"
+	DNF System = "dnf"
+)
+
+// ErrNoSystem is the refusal on a host where SystemOf finds none.
+var ErrNoSystem = errors.New("the host has neither apt nor dnf")
+
+// SystemOf returns the package system of the host where exists looks, or "".
+func SystemOf(exists func(path string) bool) System {
+	switch {
+	case exists("/etc/apt") && exists(dpkgStatus):
+		return Apt
+	case exists("/etc/dnf"):
+		return DNF
+	}
+	return ""
+}
+
+// A manager drives one package manager. No method asks a question, and each waits for others who
+// hold the manager's lock.
+type manager interface {
+	// databases are the paths that change when installed does.
+	databases() []string
+	installed(ctx context.Context) (map[string]status, error)
+	// settle finishes, as far as it can, what an interrupted run left.
+	settle(ctx context.Context) error
+	// refresh reads the repositories' indexes again.
+	refresh(ctx context.Context) error
+	// find returns the argument that installs a version, or with none any.
+	find(ctx context.Context, name, version string) (string, error)
+	// rehearse returns what carry would do.
+	rehearse(ctx context.Context, o order) ([]effect, error)
+	download(ctx context.Context, o order) error
+	carry(ctx context.Context, o order) error
+	lock(ctx context.Context, name string, locked bool) error
+}
+
+func managerOf(m *setting.Machine) (manager, error) {
+	switch SystemOf(m.FS.Exists) {
+	case Apt:
+		return apt{m}, nil
+	case DNF:
+		return dnf{m}, nil
+	}
+	return nil, ErrNoSystem
+}
+
+// A status is what the host has of one package.
+type status struct {
+	// Version is empty if it is not installed.
+	Version string `json:"version,omitempty"`
+	// Beside holds more versions, for a package such as dnf's kernel.
+	Beside []string `json:"beside,omitempty"`
+	Locked bool     `json:"locked,omitempty"`
+	// Broken says that its installation or removal did not finish.
+	Broken bool `json:"broken,omitempty"`
+}
+
+// has reports whether the package is properly installed in a version, or with none in any.
+func (s status) has(version string) bool {
+	return s.Version != "" && !s.Broken &&
+		(version == "" || matches(s.Version, version) || slices.ContainsFunc(s.Beside, func(v string) bool { return matches(v, version) }))
+}
+
+// matches reports whether a full version is the wanted one, which may lack epoch and revision.
+func matches(full, wanted string) bool {
+	if !strings.Contains(wanted, ":") {
+		full = full[strings.Index(full, ":")+1:]
+	}
+	full, wanted = strings.TrimPrefix(full, "0:"), strings.TrimPrefix(wanted, "0:")
+	revision := strings.LastIndex(full, "-")
+	return full == wanted || revision > 0 && full[:revision] == wanted
+}
+
+// An order is one run of the package manager.
+type order struct {
+	// install holds results of find, and remove names.
+	install, remove []string
+	// repair installs again what is there already.
+	repair bool
+}
+
+// An effect is what an order does to one package.
+type effect struct {
+	name string
+	verb verb
+}
+
+type verb string
+
+const (
+	installs verb = "install"
+	replaces verb = "change the version of"
+	removes  verb = "remove"
+)
+
+// lockPause is the time between two tries for a lock.
+const lockPause = 2 * time.Second
+
+// run runs a package manager, again and again while another holds its lock. It returns both
+// streams, since the cause of a failure is seldom the last line of either.
+func run(ctx context.Context, m *setting.Machine, env []string, busy func(output string) bool, command ...string) (string, error) {
+	for {
+		out, err := m.Run(ctx, "sh", slices.Concat([]string{"-c", `exec env "$@" 2>&1`, "sh"}, env, command)...)
+		switch {
+		case err == nil:
+			return out, nil
+		case !busy(out):
+			return out, fmt.Errorf("%s: %s", command[0], cause(out, err))
+		}
+		select {
+		case <-ctx.Done():
+			return out, fmt.Errorf("%s waited in vain for its lock: %s", command[0], cause(out, err))
+		case <-time.After(lockPause):
+		}
+	}
+}
+
+// cause picks from a package manager's output the lines that say why it failed.
+func cause(output string, err error) string {
+	const most = 4
+	var lines []string
+	for line := range strings.Lines(output) {
+		if line = strings.Join(strings.Fields(line), " "); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	first := slices.IndexFunc(lines, func(line string) bool {
+		return slices.ContainsFunc([]string{"E: ", "Err:", "dpkg: error", "The following packages have unmet", "Error", "Failed", "No match"},
+			func(prefix string) bool { return strings.HasPrefix(line, prefix) })
+	})
+	switch {
+	case first >= 0:
+		return strings.Join(lines[first:min(first+most, len(lines))], " ")
+	case len(lines) > 0:
+		return fmt.Sprintf("%v: %s", err, lines[len(lines)-1])
+	}
+	return err.Error()
+}

@@ -1,0 +1,148 @@
+// Package packages is the kind of setting for the packages of apt and dnf. All of a revision's
+// changes are one step, since packages that depend on each other's versions must move together.
+package packages
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/desired"
+	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/kinds/files"
+)
+
+// Kind sets NodeState.Packages.
+var Kind = setting.Kind{Claim: claim, React: react, Actions: []*setting.Action{action}}
+
+const topic = "packages"
+
+var action = &setting.Action{Name: topic, Stage: setting.Ground, Do: setting.With(do), Undo: setting.With(undo)}
+
+func recall(notes map[string]string, name string) memory { return setting.Recall[memory](notes, name) }
+
+func find(list []v1alpha1.PackageState, name string) *v1alpha1.PackageState {
+	if i := slices.IndexFunc(list, func(p v1alpha1.PackageState) bool { return p.Name == name }); i >= 0 {
+		return &list[i]
+	}
+	return nil
+}
+
+func claim(ctx context.Context, d *setting.Draft) error {
+	memories := map[string]memory{}
+	for name := range d.Noted(topic) {
+		memories[name] = recall(d.Noted(topic), name)
+	}
+	switch {
+	case !d.Live:
+		for _, p := range d.Want.Packages {
+			d.LeaveOut("package %s", p.Name)
+		}
+		return nil
+	case !d.Grounded() && len(d.Want.Packages)+len(d.Base.State.Packages) > 0:
+		if err := plan(ctx, d, memories); err != nil {
+			return fmt.Errorf("packages: %w", err)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(memories)) {
+		mem := memories[name]
+		if mem.Missed != nil && !d.Grounded() && find(d.Want.Packages, name) != nil {
+			d.Warn("%s", mem.Missed.Warning)
+		}
+		mem.Changed = ""
+		d.Plan().Remember(topic, name, mem)
+	}
+	return nil
+}
+
+// plan asks for the step, and brings memories up to date.
+func plan(ctx context.Context, d *setting.Draft, memories map[string]memory) error {
+	mgr, err := managerOf(d.Machine)
+	if err != nil {
+		return err
+	}
+	for _, file := range mgr.databases() {
+		d.Watch(file)
+	}
+	have, err := mgr.installed(ctx)
+	if err != nil {
+		return err
+	}
+	var moves []move
+	for _, want := range d.Want.Packages {
+		m, mem := decide(want, memories[want.Name], have[want.Name])
+		moves, memories[want.Name] = append(moves, m), mem
+	}
+	for _, was := range d.Base.State.Packages {
+		if find(d.Want.Packages, was.Name) == nil {
+			m, mem := release(was.Name, memories[was.Name], have[was.Name])
+			if memories[was.Name] = mem; !was.Keep {
+				moves = append(moves, m)
+			}
+		}
+	}
+	if moves = slices.DeleteFunc(moves, move.idle); len(moves) == 0 {
+		return nil
+	}
+	step, needs := setting.Step{Verb: "change"}, v1alpha1.NoDisruption
+	var names []string
+	for _, m := range moves {
+		if names = append(names, m.String()); m.Goal != nil {
+			step.Lasting, needs = true, v1alpha1.Restart // its scripts restart its services
+		}
+	}
+	step.Name = map[bool]string{true: "package ", false: "packages "}[len(moves) == 1] + strings.Join(names, ", ")
+	return d.Step(action, step, moves, needs)
+}
+
+// planned returns the moves of a plan's step.
+func planned(p *setting.Plan) (moves []move, err error) {
+	for _, step := range p.Steps {
+		if step.Action == topic {
+			err = json.Unmarshal(step.Payload, &moves)
+		}
+	}
+	return moves, err
+}
+
+func react(ctx context.Context, d *setting.Draft) error {
+	moves, err := planned(d.Plan())
+	if err != nil {
+		return err
+	}
+	moves = slices.DeleteFunc(moves, func(m move) bool { return m.Goal == nil })
+	for _, m := range moves {
+		if p := cmp.Or(find(d.Want.Packages, m.Name), find(d.Base.State.Packages, m.Name)); p.OnChange != nil {
+			if err := onChange(ctx, d, m, *p.OnChange); err != nil {
+				return err
+			}
+		}
+	}
+	for _, want := range d.Want.Packages {
+		was := find(d.Base.State.Packages, want.Name)
+		if was != nil && !slices.ContainsFunc(moves, func(m move) bool { return m.Name == want.Name }) {
+			for _, c := range nodestate.ChangedCommands(*was, want) {
+				d.Command(setting.Command{For: "package " + want.Name, Do: c.Command, MayFail: c.MayFail})
+			}
+		}
+	}
+	return nil
+}
+
+// onChange asks for what a move needs. Where the package may end up absent or unchanged, all but the
+// drain or reboot waits for the second plan, so that a unit or program that is gone blocks nothing.
+func onChange(ctx context.Context, d *setting.Draft, m move, on v1alpha1.OnChange) error {
+	certain := m.Leeway == never && !m.Goal.Absent
+	switch changed := recall(d.Noted(topic), m.Name).Changed; {
+	case changed == removes:
+		return files.OnRemoval(ctx, d, on, "package "+m.Name)
+	case changed == "" && !certain:
+		on = v1alpha1.OnChange{Drain: on.Drain, Reboot: on.Reboot}
+	}
+	return files.OnChange(ctx, d, on, setting.Command{For: "package " + m.Name, Do: on.Command, Undo: on.Command})
+}

@@ -1,0 +1,122 @@
+package services
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/coreos/go-systemd/v22/unit"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/desired"
+	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
+)
+
+// maxLine is what older systemds, and the parser that reads units here, take as one line.
+const maxLine = 2000
+
+var (
+	percent    = regexp.MustCompile(`%%?`)
+	percentage = regexp.MustCompile(`^[0-9.]+%%$`)
+	nextFlag   = regexp.MustCompile(`([^\\]) (["']?--)`)
+)
+
+// escapePercent keeps systemd from reading a % as a specifier. %% is one percent sign already.
+func escapePercent(text string) string {
+	text = percent.ReplaceAllLiteralString(text, "%%")
+	if percentage.MatchString(text) { // CPUQuota and the like know no specifiers, and so no %%
+		return strings.TrimSuffix(text, "%")
+	}
+	return text
+}
+
+// inForce returns the values of a directive that count.
+func inForce(options []*unit.UnitOption, l v1alpha1.DirectiveState) (values []string) {
+	for _, o := range options {
+		if o.Section != l.Section || o.Name != l.Name {
+			continue
+		}
+		if o.Value == "" || !nodestate.Repeats(l.Name) {
+			values = nil
+		}
+		switch {
+		case o.Value == "":
+		case l.Section == "Unit" && nodestate.Repeats(l.Name):
+			values = append(values, o.Value)
+			values = append(values, strings.Fields(o.Value)...)
+		default:
+			values = append(values, o.Value)
+		}
+	}
+	return values
+}
+
+func has(values []string, value string) bool {
+	words := func(text string) []string { return strings.Fields(strings.ReplaceAll(text, "\\\n", " ")) }
+	return slices.ContainsFunc(values, func(v string) bool { return slices.Equal(words(v), words(value)) })
+}
+
+// firstMissing names a directive that the unit does not have as wanted in a view.
+func firstMissing(v setting.View, service string, lines []v1alpha1.DirectiveState) string {
+	options := systemd.Options(v, service)
+	for _, l := range lines {
+		values := inForce(options, l)
+		if slices.ContainsFunc(l.Values[slices.Index(l.Values, "")+1:], func(value string) bool { return !has(values, value) }) ||
+			l.Values[len(l.Values)-1] == "" && len(values) > 0 {
+			return l.Name
+		}
+	}
+	return ""
+}
+
+// dropIn returns theirs followed by the lines. A line that adds to a list is not written if options have it.
+func dropIn(theirs string, lines []v1alpha1.DirectiveState, options []*unit.UnitOption) (string, error) {
+	var text strings.Builder
+	if theirs != "" {
+		text.WriteString(theirs + "\n\n") // the empty line ends one that ends in \
+	}
+	text.WriteString("# Managed by Nodeseal. Change it in Git.\n")
+	for _, section := range []string{"Unit", "Service"} {
+		header := "[" + section + "]\n"
+		for _, l := range lines {
+			if l.Section != section {
+				continue
+			}
+			values, err := written(l, inForce(options, l))
+			if err != nil {
+				return "", err
+			}
+			for _, value := range values {
+				text.WriteString(header + l.Name + "=" + value + "\n")
+				header = ""
+			}
+		}
+	}
+	return text.String(), nil
+}
+
+func written(l v1alpha1.DirectiveState, have []string) (values []string, _ error) {
+	if l.Name == "ExecStart" {
+		values = []string{""} // a service has only one
+	}
+	for _, value := range l.Values {
+		if nodestate.Repeats(l.Name) && value != "" && has(have, value) {
+			continue
+		}
+		if len(value) > maxLine/2 && strings.HasPrefix(l.Name, "Exec") {
+			value = nextFlag.ReplaceAllString(value, "$1\\\n$2") // systemd reads a space there
+		}
+		if strings.HasSuffix(value, `\`) {
+			return nil, fmt.Errorf(`%s may not end in \`, l.Name)
+		}
+		for line := range strings.Lines(value) {
+			if len(line) > maxLine-len(l.Name) {
+				return nil, fmt.Errorf("%s has a line of more than %d bytes", l.Name, maxLine)
+			}
+		}
+		values = append(values, value)
+	}
+	return values, nil
+}

@@ -1,0 +1,156 @@
+package services
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/desired"
+	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/kinds/substitute"
+	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
+)
+
+const (
+	// flagTopic expects a flag's value on the running kubelet.
+	flagTopic = "kubelet flag"
+	nameFlag  = "--hostname-override"
+)
+
+// The parser of units ends a value at a comment between its lines, and systemd does not.
+var innerComment = regexp.MustCompile(`\n\s*[#;]`)
+
+type flag struct{ name, value string }
+
+func (f flag) word() string {
+	return f.name + "=" + nodestate.QuoteFor("ExecStart")(f.value)
+}
+
+func wantedFlags(d *setting.Draft) (flags []flag, _ error) {
+	for _, arg := range d.Want.KubeletArgs {
+		value, known, err := substitute.Line(d, "kubelet flag --"+arg.Name, arg.Value, strings.Clone)
+		if err != nil {
+			return nil, err
+		} else if known {
+			flags = append(flags, flag{"--" + arg.Name, value})
+		}
+	}
+	return flags, nil
+}
+
+// withFlags adds the wanted flags to the end of the wanted command line, or else of the host's own.
+// That is copied with its variables, so what kubeadm or a person puts in those still counts.
+func withFlags(ctx context.Context, d *setting.Draft, lines []v1alpha1.DirectiveState) ([]v1alpha1.DirectiveState, error) {
+	flags, err := wantedFlags(d)
+	isStart := func(l v1alpha1.DirectiveState) bool { return l.Name == "ExecStart" }
+	ours := slices.IndexFunc(lines, isStart)
+	if err != nil || len(flags) == 0 && ours < 0 {
+		return lines, err
+	}
+	if err := keepsName(ctx, d, flags); err != nil {
+		return nil, err
+	}
+	start := v1alpha1.DirectiveState{Section: "Service", Name: "ExecStart"}
+	own, hosts := inForce(systemd.Options(d.View, systemd.Kubelet), start), systemd.ExecStart(d.View, systemd.Kubelet)
+	var text string
+	if ours >= 0 && !has(own, lines[ours].Values[0]) {
+		text = lines[ours].Values[0]
+		// Under another name, the kubelet's certificate would be of no use.
+		if name, ok := hosts.Flag(nameFlag); ok && !strings.Contains(text, nameFlag) {
+			flags = slices.Insert(flags, 0, flag{nameFlag, name})
+		}
+	} else {
+		flags = slices.DeleteFunc(flags, func(f flag) bool {
+			value, ok := hosts.Flag(f.name)
+			return ok && value == f.value
+		})
+		if len(flags) == 0 {
+			return lines, nil
+		}
+		if text, err = hostsLine(d, own); text == "" {
+			return lines, err
+		}
+	}
+	for _, f := range flags {
+		text += " \\\n  " + f.word()
+	}
+	start.Values = []string{text}
+	return append(slices.DeleteFunc(lines, isStart), start), nil
+}
+
+// hostsLine returns the host's own ExecStart, or "" if there is none yet.
+func hostsLine(d *setting.Draft, own []string) (string, error) {
+	if err := d.Regenerated("kubelet"); err != nil {
+		return "", err
+	}
+	switch {
+	case len(own) > 0 && innerComment.MatchString(own[0]):
+		return "", errors.New("the kubelet's ExecStart has a comment between its lines, so flags cannot be added to it; remove the comment")
+	case len(own) > 0:
+		return strings.TrimRight(own[0], "\\\n "), nil
+	case !d.Live:
+		d.LeaveOut("the kubelet's flags, since there is no %s", systemd.Kubelet)
+	case !d.Provisional():
+		return "", fmt.Errorf("the host has no %s to add flags to", systemd.Kubelet)
+	}
+	return "", nil
+}
+
+// keepsName refuses to rename a node that has joined. Its kubelet would look healthy, and never report again.
+func keepsName(ctx context.Context, d *setting.Draft, flags []flag) error {
+	for _, f := range flags {
+		if f.name == nameFlag && d.Node.Name != "" && !strings.EqualFold(f.value, d.Node.Name) && kubeletRuns(ctx, d) {
+			if now, _ := systemd.ExecStart(d.Host, systemd.Kubelet).Flag(nameFlag); now != f.value {
+				return fmt.Errorf("%s=%s would rename the node %s", nameFlag, f.value, d.Node.Name)
+			}
+		}
+	}
+	return nil
+}
+
+// kubeletRuns is false for a kubelet that waits for "kubeadm join".
+func kubeletRuns(ctx context.Context, d *setting.Draft) bool {
+	status, err := systemd.Show(ctx, d.Machine, systemd.Kubelet)
+	return err == nil && status.Active == "active" && status.Sub == "running"
+}
+
+func expectFlags(ctx context.Context, d *setting.Draft) error {
+	flags, err := wantedFlags(d)
+	if len(flags) > 0 && kubeletRuns(ctx, d) {
+		for _, f := range flags {
+			d.Expect(flagTopic, f.name, f.value)
+		}
+	}
+	return err
+}
+
+func probes(m *setting.Machine, t setting.Trial) []setting.Probe {
+	expected := t.Plan.Expected(flagTopic)
+	if !t.Changed || len(expected) == 0 {
+		return nil
+	}
+	return []setting.Probe{{Name: flagTopic, Required: true, Check: func(ctx context.Context) error {
+		return hasFlags(systemd.MainProcess(ctx, m, systemd.Kubelet), expected)
+	}}}
+}
+
+func hasFlags(running systemd.CommandLine, expected []setting.Expectation) error {
+	if len(running) == 0 {
+		return errors.New("the kubelet does not run")
+	}
+	// Until it has been replaced, the process is a wrapper or systemd's own "(kubelet)".
+	if program := path.Base(running[0]); !strings.HasPrefix(program, "kubelet") {
+		return fmt.Errorf("%s runs %s, which may not pass flags on to the kubelet", systemd.Kubelet, program)
+	}
+	for _, e := range expected {
+		if value, ok := running.Flag(e.Name); !ok || value != e.Value {
+			return setting.Hopeless{Err: fmt.Errorf("the kubelet runs without %s=%s", e.Name, e.Value)}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,108 @@
+package services
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/desired"
+	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/kinds/substitute"
+	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
+)
+
+// Scripts runs NodeState.ContainerdScripts, before any file is written.
+var Scripts = setting.Kind{Claim: claimScripts, Actions: []*setting.Action{script}}
+
+// The notes under each action's name say what has run.
+var (
+	script  = &setting.Action{Name: "containerd script", Stage: setting.Ground, Do: setting.With(runScript)}
+	command = &setting.Action{Name: "kubelet command", Stage: setting.AfterFiles, Do: setting.With(runCommand)}
+)
+
+const done = "done"
+
+func claimScripts(ctx context.Context, d *setting.Draft) error {
+	for _, s := range d.Want.ContainerdScripts {
+		id := nodestate.ScriptID(s)
+		if d.Note(script.Name, id, done); d.Noted(script.Name)[id] == done {
+			continue
+		}
+		if s.Path != "" {
+			d.PutFirst(string(s.Path)) // the same commit may bring it
+		}
+		step := setting.Step{Verb: "run", Name: "containerd's script " + cmp.Or(string(s.Path), id), Lasting: true}
+		if err := d.Step(script, step, s, v1alpha1.Restart); err != nil {
+			return err
+		}
+		status, err := systemd.Show(ctx, d.Machine, systemd.Containerd)
+		if err != nil {
+			return err
+		} else if status.Running() {
+			d.Restart(setting.Restart{Unit: systemd.Containerd, WasRunning: true}, step.Name)
+		}
+	}
+	return nil
+}
+
+func runScript(ctx context.Context, m *setting.Machine, _ *setting.Plan, s v1alpha1.ContainerdScript) error {
+	run := func(file string) error {
+		_, err := m.Run(ctx, cmp.Or(s.Interpreter, nodestate.DefaultInterpreter), append([]string{file}, texts(s.Args)...)...)
+		return err
+	}
+	if s.Content == "" {
+		return run(string(s.Path))
+	}
+	dir, err := m.FS.Resolve(nodestate.StateDir)
+	if err != nil {
+		return err
+	}
+	return m.FS.Trial(dir, []byte(s.Content), run)
+}
+
+func texts(args []v1alpha1.Argument) (all []string) {
+	for _, arg := range args {
+		all = append(all, string(arg))
+	}
+	return all
+}
+
+// An invocation is a folder, a program and its arguments.
+type invocation []string
+
+func claimCommands(d *setting.Draft) error {
+	for _, run := range d.Want.KubeletRuns {
+		if len(run.Commands) == 0 {
+			continue
+		}
+		if d.Note(command.Name, run.Digest, done); d.Noted(command.Name)[run.Digest] == done {
+			continue
+		}
+		for i, c := range run.Commands {
+			step := setting.Step{Verb: "run", Name: fmt.Sprintf("the kubelet's command %d (%s)", i+1, c.Command), Lasting: true}
+			words := invocation(slices.Concat([]string{c.WorkingDir, c.Command}, texts(c.Args)))
+			// A folder runs none, and what a first plan cannot know, the second will.
+			for k := 0; k < len(words) && d.Live; k++ {
+				var err error
+				if words[k], _, err = substitute.Text(d, step.Name, words[k]); err != nil {
+					return err
+				}
+			}
+			if err := d.Step(command, step, words, v1alpha1.Restart); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func runCommand(ctx context.Context, m *setting.Machine, _ *setting.Plan, words invocation) (err error) {
+	if words[0] == "" {
+		_, err = m.Run(ctx, words[1], words[2:]...)
+	} else {
+		_, err = m.Run(ctx, "sh", append([]string{"-c", `cd -- "$0" && exec "$@"`}, words...)...)
+	}
+	return err
+}

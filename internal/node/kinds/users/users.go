@@ -1,0 +1,220 @@
+// Package users is the kind of setting for local accounts, their groups and their SSH keys. The
+// host's own tools change them, which know its locks, labels and caches.
+package users
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/system/hostfs"
+)
+
+// Kind sets NodeState.Users.
+var Kind = setting.Kind{Claim: claim, Actions: []*setting.Action{userAction, groupAction}}
+
+// The topics hold a memory for each user, and an empty note for each group that was made.
+const userTopic, groupTopic = "users", "groups"
+
+var (
+	userAction  = &setting.Action{Name: userTopic, Stage: setting.Ground, Do: setting.With(changeUser), Undo: setting.With(restoreUser)}
+	groupAction = &setting.Action{Name: groupTopic, Stage: setting.Ground, Do: setting.With(changeGroup), Undo: setting.With(restoreGroup)}
+)
+
+// A change takes one user from Before to After, either of which may be nil.
+type change struct {
+	Name   string   `json:"name"`
+	Before *account `json:"before,omitempty"`
+	After  *account `json:"after,omitempty"`
+	// Drop holds keys in the home of Before, and Add keys for that of After.
+	Drop []string `json:"drop,omitempty"`
+	Add  []string `json:"add,omitempty"`
+}
+
+// A groupChange makes or removes a group. Its GID is a wish, or hostfs.Any.
+type groupChange struct {
+	Name   string `json:"name"`
+	GID    int    `json:"gid"`
+	System bool   `json:"system,omitempty"`
+	Remove bool   `json:"remove,omitempty"`
+}
+
+func claim(ctx context.Context, d *setting.Draft) error {
+	switch {
+	case !d.Live:
+		for _, u := range d.Want.Users {
+			d.LeaveOut("user %s", u.Name)
+			for _, name := range append([]string{u.Name, u.Group}, u.Groups...) {
+				if !u.Absent {
+					d.Announce(name)
+				}
+			}
+		}
+		return nil
+	case len(d.Want.Users)+len(d.Noted(userTopic)) == 0:
+		return nil
+	}
+	db, err := readDatabase(d.Host.ReadFile)
+	if err != nil {
+		return err
+	}
+	wants := map[string]*v1alpha1.UserState{}
+	for name := range d.Noted(userTopic) {
+		wants[name] = nil
+	}
+	for _, u := range d.Want.Users {
+		wants[u.Name] = &u
+	}
+	var changes []change
+	for _, name := range slices.Sorted(maps.Keys(wants)) {
+		c, err := planUser(ctx, d, db, name, wants[name])
+		if err != nil {
+			return fmt.Errorf("user %s: %w", name, err)
+		}
+		changes = append(changes, c)
+	}
+	return askForSteps(ctx, d, db, changes)
+}
+
+func planUser(ctx context.Context, d *setting.Draft, db database, name string, want *v1alpha1.UserState) (change, error) {
+	c, mem := change{Name: name, Before: db.user(name)}, setting.Recall[memory](d.Noted(userTopic), name)
+	if c.Before != nil && (want == nil && mem.Made || want != nil && want.Absent) {
+		shadow, err := readTable(d.FS.ReadFile, "/etc/shadow", 9)
+		if err != nil {
+			return c, err
+		}
+		c.Before.Shadow = row(shadow, 0, name)
+	}
+	var next memory
+	if c.After, next = decide(want, mem, c.Before); c.Before == nil && c.After != nil {
+		if err := local(ctx, d, "passwd", name); err != nil {
+			return c, err
+		}
+		db.inherit(d.FS, name, c.After)
+	}
+	var keys []string
+	if want != nil {
+		keys = want.SSHKeys
+	}
+	var err error
+	if next.Keys, err = c.planKeys(d, mem.Keys, keys); want != nil {
+		d.Plan().Remember(userTopic, name, next)
+	}
+	return c, err
+}
+
+// local refuses an account that /etc lacks but a directory service has.
+func local(ctx context.Context, d *setting.Draft, table, name string) error {
+	if entry, _ := d.Run(ctx, "getent", table, name); entry != "" {
+		return fmt.Errorf("%s is not in /etc/%s but comes from a directory service, which is not managed", name, table)
+	}
+	return nil
+}
+
+// planKeys fills in Add and Drop from the keys that were added before and those that are wanted.
+// It returns the keys that then count as added.
+func (c *change) planKeys(d *setting.Draft, added, wanted []string) ([]string, error) {
+	moves := c.Before == nil || c.After == nil || c.Before.Home != c.After.Home
+	stale := added
+	if !moves {
+		stale = without(added, wanted)
+	}
+	old, err := keysOf(d, c.Before, len(stale) > 0)
+	if err != nil {
+		d.Warn("the SSH keys of %s stay as they are: %v", c.Name, err)
+	}
+	c.Drop = slices.DeleteFunc(slices.Clone(stale), func(key string) bool { return !hasKey(old, key) })
+
+	lines, err := keysOf(d, c.After, len(wanted) > 0)
+	if err != nil {
+		// What a user does to a home must not block changes that bring the user no new key.
+		i := slices.IndexFunc(d.Base.State.Users, func(u v1alpha1.UserState) bool { return u.Name == c.Name })
+		if i < 0 || len(without(wanted, d.Base.State.Users[i].SSHKeys)) > 0 {
+			return nil, err
+		}
+		d.Warn("the SSH keys of %s are not checked: %v", c.Name, err)
+		return added, nil
+	}
+	c.Add = slices.DeleteFunc(slices.Clone(wanted), func(key string) bool { return hasKey(lines, key) })
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(without(added, stale), c.Add)))), nil
+}
+
+func keysOf(d *setting.Draft, a *account, needed bool) ([]string, error) {
+	if a == nil || a.Home == "" || !needed {
+		return nil, nil
+	}
+	file, err := keysPath(d.FS, *a)
+	if err != nil {
+		return nil, err
+	}
+	d.Watch(path.Dir(file))
+	d.Watch(file)
+	return readKeys(d.FS, *a)
+}
+
+// askForSteps frees names and numbers first: it deletes users, makes groups, makes and changes
+// users, and removes the groups that are no longer wanted.
+func askForSteps(ctx context.Context, d *setting.Draft, db database, changes []change) error {
+	user := func(verb string, c change) error {
+		return d.Step(userAction, setting.Step{Verb: verb, Name: "user " + c.Name}, c, v1alpha1.NoDisruption)
+	}
+	for _, c := range changes {
+		if c.Before != nil && c.After == nil {
+			if err := user("remove", c); err != nil {
+				return err
+			}
+		}
+	}
+	needed, err := makeGroups(ctx, d, db, changes)
+	if err != nil {
+		return err
+	}
+	for _, c := range changes {
+		if c.After != nil && (!same(c.Before, c.After) || len(c.Add)+len(c.Drop) > 0) {
+			if err := user(map[bool]string{true: "create", false: "change"}[c.Before == nil], c); err != nil {
+				return err
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(d.Noted(groupTopic))) {
+		if needed[name] {
+			d.Note(groupTopic, name, "")
+		} else if gid := db.gid(name); gid != hostfs.Any {
+			err = cmp.Or(err, d.Step(groupAction, setting.Step{Verb: "remove", Name: "group " + name}, groupChange{Name: name, GID: gid, Remove: true}, v1alpha1.NoDisruption))
+		}
+	}
+	return err
+}
+
+// makeGroups asks for the groups that wanted users lack, and returns all that they need.
+func makeGroups(ctx context.Context, d *setting.Draft, db database, changes []change) (map[string]bool, error) {
+	needed := map[string]bool{}
+	for _, c := range changes {
+		if c.After == nil || !slices.ContainsFunc(d.Want.Users, func(u v1alpha1.UserState) bool { return u.Name == c.Name }) {
+			continue
+		}
+		groups := []groupChange{{Name: c.After.Group, GID: c.After.GID, System: c.After.System}}
+		if c.Before != nil && c.Before.Group == c.After.Group && db.gid(c.After.Group) == hostfs.Any {
+			groups = nil // a number with no name
+		}
+		for _, name := range c.After.Groups {
+			groups = append(groups, groupChange{Name: name, GID: hostfs.Any, System: true}) // as a package would make it
+		}
+		for _, g := range groups {
+			missing := !needed[g.Name] && db.gid(g.Name) == hostfs.Any
+			if needed[g.Name] = true; !missing {
+				continue
+			}
+			d.Note(groupTopic, g.Name, "")
+			if err := cmp.Or(local(ctx, d, "group", g.Name), d.Step(groupAction, setting.Step{Verb: "create", Name: "group " + g.Name}, g, v1alpha1.NoDisruption)); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return needed, nil
+}

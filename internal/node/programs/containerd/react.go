@@ -1,0 +1,121 @@
+package containerd
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/desired"
+	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/system/hostfs"
+	"github.com/nodeseal/nodeseal/internal/node/system/keyfile"
+	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
+)
+
+func react(ctx context.Context, d *setting.Draft) error {
+	if err := restartForKeys(ctx, d); err != nil {
+		return err
+	}
+	return drainForKillMode(ctx, d)
+}
+
+// drainForKillMode asks for a drain if containerd restarts, for whatever reason, and its unit ends
+// the containers with it. The restart for a file of the unit is added by a later kind.
+func drainForKillMode(ctx context.Context, d *setting.Draft) error {
+	if p := d.Plan(); !p.Restarted(systemd.Containerd) && (len(p.Files) == 0 ||
+		!slices.ContainsFunc(slices.Concat(systemd.Files(d.Host, systemd.Containerd), systemd.Files(d.View, systemd.Containerd)), d.Changed)) {
+		return nil
+	}
+	mode := "process"
+	if modes := nodestate.KillModes(systemd.Options(d.View, systemd.Containerd)); len(modes) > 0 {
+		mode = modes[len(modes)-1]
+	} else if nodestate.WritesContainerdUnit(d.Want) {
+		mode = ""
+	}
+	if !nodestate.KillsContainers(mode) {
+		return nil
+	}
+	status, err := systemd.Show(ctx, d.Machine, systemd.Containerd)
+	if status.Running() {
+		d.Need(v1alpha1.Drain, "a restart of containerd, whose KillMode is "+cmp.Or(mode, "systemd's default, control-group"))
+	}
+	return err
+}
+
+func restartForKeys(ctx context.Context, d *setting.Draft) error {
+	if len(d.Plan().Files) == 0 {
+		return nil
+	}
+	before, wasBroken := Read(d.Host)
+	after, broken := Read(d.View)
+	if broken != nil && wasBroken == nil {
+		return fmt.Errorf("containerd could not read its configuration: %w", broken)
+	}
+	if err := checkHostsFiles(d, after); err != nil {
+		return err
+	}
+	impact := nodestate.ContainerdImpact(before.Doc.Keys(), after.Doc.Keys())
+	if impact.Disruption == v1alpha1.NoDisruption {
+		return nil
+	}
+	for _, key := range impact.Changed {
+		if key != "version" {
+			d.NameKey(after.File, "containerd "+nodestate.ShortContainerdKey(key))
+		}
+	}
+	if file, err := d.Resolve(after.File); err == nil {
+		d.Expect(fileTopic, file, "")
+	}
+	if d.Live && !d.Provisional() {
+		if err := checkBinary(d.View, before.DefaultRuntime(), after.DefaultRuntime()); err != nil {
+			return err
+		}
+	}
+	// An image that a removal brings back was in use before, and must not block the way back.
+	if image := after.Doc.Text(after.at(nodestate.SandboxImageKey)...); image != before.Doc.Text(before.at(nodestate.SandboxImageKey)...) && after.choosesSandbox(d) {
+		d.Expect(sandboxTopic, image, "")
+	}
+	status, err := systemd.Show(ctx, d.Machine, systemd.Containerd)
+	cause := "containerd " + nodestate.ShortContainerdKey(impact.Key)
+	d.Need(impact.Disruption, cause)
+	d.Restart(setting.Restart{Unit: systemd.Containerd, WasRunning: status.Running()}, cause)
+	return err
+}
+
+// checkBinary refuses a new program for the default runtime that will not be there. containerd
+// looks for it only when a pod starts.
+func checkBinary(v setting.View, before, after Runtime) error {
+	if after.binary != before.binary && path.IsAbs(after.binary) && !v.Exists(after.binary) {
+		return fmt.Errorf("containerd's default runtime %s needs %s, which the host does not have", after.Name, after.binary)
+	}
+	return nil
+}
+
+// choosesSandbox reports whether the sandbox image comes from the wanted state, as a key or through
+// a whole file that changes.
+func (c Config) choosesSandbox(d *setting.Draft) bool {
+	written := func(i imported) bool {
+		file, _ := d.Resolve(i.path)
+		_, whole := d.Plan().Owned.Paths[file]
+		return whole && d.Changed(i.path)
+	}
+	return written(imported{path: c.File}) || slices.ContainsFunc(c.imports, written) || wants(d, nodestate.SandboxImageKey)
+}
+
+// checkHostsFiles refuses a hosts.toml that does not parse: containerd would only log that, and
+// pull from the registry itself.
+func checkHostsFiles(d *setting.Draft, c Config) error {
+	dir, _ := d.Resolve(cmp.Or(c.registryDir(), nodestate.RegistryDir))
+	for _, f := range d.Plan().Files {
+		_, owned := d.Plan().Owned.Paths[f.Path]
+		if match, _ := path.Match(dir+"/*/hosts.toml", f.Path); match && owned && f.After.Type == hostfs.File {
+			if _, err := keyfile.TOML.Parse(f.After.Content); err != nil {
+				return fmt.Errorf("%s: %w", f.Path, err)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package kubelet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/desired"
+	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/system/hostfs"
+	"github.com/nodeseal/nodeseal/internal/node/system/keyfile"
+	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
+)
+
+// usualFiles are tried where no unit says which file the kubelet reads.
+var usualFiles = []string{
+	nodestate.KubeletConfigPath, "/etc/kubernetes/kubelet-config.yaml", "/etc/kubernetes/kubelet/config.json",
+	"/home/kubernetes/kubelet-config.yaml",
+}
+
+// A Config is how the kubelet is set up in one view of a host.
+type Config struct {
+	Flags systemd.CommandLine
+	// File is empty if the kubelet runs on flags alone.
+	File      string
+	DropInDir string
+	// Doc is File with the drop-ins over it. Flags are not in it.
+	Doc keyfile.Doc
+
+	dropIns []dropIn
+}
+
+type dropIn struct {
+	path string
+	doc  keyfile.Doc
+}
+
+// Read returns the kubelet's configuration. Beside an error it holds what could be read.
+func Read(ctx context.Context, m *setting.Machine, v setting.View) (Config, error) {
+	c := Config{Flags: systemd.ExecStart(v, systemd.Kubelet), Doc: keyfile.Doc{}}
+	if _, ok := c.Flags.Flag("--config"); !ok && len(c.Flags) > 0 && path.Base(c.Flags[0]) != "kubelet" {
+		if running := systemd.MainProcess(ctx, m, systemd.Kubelet); len(running) > 0 {
+			c.Flags = running // the unit starts a script
+		}
+	}
+	c.File, _ = c.Flags.Flag("--config")
+	c.DropInDir, _ = c.Flags.Flag("--config-dir")
+	if len(c.Flags) == 0 || c.File == "" && path.Base(c.Flags[0]) != "kubelet" {
+		c.File = usualFiles[max(0, slices.IndexFunc(usualFiles, v.Exists))]
+	}
+	if c.File != "" {
+		doc, err := v.Parse(keyfile.YAML, c.File)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return c, err
+		}
+		c.Doc.Merge(doc)
+	}
+	if c.DropInDir == "" {
+		return c, nil
+	}
+	return c, c.readDropIns(v, c.DropInDir)
+}
+
+func (c *Config) readDropIns(v setting.View, dir string) error {
+	names, err := v.List(dir)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		name = path.Join(dir, name)
+		if e, err := v.Lstat(name); err == nil && e.Type == hostfs.Directory {
+			if err := c.readDropIns(v, name); err != nil {
+				return err
+			}
+		} else if strings.HasSuffix(name, ".conf") {
+			doc, err := v.Parse(keyfile.YAML, name)
+			if err != nil {
+				return err
+			}
+			c.dropIns = append(c.dropIns, dropIn{name, doc})
+			c.Doc.Merge(doc)
+		}
+	}
+	return nil
+}
+
+// Setting returns the value in force of a top-level field, as text, or "" for the default.
+func (c Config) Setting(field string) string {
+	if value, ok := c.Flags.Flag(flagFor([]string{field})); ok {
+		return value
+	}
+	if value := c.Doc.Get(field); value != nil {
+		return fmt.Sprint(value)
+	}
+	return ""
+}
+
+// keysInForce returns the keys, with the flags that could need a drain over them.
+func (c Config) keysInForce() []v1alpha1.KeyState {
+	return nodestate.WithKubeletFlags(c.Doc.Keys(), func(name string) (string, bool) { return c.Flags.Flag("--" + name) })
+}
+
+// rootDir holds the kubelet's state files.
+func (c Config) rootDir() string {
+	dir, _ := c.Flags.Flag("--root-dir")
+	return cmp.Or(dir, "/var/lib/kubelet")
+}

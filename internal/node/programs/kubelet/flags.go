@@ -1,0 +1,100 @@
+package kubelet
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/node/system/keyfile"
+	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
+)
+
+// oddFlags are the flags that are not their field's name in lower case with dashes.
+var oddFlags = map[string]string{
+	"authentication.anonymous.enabled": "anonymous-auth",
+	"authentication.webhook.enabled":   "authentication-token-webhook",
+	"authentication.webhook.cacheTTL":  "authentication-token-webhook-cache-ttl",
+	"authentication.x509.clientCAFile": "client-ca-file",
+	"contentType":                      "kube-api-content-type",
+	"eventRecordQPS":                   "event-qps",
+	"imageGCHighThresholdPercent":      "image-gc-high-threshold",
+	"imageGCLowThresholdPercent":       "image-gc-low-threshold",
+	"imageMinimumGCAge":                "minimum-image-ttl-duration",
+	"kubeAPIQPS":                       "kube-api-qps",
+	"logging.flushFrequency":           "log-flush-frequency",
+	"logging.verbosity":                "v",
+	"makeIPTablesUtilChains":           "make-iptables-util-chains",
+	"podPidsLimit":                     "pod-max-pids",
+	"registryPullQPS":                  "registry-qps",
+	"reservedSystemCPUs":               "reserved-cpus",
+	"serverTLSBootstrap":               "rotate-server-certificates",
+	"staticPodPath":                    "pod-manifest-path",
+	"staticPodURL":                     "manifest-url",
+}
+
+var (
+	wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])|([A-Z])([A-Z][a-z])`)
+	mapFields = regexp.MustCompile(`^(featureGates|(kube|system|qos)Reserved|eviction(Hard|Soft|SoftGracePeriod|MinimumReclaim)|\w+ManagerPolicyOptions)$`)
+)
+
+// flagFor returns the flag that would override a key, if the kubelet has one.
+func flagFor(key []string) string {
+	if mapFields.MatchString(key[0]) {
+		key = key[:1]
+	}
+	dashed := strings.ToLower(wordStart.ReplaceAllString(strings.Join(key, "-"), "$1$3-$2$4"))
+	return "--" + cmp.Or(oddFlags[keyfile.Name(key)], dashed)
+}
+
+// overridden returns an error if a flag gives a key another value. Flags win over every file.
+func overridden(flags systemd.CommandLine, key v1alpha1.KeyState) error {
+	flag := flagFor(key.Path)
+	values := flags.Values(flag)
+	if flag == "--v" {
+		values = flags.Values(flag, "-v")
+	}
+	if len(values) == 0 {
+		return nil
+	}
+	given, isList := values[len(values)-1], strings.HasPrefix(key.Value, "[")
+	if isList {
+		given = strings.Join(values, ",")
+	}
+	if mapFields.MatchString(key.Path[0]) && len(key.Path) == 2 {
+		given = pairs(values)[key.Path[1]]
+		// Feature gates merge one by one. Any other flag replaces its whole map.
+		if given == "" && key.Path[0] == "featureGates" {
+			return nil
+		}
+	}
+	if sameValue(given, key.Value) {
+		return nil
+	}
+	return fmt.Errorf("the kubelet's flag %s=%s overrides %s; remove the flag", flag, strings.Join(values, ","), keyfile.Name(key.Path))
+}
+
+// pairs reads the values of a flag that stands for a map.
+func pairs(values []string) map[string]string {
+	all := map[string]string{}
+	for pair := range strings.SplitSeq(strings.Join(values, ","), ",") {
+		if name, value, ok := strings.Cut(strings.Replace(pair, "<", "=", 1), "="); ok {
+			all[strings.TrimSpace(name)] = strings.TrimSpace(value)
+		}
+	}
+	return all
+}
+
+func sameValue(flag, asJSON string) bool {
+	text := asJSON
+	var list []string
+	if json.Unmarshal([]byte(asJSON), &text) != nil && json.Unmarshal([]byte(asJSON), &list) == nil {
+		text = strings.Join(list, ",")
+	}
+	a, errA := time.ParseDuration(flag)
+	b, errB := time.ParseDuration(text)
+	return flag == text || errA == nil && errB == nil && a == b
+}

@@ -1,0 +1,131 @@
+// Package kubelet is the kind of setting for keys of the KubeletConfiguration. It also says what
+// any change of the kubelet's files needs, whichever kind made it.
+package kubelet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/desired"
+	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/kinds/substitute"
+	"github.com/nodeseal/nodeseal/internal/node/system/keyfile"
+	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
+)
+
+// Kind sets NodeState.Kubelet.
+var Kind = setting.Kind{Claim: claim, React: react, Check: checkThresholds, Probes: probes}
+
+const (
+	header     = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
+	dropInName = "99-zz-nodeseal.conf"
+)
+
+// defaultThresholds hold while a file has no evictionHard. Naming one there switches off the rest.
+var defaultThresholds = [][2]string{
+	{"imagefs.available", "15%"}, {"imagefs.inodesFree", "5%"}, {"memory.available", "100Mi"},
+	{"nodefs.available", "10%"}, {"nodefs.inodesFree", "5%"},
+}
+
+func claim(ctx context.Context, d *setting.Draft) error {
+	keys, err := substitute.KubeletKeys(d)
+	if err != nil || len(keys) == 0 {
+		return err
+	}
+	if err := d.Regenerated("kubelet"); err != nil {
+		return err
+	}
+	c, err := Read(ctx, d.Machine, d.View)
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		if err := overridden(c.Flags, key); err != nil {
+			return err
+		}
+	}
+	switch {
+	case c.DropInDir != "":
+		return claimDropIn(d, c, keys)
+	case c.File == "":
+		return errors.New("the kubelet runs with neither --config nor --config-dir, so no file can configure it")
+	case d.Live && !d.Exists(c.File) && !d.Provisional():
+		return fmt.Errorf("the kubelet's configuration %s does not exist", c.File)
+	}
+	sets := func(path ...string) bool {
+		return slices.ContainsFunc(keys, func(k v1alpha1.KeyState) bool {
+			return len(k.Path) >= len(path) && slices.Equal(k.Path[:len(path)], path)
+		})
+	}
+	if sets("evictionHard") && c.Doc.Get("evictionHard") == nil {
+		for _, threshold := range defaultThresholds {
+			if !sets("evictionHard", threshold[0]) {
+				keys = append(slices.Clip(keys), keyfile.Key(threshold[1], "evictionHard", threshold[0]))
+			}
+		}
+	}
+	return d.OwnKeys(c.File, keyfile.YAML, header, keys)
+}
+
+func claimDropIn(d *setting.Draft, c Config, keys []v1alpha1.KeyState) error {
+	name, missing := path.Join(c.DropInDir, dropInName), false
+	for _, key := range keys {
+		missing = missing || !c.Doc.Has(key)
+		for _, later := range c.dropIns {
+			if later.path > name && later.doc.Get(key.Path...) != nil && !later.doc.Has(key) {
+				return fmt.Errorf("the kubelet's drop-in %s overrides %s", later.path, keyfile.Name(key.Path))
+			}
+		}
+	}
+	if !missing && !d.Host.Exists(name) {
+		return nil
+	}
+	text, err := keyfile.YAML.Set([]byte(header), keys)
+	if err != nil {
+		return err
+	}
+	return d.Own(name, setting.File(text))
+}
+
+func react(ctx context.Context, d *setting.Draft) error {
+	if len(d.Plan().Files) == 0 {
+		return nil
+	}
+	if d.Live && managersRun(ctx, d.Machine) {
+		d.Expect(managersTopic, "", "")
+	}
+	before, wasBroken := Read(ctx, d.Machine, d.Host)
+	after, broken := Read(ctx, d.Machine, d.View)
+	if broken != nil && wasBroken == nil {
+		return fmt.Errorf("the kubelet could not read its configuration: %w", broken)
+	}
+	impact := nodestate.KubeletImpact(before.keysInForce(), after.keysInForce())
+	cause := "kubelet " + impact.Key
+	if impact.Disruption == v1alpha1.NoDisruption {
+		if slices.Equal(before.Flags, after.Flags) {
+			return nil
+		}
+		cause = "the kubelet's flags"
+	}
+	for _, key := range impact.Changed {
+		if key != "apiVersion" && key != "kind" {
+			d.NameKey(after.File, "kubelet "+key)
+		}
+	}
+	for _, e := range expectations(before, after) {
+		d.Expect(e.Topic, e.Name, e.Value)
+	}
+
+	status, err := systemd.Show(ctx, d.Machine, systemd.Kubelet)
+	restart := setting.Restart{Unit: systemd.Kubelet, WasRunning: status.Running()}
+	for _, file := range impact.StateFiles {
+		restart.Clear = append(restart.Clear, path.Join(after.rootDir(), file))
+	}
+	d.Need(impact.Disruption, cause)
+	d.Restart(restart, cause)
+	return err
+}

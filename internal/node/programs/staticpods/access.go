@@ -1,0 +1,123 @@
+package staticpods
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"time"
+
+	clientcmd "k8s.io/client-go/tools/clientcmd/api/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/system/reach"
+)
+
+// clients are kubeadm's kubeconfigs, each with something that its user may read.
+var clients = [][2]string{
+	{"admin.conf", "/api/v1/namespaces/kube-system"},
+	{"kubelet.conf", "/api/v1/services?limit=1"},
+	{"controller-manager.conf", "/api/v1/namespaces?limit=1"},
+	{"scheduler.conf", "/api/v1/services?limit=1"},
+}
+
+// refusalLimit is how long a ready API server may turn a client away, as it does while its caches fill.
+const refusalLimit = 10 * time.Second
+
+// accessProbes ask this node's API server on behalf of its clients. Being ready does not show that
+// it lets anyone in, and another node's server may be the one that answers the agent.
+func accessProbes(m *setting.Machine, address string, changed bool) (all []setting.Probe) {
+	for _, client := range clients {
+		var refusedSince time.Time
+		name := client[0]
+		all = append(all, setting.Probe{Name: "API access with " + name, Timeout: Timeout, Check: func(ctx context.Context) error {
+			config, err := clientTLS(m, path.Join(KubernetesDir, name))
+			if err != nil {
+				return err
+			}
+			code, err := get(ctx, config, address, client[1])
+			if code == http.StatusOK {
+				refusedSince = time.Time{}
+				return nil
+			}
+			refused := code == http.StatusUnauthorized || code == http.StatusForbidden || errors.As(err, new(*tls.CertificateVerificationError))
+			if err == nil {
+				err = errors.New(http.StatusText(code))
+			}
+			if !refused {
+				return fmt.Errorf("the API server does not answer the user of %s: %w", name, err)
+			}
+			err = fmt.Errorf("the API server locks out the user of %s: %w", name, err)
+			if ready, _ := get(ctx, transport.TLSClientConfig, address, "/readyz"); !changed || ready != http.StatusOK && code != http.StatusUnauthorized {
+				return err
+			} else if refusedSince = cmp.Or(refusedSince, time.Now()); time.Since(refusedSince) > refusalLimit {
+				return setting.Hopeless{Err: err}
+			}
+			return err
+		}})
+	}
+	return all
+}
+
+func get(ctx context.Context, config *tls.Config, address, resource string) (code int, err error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+address+resource, nil)
+	if err != nil {
+		return 0, err
+	}
+	req.Header.Set("User-Agent", "nodeseal-health")
+	resp, err := (&http.Transport{DialContext: reach.Dial, DisableKeepAlives: true, TLSClientConfig: config}).RoundTrip(req)
+	if err != nil {
+		return 0, err
+	}
+	defer resp.Body.Close()
+	return resp.StatusCode, nil
+}
+
+// Kubeconfig returns the cluster and the user of a kubeconfig's current context. Its error holds none of the text.
+func Kubeconfig(text []byte) (clientcmd.Cluster, clientcmd.AuthInfo, error) {
+	var c clientcmd.Config
+	if yaml.Unmarshal(text, &c) == nil {
+		for _, current := range c.Contexts {
+			cluster := slices.IndexFunc(c.Clusters, func(n clientcmd.NamedCluster) bool { return n.Name == current.Context.Cluster })
+			user := slices.IndexFunc(c.AuthInfos, func(n clientcmd.NamedAuthInfo) bool { return n.Name == current.Context.AuthInfo })
+			if current.Name == c.CurrentContext && cluster >= 0 && user >= 0 {
+				return c.Clusters[cluster].Cluster, c.AuthInfos[user].AuthInfo, nil
+			}
+		}
+	}
+	return clientcmd.Cluster{}, clientcmd.AuthInfo{}, errors.New("not a kubeconfig with a current context")
+}
+
+// clientTLS returns how a kubeconfig's user connects, which includes the name that it expects of the server.
+func clientTLS(m *setting.Machine, kubeconfig string) (*tls.Config, error) {
+	disk := m.Disk()
+	text, err := disk.ReadFile(kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	cluster, user, err := Kubeconfig(text)
+	server, urlErr := url.Parse(cluster.Server)
+	if err = cmp.Or(err, urlErr); err != nil {
+		return nil, fmt.Errorf("%s: %w", kubeconfig, err)
+	}
+	orFile := func(data []byte, file string) []byte {
+		if len(data) == 0 && file != "" {
+			data, _ = disk.ReadFile(file) // what is missing fails below
+		}
+		return data
+	}
+	pair, err := tls.X509KeyPair(orFile(user.ClientCertificateData, user.ClientCertificate), orFile(user.ClientKeyData, user.ClientKey))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", kubeconfig, err)
+	}
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: x509.NewCertPool(), ServerName: cmp.Or(cluster.TLSServerName, server.Hostname())}
+	config.RootCAs.AppendCertsFromPEM(orFile(cluster.CertificateAuthorityData, cluster.CertificateAuthority))
+	return config, nil
+}

@@ -1,0 +1,93 @@
+package host
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+
+	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
+)
+
+// Boot runs before containerd and the kubelet, so that they never start on half a change. It deals
+// with files only. What has to wait for services is left to the transaction's process.
+func (h *Host) Boot(ctx context.Context) error {
+	j, unlock, err := h.take(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	tx := j.Open
+	switch {
+	case tx == nil || tx.Phase == requested:
+		err = h.putBack(ctx, j)
+	case tx.Boot == h.boot: // started by hand, not by a boot
+	case tx.Phase == staged || tx.Phase == rebooting:
+		err = errors.Join(tx.Plan.Rebase(h.FS, j.Base.Owned), h.save(j), h.putAtBoot(ctx, tx, forward))
+	case tx.Phase == undoReboot || tx.Phase == unstaging:
+		err = h.putAtBoot(ctx, tx, backward)
+	default:
+		if tx.Phase != undoing {
+			tx.Phase, tx.Cause = undoing, "the host went down before it was proven healthy"
+		}
+		tx.Restarted = false
+		err = errors.Join(h.FS.Remove(h.path(reserveFile)), h.save(j), h.putAtBoot(ctx, tx, backward))
+	}
+	if j.Open == nil {
+		return err
+	}
+	return errors.Join(err, h.launch(ctx))
+}
+
+// putAtBoot writes one side of a plan's files, and restarts the units that were quicker than that.
+func (h *Host) putAtBoot(ctx context.Context, tx *transaction, dir direction) error {
+	stale := false
+	for _, f := range tx.Plan.Files {
+		have, err := h.FS.Read(f.Path)
+		stale = stale || err != nil || !have.Equal(side(dir, f.Before, f.After))
+	}
+	err := h.clearState(tx.Plan)
+	if !stale {
+		return err
+	}
+	err = errors.Join(err, h.putFiles(ctx, tx.Plan, dir))
+	units := slices.Clone(tx.Plan.Reloads)
+	for _, r := range tx.Plan.Restarts {
+		units = append(units, r.Unit)
+	}
+	for _, unit := range units {
+		if status, _ := systemd.Show(ctx, h.Machine, unit); status.Running() {
+			_, restartErr := systemd.Ctl(ctx, h.Machine, "try-restart --no-block", unit)
+			err = errors.Join(err, restartErr)
+		}
+	}
+	return err
+}
+
+// putBack restores the files of the applied state that the boot has overwritten, as cloud images
+// do. A repair with a command or step waits for the agent, since that may need the node to be up.
+func (h *Host) putBack(ctx context.Context, j *journal) error {
+	if h.Held() || h.FS.Exists(h.path(passiveFile)) || j.Applied.Revision == "" {
+		return nil
+	}
+	plan, err := h.plan(ctx, j, j.Base.State)
+	if err != nil || len(plan.Files) == 0 || len(plan.Commands)+len(plan.Steps) > 0 {
+		return err
+	}
+	if err := h.stock(ctx, plan, j.Base.State); err != nil {
+		return err
+	}
+	h.Log.Info("putting back what the boot overwrote", "changes", plan.Summary())
+	tx := &transaction{Request: Request{ID: rand.Text(), State: j.Base.State, Repair: true}, Plan: plan}
+	if j.Open != nil {
+		tx.Next = &j.Open.Request
+	}
+	j.Open = tx
+	if err := h.enter(j, applying); err != nil {
+		return err
+	}
+	if err := h.putAtBoot(ctx, tx, forward); err != nil {
+		return err
+	}
+	return h.commit(j)
+}

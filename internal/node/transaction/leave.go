@@ -1,0 +1,50 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"path"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/desired"
+	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
+)
+
+// Leave takes Nodeseal's program and boot unit off the host. To restore, it removes the journal
+// too, which must then own nothing. It can be repeated.
+func (h *Host) Leave(ctx context.Context, how v1alpha1.Leave) error {
+	if h.FS.Stamp(h.stateDir, false) == "" {
+		return nil
+	}
+	j, unlock, err := h.take(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	switch {
+	case j.Open != nil:
+		return errors.New("a change is under way, or staged for a reboot")
+	case how == v1alpha1.LeaveRestore && nodestate.Digest(j.Base.State) != nodestate.Digest(nodestate.Empty()):
+		return errors.New("the host still has settings, whose originals are in the journal")
+	}
+	if err := h.removeBootUnit(ctx); err != nil {
+		return err
+	}
+	if how == v1alpha1.LeaveRestore {
+		return h.FS.RemoveAll(h.stateDir)
+	}
+	return errors.Join(h.FS.Remove(h.path(programSumFile)), h.FS.Remove(h.path(programFile)), h.FS.Remove(h.path(passiveFile)))
+}
+
+func (h *Host) removeBootUnit(ctx context.Context) error {
+	dir, err := h.FS.Resolve(nodestate.UnitDir)
+	if err != nil || !h.FS.Exists(path.Join(dir, bootUnit)) {
+		return err
+	}
+	if err := errors.Join(h.FS.Remove(path.Join(dir, bootWants, bootUnit)), h.FS.Remove(path.Join(dir, bootUnit))); err != nil || !h.Live {
+		return err
+	}
+	_, _ = systemd.Ctl(ctx, h.Machine, "stop", bootUnit) // fails unless it ran in this boot
+	_, err = systemd.Ctl(ctx, h.Machine, "daemon-reload")
+	return err
+}
