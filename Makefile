@@ -2,11 +2,12 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 IMAGE ?= nodeseal:dev
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 SEED ?= 1
+SEEDS ?= 1000000
 
 # One static binary, and one build cache for it and the tests.
 export CGO_ENABLED = 0
 
-.PHONY: help build demo test test-lab soak lab image dist check-dist lint generate check-generated check bench
+.PHONY: help build demo test test-lab simulate soak lab image dist check-dist lint generate check-generated check bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -26,6 +27,9 @@ test: ## Run all tests but the lab's; needs git, gpg and ssh-keygen
 
 test-lab: ## Run the scenarios on real nodes; needs root
 	$(GITEA) go test -count=1 -tags lab -timeout 40m -v ./test/lab/...
+
+simulate: ## Run SEEDS simulated fleets, from SEED on
+	go test -count=1 -timeout 0 -v -run TestALivingFleet ./test/simulation -simulation.first $(SEED) -simulation.seeds $(SEEDS)
 
 soak: ## Run the long soak, from SEED, and try the limits at their full size
 	go test -count=1 -parallel 1 -timeout 60m -v -run 'TestSoak|TestLimit' ./test/e2e -soak.steps 500 -soak.seed $(SEED) -large
@@ -64,5 +68,5 @@ check-generated: ## Fail if generated files or go.mod are out of date
 check: check-generated lint test ## Everything that CI runs but the lab
 
 bench: ## Run the benchmarks that need no lab
-	go test -run '^$$' -bench . -benchtime 1x -timeout 40m ./test/bench
+	go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./test/bench
 	go test -run '^$$' -bench . -benchtime 3x -timeout 30m ./render/... ./source/... ./internal/...

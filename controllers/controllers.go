@@ -20,18 +20,23 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	ctrlelection "sigs.k8s.io/controller-runtime/pkg/leaderelection"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/controllers/internal/asked"
 	"github.com/nodeseal/nodeseal/controllers/internal/cluster"
 	"github.com/nodeseal/nodeseal/controllers/internal/forge"
+	"github.com/nodeseal/nodeseal/controllers/internal/lease"
 	"github.com/nodeseal/nodeseal/controllers/internal/rollout"
 	"github.com/nodeseal/nodeseal/controllers/internal/sync"
 	"github.com/nodeseal/nodeseal/internal/redial"
 	"github.com/nodeseal/nodeseal/render"
 	"github.com/nodeseal/nodeseal/source"
 )
+
+const leaseName = "nodeseal-controller"
 
 // Options configure the controller.
 type Options struct {
@@ -50,19 +55,21 @@ type Options struct {
 
 // Run reconciles until ctx ends or leadership is lost. Call it at most once in a process.
 func Run(ctx context.Context, cfg *rest.Config, o Options) error {
-	mgr, err := newManager(cfg, o)
+	fence := &lease.Fence{Term: o.LeaderElection.RenewDeadline}
+	mgr, err := newManager(cfg, o, fence)
 	if meta.IsNoMatchError(err) {
 		return fmt.Errorf("%w; install the CRDs first: kubectl apply -k config/crd", err)
 	} else if err != nil {
 		return err
 	}
-	if err := sync.Setup(mgr, sync.Options{Namespace: o.Namespace, CacheDir: o.CacheDir, Git: o.Git, Render: o.Render}); err != nil {
+	git := new(asked.Git)
+	if err := sync.Setup(mgr, sync.Options{Namespace: o.Namespace, CacheDir: o.CacheDir, Git: o.Git, Render: o.Render, Asked: git}); err != nil {
 		return err
 	}
-	if err := rollout.Setup(mgr, rollout.Options{Namespace: o.Namespace, Pod: o.Pod}); err != nil {
+	if err := rollout.Setup(mgr, rollout.Options{Namespace: o.Namespace, Pod: o.Pod, Git: git}); err != nil {
 		return err
 	}
-	if err := forge.Setup(mgr, forge.Options{Namespace: o.Namespace, WebhookAddr: o.WebhookAddr}); err != nil {
+	if err := forge.Setup(mgr, forge.Options{Namespace: o.Namespace, WebhookAddr: o.WebhookAddr, Guard: fence.Guard}); err != nil {
 		return err
 	}
 	if err := mgr.Add(sourceMetrics{mgr.GetCache()}); err != nil {
@@ -74,13 +81,16 @@ func Run(ctx context.Context, cfg *rest.Config, o Options) error {
 // CheckCommitStatus reports, without using the network, why spec.commitStatus names no place for statuses.
 func CheckCommitStatus(src *v1alpha1.GitSource) error { return forge.Check(src) }
 
-func newManager(cfg *rest.Config, o Options) (manager.Manager, error) {
+// newManager returns a manager whose every client writes through fence, and which holds its lease through it.
+func newManager(cfg *rest.Config, o Options, fence *lease.Fence) (manager.Manager, error) {
 	scheme := runtime.NewScheme()
 	if err := (&runtime.SchemeBuilder{corev1.AddToScheme, rbacv1.AddToScheme, v1alpha1.AddToScheme}).AddToScheme(scheme); err != nil {
 		return nil, err
 	}
 	election := o.LeaderElection
-	mgr, err := manager.New(cfg, manager.Options{
+	fenced := rest.CopyConfig(cfg)
+	fenced.Wrap(fence.Guard)
+	mgr, err := manager.New(fenced, manager.Options{
 		Scheme: scheme,
 		Cache: cache.Options{
 			DefaultTransform: cluster.Trim,
@@ -89,6 +99,7 @@ func newManager(cfg *rest.Config, o Options) (manager.Manager, error) {
 			},
 			ByObject: map[client.Object]cache.ByObject{
 				&corev1.Secret{}:      {Namespaces: map[string]cache.Config{o.Namespace: {}}},
+				&corev1.ConfigMap{}:   {Namespaces: map[string]cache.Config{o.Namespace: {}}},
 				&v1alpha1.GitSource{}: {}, // naming it here makes a missing CRD an error at once
 			},
 		},
@@ -96,24 +107,34 @@ func newManager(cfg *rest.Config, o Options) (manager.Manager, error) {
 			FieldOwner: "nodeseal-controller",
 			Cache:      &client.CacheOptions{DisableFor: []client.Object{&corev1.ConfigMap{}}},
 		},
-		Controller:                    config.Controller{ReconciliationTimeout: 10 * time.Minute},
-		Metrics:                       metricsserver.Options{BindAddress: o.MetricsAddr},
-		HealthProbeBindAddress:        o.HealthAddr,
-		LeaderElection:                election.Enable,
-		LeaderElectionID:              "nodeseal-controller",
-		LeaderElectionNamespace:       o.Namespace,
-		LeaderElectionReleaseOnCancel: election.ReleaseOnCancel,
-		LeaseDuration:                 &election.LeaseDuration,
-		RenewDeadline:                 &election.RenewDeadline,
-		RetryPeriod:                   &election.RetryPeriod,
+		Controller:                          config.Controller{ReconciliationTimeout: 10 * time.Minute},
+		Metrics:                             metricsserver.Options{BindAddress: o.MetricsAddr},
+		HealthProbeBindAddress:              o.HealthAddr,
+		LeaderElection:                      election.Enable,
+		LeaderElectionID:                    leaseName,
+		LeaderElectionResourceLockInterface: fence,
+		LeaderElectionReleaseOnCancel:       election.ReleaseOnCancel,
+		LeaseDuration:                       &election.LeaseDuration,
+		RenewDeadline:                       &election.RenewDeadline,
+		RetryPeriod:                         &election.RetryPeriod,
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err := mgr.AddHealthzCheck("process", healthz.Ping); err != nil {
+	fence.Interface, err = ctrlelection.NewResourceLock(rest.CopyConfig(cfg), mgr, ctrlelection.Options{
+		LeaderElection: election.Enable, LeaderElectionID: leaseName, LeaderElectionNamespace: o.Namespace, RenewDeadline: election.RenewDeadline,
+	})
+	if err != nil {
 		return nil, err
 	}
-	return mgr, mgr.AddReadyzCheck("caches", func(req *http.Request) error {
+	return mgr, addProbes(mgr)
+}
+
+func addProbes(mgr manager.Manager) error {
+	if err := mgr.AddHealthzCheck("process", healthz.Ping); err != nil {
+		return err
+	}
+	return mgr.AddReadyzCheck("caches", func(req *http.Request) error {
 		ctx, cancel := context.WithTimeout(req.Context(), time.Second)
 		defer cancel()
 		if !mgr.GetCache().WaitForCacheSync(ctx) {

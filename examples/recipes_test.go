@@ -71,7 +71,7 @@ func tree(t *testing.T, dir string) map[string]string {
 	t.Helper()
 	files := map[string]string{}
 	if err := fs.WalkDir(os.DirFS(dir), ".", func(name string, e fs.DirEntry, err error) error {
-		if err != nil || e.IsDir() || strings.HasPrefix("/"+name, nodestate.StateDir) {
+		if err != nil || e.IsDir() || strings.HasPrefix("/"+name, desired.StateDir) {
 			return err
 		}
 		content, err := os.ReadFile(filepath.Join(dir, name))
@@ -101,11 +101,11 @@ func stateOf(t *testing.T, components ...string) v1alpha1.NodeState {
 	if err != nil || len(result.Warnings) > 0 {
 		t.Fatalf("render: %v, %+v", err, result)
 	}
-	fleet, err := nodestate.Compile(result.Objects)
+	fleet, err := desired.Compile(result.Objects)
 	if err != nil {
 		t.Fatal(err)
 	}
-	desired := fleet.For(nodestate.Node{ControlPlane: true, Labels: map[string]string{"pool": "low-latency", "sandbox": "gvisor", "kubernetes.io/arch": "amd64"}})
+	desired := fleet.For(desired.Node{ControlPlane: true, Labels: map[string]string{"pool": "low-latency", "sandbox": "gvisor", "kubernetes.io/arch": "amd64"}})
 	if desired.Err != nil {
 		t.Fatal(desired.Err)
 	}
@@ -121,14 +121,14 @@ func applyAndRemove(t *testing.T, state v1alpha1.NodeState, want map[string]stri
 	if err := os.CopyFS(root, node); err != nil {
 		t.Fatal(err)
 	}
-	folder, err := host.OpenFolder(root)
+	folder, err := transaction.OpenFolder(root)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer folder.Close()
-	apply := func(state v1alpha1.NodeState) host.Result {
-		result, err := folder.Apply(t.Context(), host.Request{ID: rand.Text(), State: state})
-		if err != nil || result.Outcome != host.Committed {
+	apply := func(state v1alpha1.NodeState) transaction.Result {
+		result, err := folder.Apply(t.Context(), transaction.Request{ID: rand.Text(), State: state})
+		if err != nil || result.Outcome != transaction.Committed {
 			t.Fatalf("apply: %v, %s", err, result.Message)
 		}
 		return result
@@ -141,7 +141,7 @@ func applyAndRemove(t *testing.T, state v1alpha1.NodeState, want map[string]stri
 			t.Errorf("%s lacks %q:\n%s", name, text, got[name])
 		}
 	}
-	apply(nodestate.Empty())
+	apply(desired.Empty())
 	if diff := cmp.Diff(kubeadmNode, tree(t, root)); diff != "" {
 		t.Errorf("after removal (-want +got):\n%s", diff)
 	}

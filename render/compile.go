@@ -33,6 +33,8 @@ type compiler struct {
 	kinds    kinds.Set
 	files    map[string]tree.Entry // read for from.file
 	problems []document.Problem
+	// refusals stop only a commit that goes forward; see Builder.Admit.
+	refusals []document.Problem
 	warnings []document.Problem
 	noFile   bool
 }
@@ -40,7 +42,7 @@ type compiler struct {
 // compile is the work of the child process. Its error is never the content's fault.
 func compile(j job, known kinds.Set, valid *passed, parsed *document.Cache, ask func(tree.Request) tree.Entry) (outcome, error) {
 	built := overlay.Build(overlay.Input{Ask: ask, Kinds: known, MaxObjects: j.Options.MaxObjects, Parsed: parsed}, j.Dir)
-	c := &compiler{ask: ask, kinds: known, files: map[string]tree.Entry{}, problems: built.Problems, warnings: built.Warnings}
+	c := &compiler{ask: ask, kinds: known, files: map[string]tree.Entry{}, problems: built.Problems, refusals: built.Refusals, warnings: built.Warnings}
 	slices.SortFunc(built.Objects, func(a, b *overlay.Object) int {
 		return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name))
 	})
@@ -68,17 +70,16 @@ func compile(j job, known kinds.Set, valid *passed, parsed *document.Cache, ask 
 		encoded = append(encoded, encodedObject{built.Objects[i].Kind, data})
 	}
 	if len(c.problems) > 0 {
-		return outcome{Invalid: &contentError{summary(c.problems), built.Outside, c.noFile}}, nil
+		return outcome{Invalid: &contentError{Text: summary(lines(c.problems)), Outside: built.Outside, NoFile: c.noFile}}, nil
 	}
-	return outcome{Objects: encoded, Warnings: lines(c.warnings)}, nil
+	return outcome{Objects: encoded, Warnings: lines(c.warnings), Refusals: newRefusals(c.refusals)}, nil
 }
 
 // encode returns the JSON of object, and reports what of it would not reach the API server as it is.
 func (c *compiler) encode(o *overlay.Object, object v1alpha1.Object) ([]byte, error) {
 	data, err := json.Marshal(object)
-	if len(data) > nodestate.MaxSize { // not an error, since it may select no node
-		c.warnings = append(c.warnings, *o.Pos().Problemf("%s has %d bytes, and all that one node gets must fit in %s",
-			o, len(data), tree.FormatSize(nodestate.MaxSize)))
+	if err == nil {
+		err = c.checkStoredSize(o, data)
 	}
 	if err == nil && bytes.ContainsFunc(data, isUnsendable) {
 		var value any
@@ -135,11 +136,14 @@ func (c *compiler) check(o *overlay.Object, faults field.ErrorList) (v1alpha1.Ob
 	object := kinds.New(o.Kind)
 	if err := json.Unmarshal(data, object); err != nil {
 		c.problems = append(c.problems, o.Problem("spec", err.Error()))
-	} else if !c.report(o, c.inlineFiles(object)) {
-		c.report(o, nodestate.Validate(object))
+	} else if !c.report(o, c.inlineFiles(o, object)) {
+		c.report(o, desired.Validate(object))
+		for _, e := range desired.Refusals(object) {
+			c.refusals = append(c.refusals, o.Problem(e.Field, e.Detail))
+		}
 	}
 	if kubelet, ok := object.(*v1alpha1.KubeletConfig); ok {
-		for _, e := range nodestate.IdleReferences(kubelet.Spec) {
+		for _, e := range desired.IdleReferences(kubelet.Spec) {
 			c.warnings = append(c.warnings, o.Problem(e.Field, e.Detail))
 		}
 	}
@@ -168,17 +172,18 @@ func (c *compiler) report(o *overlay.Object, errs field.ErrorList) bool {
 	return len(errs) > 0
 }
 
-// checkTogether finds objects that contradict each other on any node that one of them selects.
+// checkTogether finds objects that contradict each other on any node that one of them selects, or are too large together.
 func (c *compiler) checkTogether(dir string, built []*overlay.Object, objects []v1alpha1.Object) {
-	fleet, err := nodestate.Compile(objects)
+	fleet, err := desired.Compile(objects)
 	if err == nil {
 		err = fleet.CertainConflict()
 	}
 	if err == nil {
+		c.checkStateSize(built, fleet)
 		return
 	}
 	problem := document.Problem{Pos: document.Pos{File: dir}, Text: err.Error()}
-	if conflict, ok := errors.AsType[*nodestate.ConflictError](err); ok {
+	if conflict, ok := errors.AsType[*desired.ConflictError](err); ok {
 		for _, o := range built {
 			if o.String() == conflict.A {
 				problem.Pos = o.Pos()
@@ -190,22 +195,26 @@ func (c *compiler) checkTogether(dir string, built []*overlay.Object, objects []
 	c.problems = append(c.problems, problem)
 }
 
-func summary(problems []document.Problem) string {
-	all := lines(problems)
+func summary(all []string) string {
 	if len(all) == 1 {
 		return all[0]
 	}
 	return "the overlay has these problems:\n  " + strings.Join(all, "\n  ")
 }
 
-// lines writes each distinct problem on a line, in the order of the files.
-func lines(problems []document.Problem) []string {
+// distinct takes over problems, and returns each once, in the order of the files.
+func distinct(problems []document.Problem) []document.Problem {
 	slices.SortFunc(problems, func(a, b document.Problem) int {
 		return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line,
 			strings.Compare(a.Field, b.Field), strings.Compare(a.Text, b.Text), strings.Compare(a.Object, b.Object))
 	})
 	// One line of a patch may be at fault in every object.
-	problems = slices.CompactFunc(problems, func(a, b document.Problem) bool { return a.Pos == b.Pos && a.Field == b.Field && a.Text == b.Text })
+	return slices.CompactFunc(problems, func(a, b document.Problem) bool { return a.Pos == b.Pos && a.Field == b.Field && a.Text == b.Text })
+}
+
+// lines writes each distinct problem on a line.
+func lines(problems []document.Problem) []string {
+	problems = distinct(problems)
 	var all []string
 	for _, p := range problems[:min(len(problems), maxLines)] {
 		line := strings.Join(strings.Fields(p.String()), " ")

@@ -12,11 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/render/internal/overlay"
 	"github.com/nodeseal/nodeseal/render/internal/tree"
 )
 
 // inlineFiles replaces each from.file with the file's bytes.
-func (c *compiler) inlineFiles(object v1alpha1.Object) field.ErrorList {
+func (c *compiler) inlineFiles(o *overlay.Object, object v1alpha1.Object) field.ErrorList {
 	item, ok := object.(*v1alpha1.NodeConfigItem)
 	if !ok {
 		return nil
@@ -25,10 +26,14 @@ func (c *compiler) inlineFiles(object v1alpha1.Object) field.ErrorList {
 	for i := range item.Spec.Files {
 		file := &item.Spec.Files[i]
 		if file.From != nil && file.From.File != "" {
-			data, err := c.read(file.From, field.NewPath("spec", "files").Index(i).Child("from"))
+			at := field.NewPath("spec", "files").Index(i).Child("from")
+			data, err := c.read(file.From, at)
 			if err != nil {
 				errs = append(errs, err)
 				continue
+			}
+			if cause := placeholder(data); cause != "" {
+				c.refusals = append(c.refusals, o.Problem(at.Child("file").String(), path.Clean(file.From.File)+" "+cause))
 			}
 			file.From, file.Content = nil, new(string(data))
 		}
@@ -63,6 +68,9 @@ func (c *compiler) read(from *v1alpha1.FileSource, at *field.Path) ([]byte, *fie
 	}
 	if from.SHA256 != "" {
 		if sum := fmt.Sprintf("%x", sha256.Sum256(entry.Data)); sum != from.SHA256 {
+			if cause := placeholder(entry.Data); cause != "" {
+				return refuse("file", "%s %s", name, cause)
+			}
 			return refuse("sha256", "%s has the SHA-256 %s", name, sum)
 		}
 	}

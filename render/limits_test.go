@@ -45,7 +45,7 @@ func TestFileSizeLimit(t *testing.T) {
 }
 
 func TestAnObjectTooLargeForANodeIsAWarning(t *testing.T) {
-	repo := only(item("files: [{path: /a, from: {file: f}}]"))
+	repo := only(item("selector: pool=gpu", "files: [{path: /a, from: {file: f}}]"))
 	if got := accepted(t, repo.with("f", strings.Repeat("x", 1000<<10)), ".", render.Options{}).Warnings; len(got) > 0 {
 		t.Errorf("got %q", got)
 	}

@@ -26,6 +26,7 @@ type (
 	outcome struct {
 		Objects  []encodedObject
 		Warnings []string
+		Refusals refusals
 		Invalid  *contentError
 	}
 	encodedObject struct {
@@ -88,7 +89,7 @@ func (b *Builder) run(ctx context.Context, j job, files *tree.Tree) (out outcome
 	case !errors.Is(err, errHungUp):
 		return outcome{}, err
 	case strings.Contains(string(p.stderr), outOfMemory) || strings.Contains(string(p.stderr), "cannot allocate memory"):
-		return outcome{}, &contentError{Text: fmt.Sprintf("rendering %s needs more memory than the limit of %s; --render-memory raises it",
+		return outcome{}, &contentError{Memory: true, Text: fmt.Sprintf("rendering %s needs more memory than the limit of %s; --render-memory raises it",
 			j.Dir, tree.FormatSize(j.Options.MaxMemory))}
 	}
 	cause, _, _ := strings.Cut(string(p.stderr), "\n")

@@ -47,9 +47,11 @@ func (o Options) WithDefaults() Options {
 type Result struct {
 	// Objects are sorted by kind and name. They have a TypeMeta, and no namespace, status or from.file.
 	Objects []v1alpha1.Object
-	// Warnings name what had no effect, such as a patch whose target matches nothing.
+	// Warnings name what had no effect, such as a patch whose target is a label that no object has.
 	Warnings []string
 	Inputs   Inputs
+
+	refusals refusals
 }
 
 // Inputs is a record of all that a render read: files, listings and failed look-ups.
@@ -63,6 +65,8 @@ var (
 	// ErrInvalid matches an error that the repository's content causes, so that trying again is
 	// useless. A failed read and a missed deadline do not match.
 	ErrInvalid = errors.New("invalid content")
+	// ErrMemory also matches when the render ran out of memory. A machine that is short of it has the same effect.
+	ErrMemory = errors.New("out of memory")
 	// ErrOutside also matches when a kustomization names a path above the root of the repository.
 	ErrOutside = errors.New("path outside the repository")
 	// ErrNoFile also matches when a from.file does not exist.
@@ -71,17 +75,26 @@ var (
 
 // contentError lists what is wrong with a repository, one problem a line.
 type contentError struct {
-	Text            string
-	Outside, NoFile bool
+	Text                    string
+	Outside, NoFile, Memory bool
 }
 
 func (e *contentError) Error() string { return e.Text }
 
 func (e *contentError) Is(target error) bool {
-	return target == ErrInvalid || target == ErrOutside && e.Outside || target == ErrNoFile && e.NoFile
+	switch target {
+	case ErrOutside:
+		return e.Outside
+	case ErrNoFile:
+		return e.NoFile
+	case ErrMemory:
+		return e.Memory
+	}
+	return target == ErrInvalid
 }
 
-// Build renders the overlay in dir, a slash-separated path from the root of repo.
+// Build renders the overlay in dir, a slash-separated path from the root of repo. Before the result
+// goes to nodes, ask Result.Refused or Builder.Admit.
 //
 // Build follows symbolic links itself, through fs.ReadLinkFS, and takes fs.ModeIrregular for a Git
 // submodule. If repo has a method ContentID(name string) (string, error), Inputs compares files by
@@ -128,7 +141,7 @@ func (b *Builder) build(ctx context.Context, repo fs.FS, j job) (*Result, error)
 	case out.Invalid != nil:
 		return nil, out.Invalid
 	}
-	result := &Result{Warnings: out.Warnings, Inputs: Inputs{files.Record()}}
+	result := &Result{Warnings: out.Warnings, Inputs: Inputs{files.Record()}, refusals: out.Refusals}
 	for _, encoded := range out.Objects {
 		object := kinds.New(encoded.Kind)
 		if err := json.Unmarshal(encoded.JSON, object); err != nil {

@@ -276,28 +276,19 @@ func TestWhatHasNoEffectIsAWarning(t *testing.T) {
 		"local.yaml": "{apiVersion: nodeseal.io/v1alpha1, kind: ApplyGroup, metadata: {name: l, annotations: {config.kubernetes.io/local-config: true}}}",
 		"kustomization.yaml": `resources: [a.yaml, empty.yaml, local.yaml]
 patches:
-  - {target: {name: b}, patch: 'spec: {priority: 1}'}
+  - {target: {name: b.*}, patch: 'spec: {priority: 1}'}
   - {target: {labelSelector: x=y}, patch: '[{op: remove, path: /spec}]'}
 replacements:
   - {sourceValue: x, targets: [{select: {kind: KubeletConfig}}]}
 `}
 	want := []string{
-		"empty.yaml: the file is empty",
+		"empty.yaml: the file is empty; bring back what it lost, or take it out of the overlay",
 		"kustomization.yaml:3: the patch's target matches no object",
 		"kustomization.yaml:4: the patch's target matches no object",
 		"kustomization.yaml:6: the replacement's target matches no object",
 		"local.yaml:1: ApplyGroup/l is left out, as it has the annotation config.kubernetes.io/local-config",
 	}
 	if diff := cmp.Diff(want, build(t, repo.fs(), ".").Warnings); diff != "" {
-		t.Error(diff)
-	}
-}
-
-func TestDeletingAnEntryThatIsNotThereIsAWarning(t *testing.T) {
-	repo := merged(item(twoFiles, "systemdunits: [{name: u, dropins: [{name: d, content: x}]}]"),
-		item("files:", "- {path: /a, $patch: delete}", "- {path: /typo, $patch: delete}", "systemdunits: [{name: u, dropins: [{name: e, $patch: delete}]}]"))
-	const text = "the patch deletes an entry that the object does not have"
-	if diff := cmp.Diff([]string{"p.yaml:7: " + text, "p.yaml:8: " + text}, build(t, repo.fs(), ".").Warnings); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -17,7 +17,7 @@ const sshKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAA
 func someCertificate() string {
 	server := httptest.NewTLSServer(nil)
 	defer server.Close()
-	return nodestate.EncodeCertificates([]*x509.Certificate{server.Certificate()})
+	return desired.EncodeCertificates([]*x509.Certificate{server.Certificate()})
 }
 
 func TestSoftwareThatCannotWorkOrWouldAddAnArgumentIsRefused(t *testing.T) {
@@ -53,9 +53,9 @@ func TestSoftwareThatCannotWorkOrWouldAddAnArgumentIsRefused(t *testing.T) {
 
 func TestACertificateReadsTheSameHoweverItWasSaved(t *testing.T) {
 	ca := someCertificate()
-	clean, _ := nodestate.ParseCertificates([]byte(ca))
+	clean, _ := desired.ParseCertificates([]byte(ca))
 	for _, text := range []string{"\ufeff" + strings.ReplaceAll(ca, "\n", "\r\n"), "subject=CN = ca\n" + strings.TrimSpace(ca)} {
-		if got, err := nodestate.ParseCertificates([]byte(text)); err != nil || len(got) != 1 || !reflect.DeepEqual(got, clean) {
+		if got, err := desired.ParseCertificates([]byte(text)); err != nil || len(got) != 1 || !reflect.DeepEqual(got, clean) {
 			t.Errorf("%q: %v", text, err)
 		}
 	}

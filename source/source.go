@@ -25,8 +25,10 @@ type Request struct {
 	// Credentials has the keys of Flux's Secrets: username, password, bearerToken, ca.crt (or caFile),
 	// tls.crt, tls.key, identity and known_hosts. It may be nil.
 	Credentials map[string][]byte
-	Ref         Ref
-	Policy      trust.Policy
+	// InsecureHTTP lets the credentials go to an http:// URL that is not loopback.
+	InsecureHTTP bool
+	Ref          Ref
+	Policy       trust.Policy
 	// Anchor is the last deployed commit, in full or abbreviated, or empty.
 	Anchor string
 	// NotBefore allows the reuse of a fetch of the same URL, with the same credentials, that started

@@ -65,7 +65,7 @@ func NewStore(dir string, o Options) (*Store, error) {
 
 // Resolve fetches, judges and takes a snapshot. A refusal is part of the verdict; any error is an *Error.
 func (s *Store) Resolve(ctx context.Context, req Request) (*Result, error) {
-	if err := req.validate(); err != nil {
+	if err := cmp.Or(req.validate(), req.CheckCleartext()); err != nil {
 		return nil, errorf(ReasonInvalidRequest, "%v", err)
 	}
 	server, err := remote.New(req.URL, req.Credentials, s.dir)

@@ -17,21 +17,29 @@ var mayImport = map[string][]string{
 	"source/trust":      {"source/internal"},
 	"source":            nil,
 	"render":            {"api", "config", "internal/desired"},
-	"controllers":       {"api", "source", "render", "internal/desired", "internal/schedule", "internal/redial"},
-	"internal/desired":  {"api"},
-	"internal/schedule": {"api"},
+	"controllers":       {"api", "source", "render", "internal/desired", "internal/changes", "internal/schedule", "internal/rollback", "internal/turn", "internal/redial", "internal/sealed"},
+	"internal/calendar": nil,
+	"internal/changes":  nil,
+	"internal/turn":     {"api"},
+	"internal/desired":  {"api", "internal/calendar", "internal/changes"},
+	"internal/schedule": {"api", "internal/calendar", "internal/changes", "internal/turn"},
+	"internal/rollback": {"api", "internal/changes", "internal/desired"},
 	"internal/redial":   nil,
-	"internal/node":     {"api", "internal/desired", "internal/redial"},
+	"internal/sealed":   nil,
+	"internal/text":     nil,
+	"internal/node":     {"api", "internal/desired", "internal/changes", "internal/turn", "internal/redial", "internal/sealed"},
 }
 
 // mayNotReach says what a folder may not depend on, however indirectly.
 var mayNotReach = map[string][]string{
-	"api":                       clients,
-	"internal/desired":          clients,
-	"internal/schedule":         clients,
-	"source/trust":              clients,
-	"internal/node":             {"github.com/go-git", "sigs.k8s.io/kustomize"},
-	"internal/node/transaction": append([]string{"github.com/go-git", "sigs.k8s.io/kustomize"}, clients...),
+	"api":                        clients,
+	"internal/desired":           clients,
+	"internal/schedule":          clients,
+	"internal/rollback":          clients,
+	"source/trust":               clients,
+	"internal/node":              {"github.com/go-git", "sigs.k8s.io/kustomize"},
+	"internal/node/transaction":  clients,
+	"controllers/internal/drain": clients,
 }
 
 var clients = []string{"k8s.io/client-go/rest", "k8s.io/client-go/kubernetes", "sigs.k8s.io/controller-runtime"}
@@ -59,8 +67,10 @@ func TestImportBoundaries(t *testing.T) {
 					t.Errorf("%s imports %s", pkg, own)
 				}
 			}
+		}
+		for folder, barred := range mayNotReach {
 			for _, dep := range strings.Fields(fields[2]) {
-				if within(dep, mayNotReach[folder]...) {
+				if within(pkg, folder) && within(dep, barred...) {
 					t.Errorf("%s depends on %s", pkg, dep)
 				}
 			}

@@ -70,7 +70,7 @@ type ApplyGroupSpec struct {
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	MaxFailures int32 `json:"maxFailures,omitempty"`
-	// How many nodes try a revision before the rest of the group; 0 for none. The default is 1.
+	// How many nodes try a change before the rest of the group; 0 for none. The default is 1.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	Canary *int32 `json:"canary,omitempty"`
@@ -86,6 +86,10 @@ type ApplyGroupSpec struct {
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be at least 1s"
 	// +optional
 	DrainTimeout Duration `json:"drainTimeout,omitempty"`
+	// Lets a drain evict running pods that no controller would make again. By default such a pod holds the drain.
+	// A pod annotated karpenter.sh/do-not-disrupt: "true" holds it either way.
+	// +optional
+	EvictUnmanagedPods bool `json:"evictUnmanagedPods,omitempty"`
 	// Enforce (the default) repairs drift, ApplyOnce only reports it, and Observe writes nothing at all.
 	// +optional
 	Mode ApplyMode `json:"mode,omitempty"`
@@ -93,9 +97,9 @@ type ApplyGroupSpec struct {
 
 // Window is a recurring span of time.
 type Window struct {
-	// When it opens: minute, hour, day of month, month, day of week.
+	// When it opens: minute, hour, day of month, month, day of week. Give one of the two days; SAT#1 is a month's first Saturday.
 	// +kubebuilder:validation:MaxLength=128
-	// +kubebuilder:validation:Pattern=`^\s*([-0-9A-Za-z*?,/]+\s+){4}[-0-9A-Za-z*?,/]+\s*$`
+	// +kubebuilder:validation:Pattern=`^\s*([-0-9A-Za-z*?,/#]+\s+){4}[-0-9A-Za-z*?,/#]+\s*$`
 	Cron string `json:"cron"`
 	// How long it stays open.
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1m')",message="must be at least 1m"
@@ -132,6 +136,13 @@ type ApplyGroupStatus struct {
 	// +mapType=atomic
 	// +optional
 	Reserved map[string]Reservations `json:"reserved,omitempty"`
+	// Turns that have ended on the host and use no budget: they soak, or wait for a person's reboot.
+	// +mapType=atomic
+	// +optional
+	Soaking map[string]Reservations `json:"soaking,omitempty"`
+	// When the turns were last written here. Those given before, and not listed, are over.
+	// +optional
+	AsOf *metav1.MicroTime `json:"asOf,omitempty"`
 	// What the controller remembers about nodes between their turns.
 	// +listType=atomic
 	// +optional
@@ -141,54 +152,6 @@ type ApplyGroupStatus struct {
 	// +listMapKey=type
 	// +optional
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
-}
-
-// Reservations are turns that count against a group's budget, and differ only in their nodes.
-type Reservations struct {
-	// The revision to apply.
-	Revision string `json:"revision"`
-	// What the turns allow.
-	Allow Disruption `json:"allow"`
-	// Why they are given.
-	Purpose Purpose `json:"purpose"`
-	// When the drain of these nodes began. A node is not told of its turn until it is drained.
-	// +optional
-	DrainingSince *metav1.Time `json:"drainingSince,omitempty"`
-	// Each node's name, with the value that its spec.turn takes.
-	Nodes map[string]int64 `json:"nodes"`
-}
-
-// MarkKind is what a Mark records.
-// +kubebuilder:validation:Enum=DownInSoak;Retry;DrainBlocked
-type MarkKind string
-
-// The values of MarkKind.
-const (
-	// DownInSoak: the node went down while it soaked, which is a failure even if it comes back.
-	DownInSoak MarkKind = "DownInSoak"
-	// Retry: an operator forgave the node's failure.
-	Retry MarkKind = "Retry"
-	// DrainBlocked: the node's drain timed out, and is tried again at Until.
-	DrainBlocked MarkKind = "DrainBlocked"
-)
-
-// Mark is a fact about a node that holds until its next turn.
-type Mark struct {
-	// The node's name.
-	Node string `json:"node"`
-	// The node's spec.turn when the mark was made.
-	Turn int64 `json:"turn"`
-	// What happened.
-	Kind MarkKind `json:"kind"`
-	// The revision that the node went down on. Such a mark outlives a Node that is deleted.
-	// +optional
-	Revision string `json:"revision,omitempty"`
-	// When a blocked drain is tried again.
-	// +optional
-	Until *metav1.Time `json:"until,omitempty"`
-	// What blocked the drain.
-	// +optional
-	Message string `json:"message,omitempty"`
 }
 
 // Order returns spec.order, or its default.

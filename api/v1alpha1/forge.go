@@ -34,7 +34,7 @@ type CommitStatus struct {
 	// +kubebuilder:validation:Pattern=`^https?://[^\s/@?#]+(/[^\s?#]*)?$`
 	// +optional
 	APIURL string `json:"apiURL,omitempty"`
-	// The name of the status, which no other cluster may use. The default is "nodeseal/" and the path, or else the GitSource's name.
+	// The name of the status, which no other cluster may use. The default is nodeseal/PATH@ID, with the start of the UID of kube-system.
 	// +kubebuilder:validation:MaxLength=255
 	// +kubebuilder:validation:Pattern=`^[^\x00-\x1f\x7f]+$`
 	// +optional

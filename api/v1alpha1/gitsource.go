@@ -60,6 +60,9 @@ type GitSourceSpec struct {
 	// Credentials, under the keys username, password, bearerToken, identity, known_hosts and ca.crt.
 	// +optional
 	SecretRef *SecretRef `json:"secretRef,omitempty"`
+	// Lets credentials go to an http:// URL, for Git or for commit statuses, where anyone on the way can read them. Loopback needs no such leave.
+	// +optional
+	InsecureHTTP bool `json:"insecureHTTP,omitempty"`
 	// Which commits count.
 	Verify Verification `json:"verify"`
 	// Stop polling and applying. What is already applied goes on rolling out.
@@ -180,14 +183,20 @@ type GitSourceStatus struct {
 	// The digest of those objects. Nodes get nothing new while the cluster's objects differ from it.
 	// +optional
 	AppliedDigest string `json:"appliedDigest,omitempty"`
+	// Where judging by today's rules began. What that commit or its ancestors held may come back in a revert, even if it is refused now.
+	// +optional
+	Baseline *Baseline `json:"baseline,omitempty"`
 	// The commit that is on every node not passed over.
 	// +optional
 	LastRolledOutRevision string `json:"lastRolledOutRevision,omitempty"`
-	// The last two sets of objects that finished rolling out, newest first.
-	// +kubebuilder:validation:MaxItems=2
+	// The last set of objects that finished rolling out, and then those that a rollback may go to.
+	// +kubebuilder:validation:MaxItems=3
 	// +listType=atomic
 	// +optional
 	RolledOutSets []KeptSet `json:"rolledOutSets,omitempty"`
+	// The rollback that is in force.
+	// +optional
+	Rollback *Rollback `json:"rollback,omitempty"`
 	// The value of reconcile.fluxcd.io/requestedAt that was last acted on.
 	// +optional
 	LastHandledReconcileAt string `json:"lastHandledReconcileAt,omitempty"`
@@ -199,11 +208,20 @@ type GitSourceStatus struct {
 	// What the forge has been told, and has yet to be told.
 	// +optional
 	CommitStatus *CommitReports `json:"commitStatus,omitempty"`
-	// Verified, Ready and RolledOut; Stalled while only a person can help; KeysExpiring; Reported.
+	// Verified, Ready and RolledOut; Stalled while only a person can help; KeysExpiring; Reported; RollbackUnavailable.
 	// +listType=map
 	// +listMapKey=type
 	// +optional
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Baseline is the first commit that was applied from an overlay, or the one that an upgrade found applied.
+type Baseline struct {
+	// The commit.
+	Revision string `json:"revision"`
+	// The overlay, as in spec.path.
+	// +optional
+	Path string `json:"path,omitempty"`
 }
 
 // RefusedCommit is a commit that was not applied.
@@ -229,3 +247,17 @@ func (s *GitSource) GetConditions() []metav1.Condition { return s.Status.Conditi
 
 // SetConditions replaces the status conditions.
 func (s *GitSource) SetConditions(c []metav1.Condition) { s.Status.Conditions = c }
+
+// WayBack returns the kept set that a rollback has gone to, or else the first that one would
+// consider. It is nil if there is none.
+func (s *GitSourceStatus) WayBack() *KeptSet {
+	if s.Rollback != nil {
+		return &s.Rollback.To
+	}
+	for i, kept := range s.RolledOutSets {
+		if kept.Digest != s.AppliedDigest {
+			return &s.RolledOutSets[i]
+		}
+	}
+	return nil
+}

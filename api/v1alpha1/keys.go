@@ -10,13 +10,15 @@ const (
 	HoldAnnotation = "nodeseal.io/hold"
 	// NoRebootAnnotation on a Node stages what needs a reboot and waits for a person.
 	NoRebootAnnotation = "nodeseal.io/no-reboot"
+	// ForgetSourceAnnotation on a Node names GitSources, with commas, that are gone for good, so that their settings may leave it.
+	ForgetSourceAnnotation = "nodeseal.io/forget-source"
 	// PausedAnnotation on an ApplyGroup stops new turns in it and in later groups.
 	PausedAnnotation = "nodeseal.io/paused"
 	// RetryAnnotation on an ApplyGroup tries failed nodes again: names or addresses with commas,
 	// or empty for all. The controller removes it.
 	RetryAnnotation = "nodeseal.io/retry"
-	// RollbackAnnotation on a GitSource holds its status.appliedDigest. While the two are equal,
-	// nodes get the last good set instead. The controller removes it when the objects change.
+	// RollbackAnnotation on a GitSource holds the status.appliedDigest to leave for the last good set.
+	// The controller removes it once Git has changed every setting that this took back.
 	RollbackAnnotation = "nodeseal.io/rollback"
 	// RollbackNowAnnotation beside RollbackAnnotation lets the rollback ignore maintenance windows.
 	RollbackNowAnnotation = "nodeseal.io/rollback-now"
@@ -49,6 +51,8 @@ const (
 	RolledOutCondition = "RolledOut"
 	// KeysExpiringCondition on a GitSource: a signing key lapses within 30 days. It is absent otherwise.
 	KeysExpiringCondition = "KeysExpiring"
+	// RollbackUnavailableCondition on a GitSource: the set that a rollback would go to, which its message names, is lost. It is absent otherwise.
+	RollbackUnavailableCondition = "RollbackUnavailable"
 	// ConfigAppliedCondition on a NodeConfig: how the host stands to spec.revision.
 	ConfigAppliedCondition = "ConfigApplied"
 )

@@ -70,15 +70,19 @@ func (d Disruption) rank() int {
 }
 
 // Purpose says why a turn is given.
-// +kubebuilder:validation:Enum=Update;GoBack;Join
+// +kubebuilder:validation:Enum=Update;CatchUp;GoBack;Revert;Join
 type Purpose string
 
 // The values of Purpose.
 const (
 	// Update moves a node to a new revision, or repairs its drift. A soak follows.
 	Update Purpose = "Update"
-	// GoBack returns a node to a revision that was good on it.
+	// CatchUp gives a node that has just registered what has soaked in its group. No soak follows.
+	CatchUp Purpose = "CatchUp"
+	// GoBack returns settings to values that they had within the last 7 days. No soak follows.
 	GoBack Purpose = "GoBack"
+	// Revert returns settings to values that they had before that. A soak follows.
+	Revert Purpose = "Revert"
 	// Join configures a node that registered with UnconfiguredTaint.
 	Join Purpose = "Join"
 )
@@ -99,6 +103,9 @@ type NodeConfigSpec struct {
 	// The NodeConfigRevision of the latest turn; in Observe mode, the one to compare the host with.
 	// +optional
 	Revision string `json:"revision,omitempty"`
+	// The values of Secrets that revision uses, which only this node's agent can open.
+	// +optional
+	Values *SealedValues `json:"values,omitempty"`
 	// The commit that called for revision.
 	// +optional
 	Commit string `json:"commit,omitempty"`
@@ -118,6 +125,19 @@ type NodeConfigSpec struct {
 	// When the turn was given.
 	// +optional
 	GivenAt *metav1.MicroTime `json:"givenat,omitempty"`
+	// The node was not Ready when the turn was given.
+	// +optional
+	Rescue bool `json:"rescue,omitempty"`
+	// The soak that follows the turn, through which the agent runs the revision's checks. Empty for none.
+	// +optional
+	Soak Duration `json:"soak,omitempty"`
+	// The value of status.found.turn that the controller has dealt with. Until it has, the agent takes up no turn.
+	// +optional
+	Acknowledged string `json:"acknowledged,omitempty"`
+	// Encryption keys that other API servers have used, and that this control-plane node must have too.
+	// +listType=atomic
+	// +optional
+	EncryptionKeys []KeyOrigin `json:"encryptionkeys,omitempty"`
 	// The turn was not taken up in time. The agent ends it without touching the host.
 	// +optional
 	Withdrawn bool `json:"withdrawn,omitempty"`
@@ -147,7 +167,7 @@ type NodeConfigStatus struct {
 	// The commit that called for revision.
 	// +optional
 	Commit string `json:"commit,omitempty"`
-	// When the last turn that succeeded ended. Soak counts from here.
+	// When the last turn that succeeded ended, by the node's clock.
 	// +optional
 	AppliedAt *metav1.MicroTime `json:"appliedat,omitempty"`
 	// The last turn that the agent took up.
@@ -163,9 +183,24 @@ type NodeConfigStatus struct {
 	// The revision that the last turn taken up failed on.
 	// +optional
 	FailedRevision string `json:"failedrevision,omitempty"`
+	// A rollback left the host unwell, and it has not been proven healthy since.
+	// +optional
+	Unhealthy bool `json:"unhealthy,omitempty"`
+	// A check that passed after the last turn, and has begun to fail in the soak.
+	// +optional
+	FailingCheck *FailingCheck `json:"failingcheck,omitempty"`
+	// What the host has, while no turn that this object knows of has put it there.
+	// +optional
+	Found *Found `json:"found,omitempty"`
+	// Where the keys came from that the node's API server has encrypted with.
+	// +optional
+	Encryption *EncryptionStatus `json:"encryption,omitempty"`
 	// The host has a static pod manifest for the API server or etcd.
 	// +optional
 	ControlPlane bool `json:"controlplane,omitempty"`
+	// The agent's X25519 key, for which the controller seals spec.values. It changes with each boot.
+	// +optional
+	PublicKey []byte `json:"publickey,omitempty"`
 	// The host has the file /var/lib/nodeseal/hold.
 	// +optional
 	Held bool `json:"held,omitempty"`
@@ -178,6 +213,33 @@ type NodeConfigStatus struct {
 	// +listMapKey=type
 	// +optional
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// FailingCheck is a check that fails in the soak. The soak does not end meanwhile.
+type FailingCheck struct {
+	// The check's name.
+	Name string `json:"name"`
+	// It has failed for its whole timeout, which fails the node.
+	// +optional
+	TimedOut bool `json:"timedout,omitempty"`
+}
+
+// Found tells the controller what the cluster has forgotten about a host, or never knew: after a
+// restore from a backup, a new install, or a Node that registered again.
+type Found struct {
+	// The host's own name for its last turn. Empty if its settings came from "nodeseal apply".
+	// +optional
+	Turn string `json:"turn,omitempty"`
+	// This very object gave that turn, so the cluster is older than the host.
+	// +optional
+	Rewound bool `json:"rewound,omitempty"`
+	// The GitSources that the host's settings came from.
+	// +listType=atomic
+	// +optional
+	Sources []string `json:"sources,omitempty"`
+	// A hash of the name and one of the value of each setting of status.revision.
+	// +optional
+	Outline []byte `json:"outline,omitempty"`
 }
 
 // ItemState is how one object stands on a node.

@@ -90,7 +90,8 @@ const (
 	GzipBase64 Encoding = "gzip+base64"
 )
 
-// File is one path on the node. With no content at all, only its mode and owner are set.
+// File is one path on the node. With no content at all, only its mode and owner are set. It keeps the mode,
+// owner, group, onchange and onremove that it leaves out from an entry of its type with a lower priority.
 // +kubebuilder:validation:XValidation:rule="!(has(self.content) && has(self.from))",message="give content or from, not both"
 // +kubebuilder:validation:XValidation:rule="!has(self.encoding) || has(self.content)",message="encoding needs content"
 // +kubebuilder:validation:XValidation:rule="!has(self.type) || self.type == 'file' || !(has(self.content) || has(self.from))",message="only a file has content"
@@ -116,7 +117,8 @@ type File struct {
 	// +kubebuilder:validation:Pattern=`^[^\x00-\x1f\x7f]+$`
 	// +optional
 	Target string `json:"target,omitempty"`
-	// An existing path keeps its mode; a new one gets "0644", or "0755" for a directory.
+	// An existing path keeps its mode; a new one gets "0644", or "0755" for a directory. A file that gains
+	// a private key or a registry's password gets "0600".
 	// +optional
 	Mode FileMode `json:"mode,omitempty"`
 	// A user's name or number. An existing path keeps its owner; a new one belongs to root.

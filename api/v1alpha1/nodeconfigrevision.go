@@ -162,9 +162,6 @@ type SecretState struct {
 	Copy string `json:"copy,omitempty"`
 }
 
-// SecretCopyKey is the one key of a Secret that holds a copy for agents.
-const SecretCopyKey = "value"
-
 // UnitState is the state of one systemd unit. A field that is not set is left as the host has it.
 type UnitState struct {
 	// The unit's name, with its suffix.

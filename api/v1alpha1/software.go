@@ -130,7 +130,7 @@ type Certificate struct {
 	// +optional
 	PEM string `json:"pem,omitempty"`
 	// Where each node gets it, once: an http or https URL of a PEM or DER file, or host:port for the
-	// last certificate of the chain that a TLS server presents. With no sha256 it is unsigned input.
+	// last certificate of the chain that a TLS server presents. All but https need sha256.
 	// +kubebuilder:validation:MaxLength=2048
 	// +kubebuilder:validation:Pattern=`^(https?://[-A-Za-z0-9._:\[\]]+(/[!-~]*)?|([A-Za-z0-9][-A-Za-z0-9.]*|\[[0-9a-fA-F:]+\]):[0-9]{1,5})$`
 	// +optional

@@ -39,13 +39,13 @@ type applied struct {
 	Objects  []string            `json:"objects"`
 	Commit   string              `json:"commit,omitempty"`
 	Revision string              `json:"revision"`
-	Outcome  host.Outcome        `json:"outcome"`
+	Outcome  transaction.Outcome `json:"outcome"`
 	Needs    v1alpha1.Disruption `json:"needs,omitempty"`
 	Message  string              `json:"message,omitempty"`
-	host.Report
+	transaction.Report
 }
 
-const dryRunOutcome host.Outcome = "DryRun"
+const dryRunOutcome transaction.Outcome = "DryRun"
 
 func newApplyCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -91,13 +91,17 @@ func (f applyFlags) apply(cmd *cobra.Command, dir string) (*applied, error) {
 	if err != nil {
 		return nil, err
 	}
-	fleet, commit, err := f.fleet(cmd, dir)
+	rendered, commit, err := f.render(cmd, dir)
 	if err != nil {
 		return nil, err
 	}
-	open, root := host.OpenFolder, f.node.root
+	fleet, err := desired.Compile(rendered.Objects)
+	if err != nil {
+		return nil, err
+	}
+	open, root := transaction.OpenFolder, f.node.root
 	if root == "" {
-		open, root = host.OpenLive, "/"
+		open, root = transaction.OpenLive, "/"
 	}
 	h, err := open(root)
 	if err != nil {
@@ -105,7 +109,11 @@ func (f applyFlags) apply(cmd *cobra.Command, dir string) (*applied, error) {
 	}
 	defer h.Close()
 	h.Node.Name = f.node.name
-	desired := fleet.For(nodestate.Node{Labels: nodeLabels, ControlPlane: h.ControlPlane()})
+	node := desired.Node{Labels: nodeLabels, ControlPlane: h.ControlPlane()}
+	if err := f.admit(cmd, dir, rendered, node, h); err != nil {
+		return nil, err
+	}
+	desired := fleet.For(node)
 	if desired.Err != nil {
 		return nil, desired.Err
 	}
@@ -115,10 +123,10 @@ func (f applyFlags) apply(cmd *cobra.Command, dir string) (*applied, error) {
 	}
 	if f.dryRun {
 		plan, err := h.Plan(cmd.Context(), desired.State)
-		out.Outcome, out.Needs, out.Report = dryRunOutcome, plan.Needs, host.Describe(plan, true)
+		out.Outcome, out.Needs, out.Report = dryRunOutcome, plan.Needs, transaction.Describe(plan, true)
 		return out, err
 	}
-	result, err := h.Apply(cmd.Context(), host.Request{ID: rand.Text(), State: desired.State, Commit: commit, Allow: levels[allow]})
+	result, err := h.Apply(cmd.Context(), transaction.Request{ID: rand.Text(), State: desired.State, Commit: commit, Allow: levels[allow]})
 	out.Outcome, out.Needs, out.Message, out.Report = result.Outcome, result.Needs, result.Message, result.Report
 	return out, err
 }
@@ -138,25 +146,22 @@ func (f applyFlags) nodeLabels(cmd *cobra.Command) (map[string]string, error) {
 	return all, nil
 }
 
-// fleet returns the overlay's objects, and their commit if it was verified.
-func (f applyFlags) fleet(cmd *cobra.Command, dir string) (fleet *nodestate.Fleet, commit string, err error) {
-	var rendered *render.Result
-	if f.verify.asked() {
-		verified, inside, err := f.verify.verified(cmd.Context(), dir)
-		if err != nil {
-			return nil, "", err
-		}
-		defer verified.Snapshot.Close()
-		if rendered, err = render.Build(cmd.Context(), verified.Snapshot, inside, *f.limits); err != nil {
-			return nil, "", err
-		}
-		printWarnings(cmd, rendered)
-		commit = verified.Verdict.Deploy
-	} else if rendered, err = renderDir(cmd, dir, *f.limits); err != nil {
+// render returns the overlay's objects, and their commit if it was verified.
+func (f applyFlags) render(cmd *cobra.Command, dir string) (rendered *render.Result, commit string, err error) {
+	if !f.verify.asked() {
+		rendered, err = renderDir(cmd, dir, *f.limits)
+		return rendered, "", err
+	}
+	verified, inside, err := f.verify.verified(cmd.Context(), dir)
+	if err != nil {
 		return nil, "", err
 	}
-	fleet, err = nodestate.Compile(rendered.Objects)
-	return fleet, commit, err
+	defer verified.Snapshot.Close()
+	if rendered, err = render.Build(cmd.Context(), verified.Snapshot, inside, *f.limits); err != nil {
+		return nil, "", err
+	}
+	printWarnings(cmd, rendered)
+	return rendered, verified.Verdict.Deploy, nil
 }
 
 func (a *applied) print(w io.Writer) {
@@ -195,13 +200,13 @@ func (a *applied) print(w io.Writer) {
 
 func (a *applied) failure() error {
 	switch a.Outcome {
-	case host.Committed, dryRunOutcome:
+	case transaction.Committed, dryRunOutcome:
 		return nil
-	case host.NeedsMore:
+	case transaction.NeedsMore:
 		return fmt.Errorf("%s; drain the node, then pass --allow %s", a.Message, a.Needs)
-	case host.Refused:
+	case transaction.Refused:
 		return fmt.Errorf("%s; nothing was changed", a.Message)
-	case host.RolledBack:
+	case transaction.RolledBack:
 		return fmt.Errorf("%s; the change was rolled back", a.Message)
 	default:
 		return errors.New(a.Message)

@@ -13,17 +13,17 @@ import (
 
 func init() {
 	commands = append(commands,
-		hostCommand(host.ResumeCommand, "Carry the journal's open transaction through", (*host.Host).Resume),
-		hostCommand(host.BootCommand, "Settle the journal before the node's services start", (*host.Host).Boot))
+		hostCommand(transaction.ResumeCommand, "Carry the journal's open transaction through", (*transaction.Host).Resume),
+		hostCommand(transaction.BootCommand, "Settle the journal before the node's services start", (*transaction.Host).Boot))
 }
 
 // hostCommand is a command that only systemd runs, from the host's own copy of this program.
-func hostCommand(name, short string, run func(*host.Host, context.Context) error) func() *cobra.Command {
+func hostCommand(name, short string, run func(*transaction.Host, context.Context) error) func() *cobra.Command {
 	return func() *cobra.Command {
 		return &cobra.Command{
 			Use: name, Short: short, Hidden: true, Args: cobra.NoArgs,
 			RunE: func(cmd *cobra.Command, _ []string) error {
-				h, err := host.OpenLive("/")
+				h, err := transaction.OpenLive("/")
 				if err != nil {
 					return err
 				}

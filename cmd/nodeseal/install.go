@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/discovery"
 
 	"github.com/nodeseal/nodeseal/controllers"
 	"github.com/nodeseal/nodeseal/internal/cli/install"
@@ -76,8 +77,16 @@ func openCluster(ctx context.Context, cmd *cobra.Command, flags *clusterFlags, v
 	if err != nil {
 		return install.Cluster{}, err
 	}
+	cfg, err := flags.config("nodeseal")
+	if err != nil {
+		return install.Cluster{}, err
+	}
+	kinds, err := discovery.NewDiscoveryClientForConfig(cfg)
+	if err != nil {
+		return install.Cluster{}, err
+	}
 	report := &progress{w: cmd.ErrOrStderr()}
-	cluster := install.Cluster{Client: c, Tell: report.tell, Say: func(line string) {
+	cluster := install.Cluster{Client: c, Discovery: kinds, Tell: report.tell, Say: func(line string) {
 		report.clear()
 		out := cmd.OutOrStdout()
 		if strings.HasPrefix(line, "warning: ") {

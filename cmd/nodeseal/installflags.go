@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -54,6 +55,11 @@ func addInstallFlags(cmd *cobra.Command) *installFlags {
 	flags.StringVar(&f.password, "password-file", "", "`file` with the token for HTTP, or the SSH key's passphrase (or $NODESEAL_GIT_PASSWORD)")
 	flags.StringVar(&f.sshKey, "ssh-key-file", "", "`file` with the private deploy key (or $NODESEAL_GIT_SSH_KEY)")
 	flags.StringVar(&f.knownHosts, "known-hosts-file", "", "`file` with the server's SSH host keys (default: its lines in ~/.ssh/known_hosts)")
+	flags.BoolFunc("insecure-http", "let credentials go to an http:// URL, where anyone on the way can read them", func(text string) error {
+		allowed, err := strconv.ParseBool(text)
+		f.InsecureHTTP = &allowed
+		return err
+	})
 	flags.StringVar(&f.ca, "ca-file", "", "`file` with the certificate of the server's private CA")
 	flags.StringVar(&f.statusToken, "status-token-file", "", "`file` with a token, which turns on commit statuses (or $NODESEAL_STATUS_TOKEN)")
 	flags.StringVar(&f.webhookSecret, "webhook-secret-file", "", "`file` with a secret, which turns on the webhook (or $NODESEAL_WEBHOOK_SECRET)")

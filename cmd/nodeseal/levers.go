@@ -15,7 +15,7 @@ import (
 )
 
 func init() {
-	commands = append(commands, newPauseCommand, newResumeCommand, newHoldCommand, newReleaseCommand, newRetryCommand, newRollbackCommand)
+	commands = append(commands, newPauseCommand, newResumeCommand, newOpenCommand, newHoldCommand, newReleaseCommand, newRetryCommand, newRollbackCommand)
 }
 
 // lever completes cmd with a function that changes the cluster and says what it did. Its arguments name objects of kind.
@@ -44,7 +44,7 @@ func newPauseCommand() *cobra.Command {
 	return lever(groupKind, &cobra.Command{
 		Use:     "pause [GROUP...]",
 		Short:   "Give no new turns in some groups, or in all",
-		Long:    "Give no new turns in the groups, or in all. Later groups wait too, and so does a revert.\nTurns under way finish, and joining nodes are still configured.",
+		Long:    "Give no new turns in the groups, or in all. Later groups wait too, and so does a revert.\nTurns under way finish, and joining nodes are still configured.\nOnly resume ends it: a group that takes a paused node, as after a rename, is paused too.",
 		Example: "  nodeseal pause\n  nodeseal pause gpu",
 	}, levers.Pause)
 }
@@ -55,6 +55,39 @@ func newResumeCommand() *cobra.Command {
 		Short:   "Undo pause",
 		Example: "  nodeseal resume",
 	}, levers.Resume)
+}
+
+// addForFlag adds --for, which takes a time above zero.
+func addForFlag(cmd *cobra.Command, length *time.Duration, usage string) {
+	cmd.Flags().Func("for", usage, func(text string) (err error) {
+		if *length, err = time.ParseDuration(text); err != nil || *length <= 0 {
+			return errors.New("give a time such as 90m or 2h")
+		}
+		return nil
+	})
+}
+
+func newOpenCommand() *cobra.Command {
+	var length time.Duration
+	cmd := lever(groupKind, &cobra.Command{
+		Use:   "open GROUP --for DURATION",
+		Short: "Open a group's maintenance window once",
+		Long: `Let drains and reboots start in the group for a time, whatever its windows say, and print
+how many nodes will drain or reboot. Budgets, canaries, pauses and halts still apply.
+Running it again replaces the time, so --for 1s closes the window.`,
+		Example: "  nodeseal open workers --for 2h",
+		Args:    cobra.ExactArgs(1),
+		PreRunE: func(*cobra.Command, []string) error {
+			if length == 0 {
+				return usagef("say for how long, as in --for 2h")
+			}
+			return nil
+		},
+	}, func(ctx context.Context, c client.Client, args []string) ([]string, error) {
+		return levers.Open(ctx, c, args[0], length)
+	})
+	addForFlag(cmd, &length, "keep it open for this `duration`")
+	return cmd
 }
 
 func newHoldCommand() *cobra.Command {
@@ -72,12 +105,7 @@ func newHoldCommand() *cobra.Command {
 		}
 		return levers.Hold(ctx, c, nodes, until)
 	})
-	cmd.Flags().Func("for", "end the hold after this `duration` (default: never)", func(text string) (err error) {
-		if length, err = time.ParseDuration(text); err != nil || length <= 0 {
-			return errors.New("give a time such as 90m or 2h")
-		}
-		return nil
-	})
+	addForFlag(cmd, &length, "end the hold after this `duration` (default: never)")
 	return cmd
 }
 
@@ -92,9 +120,11 @@ func newReleaseCommand() *cobra.Command {
 
 func newRetryCommand() *cobra.Command {
 	return lever(nodeKind, &cobra.Command{
-		Use:     "retry [NODE...]",
-		Short:   "Try failed nodes and blocked drains again",
-		Long:    "Try the nodes again, given by name or address, or all that failed or could not be drained.",
+		Use:   "retry [NODE...]",
+		Short: "Try failed nodes and blocked drains again",
+		Long: `Try the nodes again, given by name or address, or all that failed or could not be drained.
+It also ends the wait of a relabelled node, and forgets nodes that vanished, so that the
+rollout goes on without them. Give a deleted node by its name.`,
 		Example: "  nodeseal retry\n  nodeseal retry worker-7",
 	}, levers.Retry)
 }
@@ -104,9 +134,11 @@ func newRollbackCommand() *cobra.Command {
 	cmd := lever(sourceKind, &cobra.Command{
 		Use:   "rollback [GITSOURCE]",
 		Short: "Go back to the last commit that rolled out, without Git",
-		Long: `Send the nodes back to the last other set of objects that finished rolling out. The copy
-is kept in the cluster, so this works while Git is down. It keeps the order of groups,
-skips canary and soak, and lasts until the objects next change in Git.`,
+		Long: `Send the nodes back to the last commit that finished rolling out with other settings. Its
+objects are kept in the cluster, so this works while Git is down. It keeps the order of
+groups, and skips canary and soak. It lasts until Git has changed every setting that it
+took back; other commits wait, and "nodeseal status" names the settings left. It waits for
+the controller to begin. If there is nothing to go back to, it changes nothing and exits 1.`,
 		Example: "  nodeseal rollback\n  nodeseal rollback fleet --now",
 		Args:    cobra.MaximumNArgs(1),
 	}, func(ctx context.Context, c client.Client, args []string) ([]string, error) {

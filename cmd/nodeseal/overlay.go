@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/nodeseal/nodeseal/internal/cli/clone"
 	"github.com/nodeseal/nodeseal/internal/text/printable"
 	"github.com/nodeseal/nodeseal/render"
 )
@@ -110,29 +112,53 @@ func (d overlayDir) widened() overlayDir {
 }
 
 // renderDir renders the working files of the overlay in dir, and prints its warnings.
-//
-// Outside Git nothing marks the root. It is then the lowest folder that holds all that the
-// kustomizations name, or a higher one, up to the working directory, if a from.file needs that.
 func renderDir(cmd *cobra.Command, dir string, o render.Options) (*render.Result, error) {
 	at, err := findOverlay(dir)
 	if err != nil {
 		return nil, err
 	}
+	build := renderPlainCopy
+	if at.inGit {
+		build = renderClone
+	}
+	result, err := build(cmd.Context(), at, o)
+	if err != nil {
+		return nil, err
+	}
+	printWarnings(cmd, result)
+	return result, nil
+}
+
+// renderClone renders what the next commit would hold.
+func renderClone(ctx context.Context, at overlayDir, o render.Options) (*render.Result, error) {
+	files, err := clone.OpenWorkingFiles(ctx, at.root)
+	if err != nil {
+		return nil, err
+	}
+	defer files.Close()
+	result, err := render.Build(ctx, files.FS, at.path, o)
+	if errors.Is(err, render.ErrInvalid) {
+		return nil, errors.New(files.Explain(err.Error()))
+	}
+	return result, err
+}
+
+// renderPlainCopy renders a folder outside Git, where nothing marks the root. That is then the lowest
+// folder that holds all that the kustomizations name, or a higher one, up to the working directory,
+// if a from.file needs that.
+func renderPlainCopy(ctx context.Context, at overlayDir, o render.Options) (*render.Result, error) {
 	cwd, err := realPath(".")
 	if err != nil {
 		cwd = at.root
 	}
 	for {
-		result, err := render.Build(cmd.Context(), os.DirFS(at.root), at.path, o)
-		if err == nil {
-			printWarnings(cmd, result)
-			return result, nil
-		}
+		result, err := render.Build(ctx, os.DirFS(at.root), at.path, o)
 		wider := at.widened()
 		belowCwd := strings.HasPrefix(at.root, cwd+string(filepath.Separator))
-		wanted := errors.Is(err, render.ErrOutside) || errors.Is(err, render.ErrNoFile) && belowCwd
-		if at.inGit || !wanted || filepath.Dir(wider.root) == wider.root {
-			return nil, err
+		lacksFile := errors.Is(err, render.ErrNoFile) && belowCwd
+		wanted := errors.Is(err, render.ErrOutside) || lacksFile
+		if !wanted || filepath.Dir(wider.root) == wider.root {
+			return result, err
 		}
 		at = wider
 	}

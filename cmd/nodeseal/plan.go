@@ -18,8 +18,10 @@ import (
 	"golang.org/x/term"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/cli/clone"
 	"github.com/nodeseal/nodeseal/internal/cli/plan"
 	"github.com/nodeseal/nodeseal/internal/text/printable"
+	"github.com/nodeseal/nodeseal/render"
 	"github.com/nodeseal/nodeseal/source"
 )
 
@@ -29,10 +31,10 @@ func newPlanCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "plan [DIR...]",
 		Short: "Show what a change does to the nodes",
-		Long: `Compare the working files with the commit --base, for each overlay named or else for all
-that the change affects. For each class of like nodes it shows what lands on the host,
-what restarts, drains or reboots, the waves, and what cannot be undone. That is the most
-that happens to a node that has not drifted.
+		Long: `Compare what "git add -A" would stage with the commit --base, for each overlay named or else
+for all that the change affects. For each class of like nodes it shows what lands on the
+host, what restarts, drains or reboots, the waves, and what cannot be undone. That is the
+most that happens to a node that has not drifted.
 
 Nodes come from --nodes or a kubeconfig. With neither, the selectors imply classes of them.
 The plan is printed in any case; it exits 1 if an overlay is invalid or --fail-on is met.`,
@@ -49,16 +51,15 @@ The plan is printed in any case; it exits 1 if an overlay is invalid or --fail-o
 		if !ok {
 			return usagef("--fail-on takes drain or reboot")
 		}
-		req, warnings, err := planRequest(cmd.Context(), dirs, *base)
+		repo, overlays, err := planRepository(dirs)
 		if err != nil {
 			return err
 		}
-		req.Limits, req.Nodes = *limits, nodes.of
-		p, err := plan.Make(cmd.Context(), req)
+		p, err := makePlan(cmd.Context(), repo, *base, plan.Request{Overlays: overlays, Limits: *limits, Nodes: nodes.of})
 		if err != nil {
 			return err
 		}
-		p.Warnings = slices.Concat(warnings, nodes.warnings, p.Warnings)
+		p.Warnings = slices.Concat(nodes.warnings, p.Warnings)
 		return cmp.Or(printPlan(cmd.OutOrStdout(), p, output.format), planVerdict(p, limit))
 	}
 	return cmd
@@ -90,37 +91,55 @@ func planVerdict(p *plan.Plan, limit v1alpha1.Disruption) error {
 	return nil
 }
 
-// planRequest opens the repository that holds dirs, or else the working directory.
-func planRequest(ctx context.Context, dirs []string, base string) (req plan.Request, warnings []plan.Warning, err error) {
+// planRepository opens the repository that holds dirs, or else the working directory. overlays are dirs' paths in it.
+func planRepository(dirs []string) (repo *source.Local, overlays []string, err error) {
 	root := ""
 	for _, dir := range dirs {
 		at, err := findFormerOverlay(dir)
 		if err != nil {
-			return req, nil, err
+			return nil, nil, err
 		}
 		if root = cmp.Or(root, at.root); at.root != root {
-			return req, nil, usagef("%s and %s are not in one Git repository", dirs[0], dir)
+			return nil, nil, usagef("%s and %s are not in one Git repository", dirs[0], dir)
 		}
-		req.Overlays = append(req.Overlays, at.path)
+		overlays = append(overlays, at.path)
 	}
-	repo, err := source.OpenLocal(cmp.Or(root, "."))
-	if err != nil {
-		return req, nil, exitFor(err)
+	if repo, err = source.OpenLocal(cmp.Or(root, ".")); err != nil {
+		return nil, nil, exitFor(err)
 	}
 	if repo.Root == "" {
-		return req, nil, usagef("a bare repository has no working files to plan")
+		return nil, nil, usagef("a bare repository has no working files to plan")
 	}
-	req.Head = os.DirFS(repo.Root)
-	if req.Bases, warnings, err = planBases(ctx, repo, base); err != nil {
-		return req, nil, err
+	return repo, overlays, nil
+}
+
+// makePlan compares what the next commit would hold with base. It fills in both sides of req.
+func makePlan(ctx context.Context, repo *source.Local, base string, req plan.Request) (*plan.Plan, error) {
+	bases, warnings, err := planBases(ctx, repo, base)
+	if err != nil {
+		return nil, err
 	}
-	for i, overlay := range req.Overlays {
+	files, err := clone.OpenWorkingFiles(ctx, repo.Root)
+	if err != nil {
+		return nil, err
+	}
+	defer files.Close()
+	req.Bases, req.Head = bases, files.FS
+	for _, overlay := range req.Overlays {
 		_, now := fs.Stat(req.Head, overlay)
-		if _, before := fs.Stat(req.Bases[0].Files, overlay); now != nil && before != nil {
-			return req, nil, usagef("%s does not exist, and is not in %s either", dirs[i], base)
+		if _, before := fs.Stat(bases[0].Files, overlay); now != nil && before != nil {
+			return nil, usagef("%s", files.Explain(fmt.Sprintf("%s does not exist, and is not in %s either", overlay, base)))
 		}
 	}
-	return req, warnings, nil
+	p, err := plan.Make(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	for i := range p.Clusters {
+		p.Clusters[i].Error = files.Explain(p.Clusters[i].Error)
+	}
+	p.Warnings = slices.Concat(warnings, p.Warnings)
+	return p, nil
 }
 
 // findFormerOverlay is findOverlay for a folder that the change may have deleted.
@@ -153,13 +172,14 @@ func planBases(ctx context.Context, repo *source.Local, base string) (bases []pl
 
 // firstParents returns a commit and some ancestors, as far as the history or the clone goes.
 func firstParents(repo *source.Local, rev string) (commits []plan.Commit) {
-	const maxAncestors = 20
-	for len(commits) <= maxAncestors {
-		commit, files, err := repo.Files(rev)
-		if err != nil {
+	first, files, err := repo.Files(rev)
+	if err != nil {
+		return nil
+	}
+	for commit, files := range files.FirstParents(first) {
+		if commits = append(commits, plan.Commit{Name: commit[:12], Files: files}); len(commits) == render.MaxHistory {
 			break
 		}
-		commits, rev = append(commits, plan.Commit{Name: commit[:12], Files: files}), commit+"^"
 	}
 	return commits
 }

@@ -158,9 +158,27 @@ func (s *nodeSources) addCluster(nodes map[string]plan.Nodes, overlays []string,
 	if len(synced) == 0 && asked {
 		synced = overlays
 	}
+	if len(synced) > 0 {
+		if live.Backlog, err = readBacklog(ctx, cluster); err != nil {
+			s.warnings = append(s.warnings, plan.Warning{Text: "pauses and closed windows in the cluster are not known: " + err.Error()})
+		}
+	}
 	for _, overlay := range synced {
 		if nodes[overlay].From == "" {
 			nodes[overlay] = live
+		}
+		own := nodes[overlay]
+		own.Rollback = rollbackOf(sources.Items, overlay)
+		nodes[overlay] = own
+	}
+	return nil
+}
+
+// rollbackOf returns the rollback that is in force for an overlay, or nil.
+func rollbackOf(sources []v1alpha1.GitSource, overlay string) *v1alpha1.Rollback {
+	for _, src := range sources {
+		if path.Join(".", string(src.Spec.Path)) == overlay {
+			return src.ActiveRollback()
 		}
 	}
 	return nil

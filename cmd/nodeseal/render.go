@@ -19,6 +19,7 @@ func newRenderCommand() *cobra.Command {
 		Short: "Print the validated objects of one overlay",
 		Long: `Build the overlay in DIR from the working files, check it as the controller and the
 API server would, and print its objects. It needs no cluster and uses no network.
+In a clone, the working files are those that "git add -A" would stage.
 
 DIR holds a kustomization.yaml, or just YAML files. An error names its file, from the
 root of the repository, its line and its field.`,
@@ -30,6 +31,9 @@ root of the repository, its line and its field.`,
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		result, err := renderDir(cmd, args[0], *limits)
 		if err != nil {
+			return err
+		}
+		if err := result.Refused(); err != nil {
 			return err
 		}
 		if !output.isJSON() {

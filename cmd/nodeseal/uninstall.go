@@ -18,7 +18,8 @@ func newUninstallCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "uninstall --keep|--restore",
 		Short: "Take Nodeseal out of a cluster",
-		Long: `Remove the controller, the agents, Nodeseal's kinds, and its namespace with all that is in it.
+		Long: `Remove the controller, the agents, Nodeseal's kinds, and all else that it made. Its namespace
+stays if it holds anything of yours, such as a Secret, and that is named.
 
 --restore first gives every node back what it had before Nodeseal. That is a rollout like any
 other: control plane first, with the groups' budgets, soaks and windows, and it may drain and

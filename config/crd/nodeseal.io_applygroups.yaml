@@ -73,8 +73,8 @@ spec:
             description: ApplyGroupSpec holds a group's members and pace.
             properties:
               canary:
-                description: How many nodes try a revision before the rest of the
-                  group; 0 for none. The default is 1.
+                description: How many nodes try a change before the rest of the group;
+                  0 for none. The default is 1.
                 format: int32
                 minimum: 0
                 type: integer
@@ -87,6 +87,11 @@ spec:
                 x-kubernetes-validations:
                 - message: must be at least 1s
                   rule: duration(self) >= duration('1s')
+              evictUnmanagedPods:
+                description: |-
+                  Lets a drain evict running pods that no controller would make again. By default such a pod holds the drain.
+                  A pod annotated karpenter.sh/do-not-disrupt: "true" holds it either way.
+                type: boolean
               maxFailures:
                 description: How many nodes may fail before every group halts. The
                   default is 0.
@@ -153,9 +158,10 @@ spec:
                   properties:
                     cron:
                       description: 'When it opens: minute, hour, day of month, month,
-                        day of week.'
+                        day of week. Give one of the two days; SAT#1 is a month''s
+                        first Saturday.'
                       maxLength: 128
-                      pattern: ^\s*([-0-9A-Za-z*?,/]+\s+){4}[-0-9A-Za-z*?,/]+\s*$
+                      pattern: ^\s*([-0-9A-Za-z*?,/#]+\s+){4}[-0-9A-Za-z*?,/#]+\s*$
                       type: string
                     duration:
                       description: How long it stays open.
@@ -182,6 +188,11 @@ spec:
           status:
             description: ApplyGroupStatus counts the group's nodes and holds its reservations.
             properties:
+              asOf:
+                description: When the turns were last written here. Those given before,
+                  and not listed, are over.
+                format: date-time
+                type: string
               conditions:
                 description: Ready; Stalled while the group halts the rollout.
                 items:
@@ -250,32 +261,72 @@ spec:
                 description: What the controller remembers about nodes between their
                   turns.
                 items:
-                  description: Mark is a fact about a node that holds until its next
+                  description: Mark is a fact about a node. Most hold until its next
                     turn.
                   properties:
+                    halts:
+                      description: The node is one of so many that vanished that the
+                        rollout is halted.
+                      type: boolean
                     kind:
                       description: What happened.
                       enum:
                       - DownInSoak
+                      - NeverEnded
+                      - NotApplied
+                      - CheckFailed
+                      - Vanished
                       - Retry
                       - DrainBlocked
+                      - Relabelled
+                      - Opened
+                      - Halting
                       type: string
                     message:
-                      description: What blocked the drain.
+                      description: What blocked the drain, or the name of the check
+                        that failed.
                       type: string
                     node:
                       description: The node's name.
                       type: string
                     revision:
-                      description: The revision that the node went down on. Such a
-                        mark outlives a Node that is deleted.
+                      description: The revision that the node failed on.
                       type: string
+                    trial:
+                      description: What the turn that failed was trying out.
+                      properties:
+                        began:
+                          description: When it began. A Node of the same name that
+                            registered later is another one.
+                          format: date-time
+                          type: string
+                        canary:
+                          description: Other nodes wait for its outcome.
+                          type: boolean
+                        changes:
+                          description: The identities of changes that other nodes
+                            share.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        edits:
+                          description: The edits of the objects that made its changes,
+                            each by its time in Unix milliseconds.
+                          items:
+                            format: int64
+                            type: integer
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - began
+                      type: object
                     turn:
                       description: The node's spec.turn when the mark was made.
                       format: int64
                       type: integer
                     until:
-                      description: When a blocked drain is tried again.
+                      description: When the wait ends, or the window closes.
                       format: date-time
                       type: string
                   required:
@@ -299,8 +350,8 @@ spec:
                 type: integer
               reserved:
                 additionalProperties:
-                  description: Reservations are turns that count against a group's
-                    budget, and differ only in their nodes.
+                  description: Reservations are turns that differ only in their nodes.
+                    All times are by the controller's clock.
                   properties:
                     allow:
                       description: What the turns allow.
@@ -314,6 +365,14 @@ spec:
                         not told of its turn until it is drained.
                       format: date-time
                       type: string
+                    excused:
+                      description: The nodes are leaving or held, or were down already,
+                        so their going down is no failure.
+                      type: boolean
+                    fromUnproven:
+                      description: What the nodes had before had not soaked on them,
+                        so it is nothing to go back to.
+                      type: boolean
                     nodes:
                       additionalProperties:
                         format: int64
@@ -325,21 +384,169 @@ spec:
                       description: Why they are given.
                       enum:
                       - Update
+                      - CatchUp
                       - GoBack
+                      - Revert
                       - Join
                       type: string
+                    rebooted:
+                      description: The nodes have just rebooted, so they may once
+                        more be not Ready for a moment.
+                      type: boolean
                     revision:
-                      description: The revision to apply.
+                      description: The revision to apply. Empty once the nodes have
+                        it.
                       type: string
+                    since:
+                      description: When they came into that state.
+                      format: date-time
+                      type: string
+                    state:
+                      description: The state of the turns, where a NodeConfig cannot
+                        tell it.
+                      enum:
+                      - Away
+                      - Staged
+                      - Returning
+                      - Soaking
+                      type: string
+                    trial:
+                      description: What the turns try out.
+                      properties:
+                        began:
+                          description: When it began. A Node of the same name that
+                            registered later is another one.
+                          format: date-time
+                          type: string
+                        canary:
+                          description: Other nodes wait for its outcome.
+                          type: boolean
+                        changes:
+                          description: The identities of changes that other nodes
+                            share.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        edits:
+                          description: The edits of the objects that made its changes,
+                            each by its time in Unix milliseconds.
+                          items:
+                            format: int64
+                            type: integer
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - began
+                      type: object
                   required:
                   - allow
                   - nodes
                   - purpose
-                  - revision
                   type: object
                 description: |-
                   Turns that have been reserved and have not ended. No node is told of a turn before it stands here.
                   The keys only tell the entries apart.
+                type: object
+                x-kubernetes-map-type: atomic
+              soaking:
+                additionalProperties:
+                  description: Reservations are turns that differ only in their nodes.
+                    All times are by the controller's clock.
+                  properties:
+                    allow:
+                      description: What the turns allow.
+                      enum:
+                      - Restart
+                      - Drain
+                      - Reboot
+                      type: string
+                    drainingSince:
+                      description: When the drain of these nodes began. A node is
+                        not told of its turn until it is drained.
+                      format: date-time
+                      type: string
+                    excused:
+                      description: The nodes are leaving or held, or were down already,
+                        so their going down is no failure.
+                      type: boolean
+                    fromUnproven:
+                      description: What the nodes had before had not soaked on them,
+                        so it is nothing to go back to.
+                      type: boolean
+                    nodes:
+                      additionalProperties:
+                        format: int64
+                        type: integer
+                      description: Each node's name, with the value that its spec.turn
+                        takes.
+                      type: object
+                    purpose:
+                      description: Why they are given.
+                      enum:
+                      - Update
+                      - CatchUp
+                      - GoBack
+                      - Revert
+                      - Join
+                      type: string
+                    rebooted:
+                      description: The nodes have just rebooted, so they may once
+                        more be not Ready for a moment.
+                      type: boolean
+                    revision:
+                      description: The revision to apply. Empty once the nodes have
+                        it.
+                      type: string
+                    since:
+                      description: When they came into that state.
+                      format: date-time
+                      type: string
+                    state:
+                      description: The state of the turns, where a NodeConfig cannot
+                        tell it.
+                      enum:
+                      - Away
+                      - Staged
+                      - Returning
+                      - Soaking
+                      type: string
+                    trial:
+                      description: What the turns try out.
+                      properties:
+                        began:
+                          description: When it began. A Node of the same name that
+                            registered later is another one.
+                          format: date-time
+                          type: string
+                        canary:
+                          description: Other nodes wait for its outcome.
+                          type: boolean
+                        changes:
+                          description: The identities of changes that other nodes
+                            share.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        edits:
+                          description: The edits of the objects that made its changes,
+                            each by its time in Unix milliseconds.
+                          items:
+                            format: int64
+                            type: integer
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - began
+                      type: object
+                  required:
+                  - allow
+                  - nodes
+                  - purpose
+                  type: object
+                description: 'Turns that have ended on the host and use no budget:
+                  they soak, or wait for a person''s reboot.'
                 type: object
                 x-kubernetes-map-type: atomic
               updated:

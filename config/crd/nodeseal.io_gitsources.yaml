@@ -93,8 +93,8 @@ spec:
                     type: string
                   context:
                     description: The name of the status, which no other cluster may
-                      use. The default is "nodeseal/" and the path, or else the GitSource's
-                      name.
+                      use. The default is nodeseal/PATH@ID, with the start of the
+                      UID of kube-system.
                     maxLength: 255
                     pattern: ^[^\x00-\x1f\x7f]+$
                     type: string
@@ -121,6 +121,11 @@ spec:
                 required:
                 - secretRef
                 type: object
+              insecureHTTP:
+                description: Lets credentials go to an http:// URL, for Git or for
+                  commit statuses, where anyone on the way can read them. Loopback
+                  needs no such leave.
+                type: boolean
               interval:
                 default: 30s
                 description: How often to poll.
@@ -281,6 +286,20 @@ spec:
                 description: The digest of those objects. Nodes get nothing new while
                   the cluster's objects differ from it.
                 type: string
+              baseline:
+                description: Where judging by today's rules began. What that commit
+                  or its ancestors held may come back in a revert, even if it is refused
+                  now.
+                properties:
+                  path:
+                    description: The overlay, as in spec.path.
+                    type: string
+                  revision:
+                    description: The commit.
+                    type: string
+                required:
+                - revision
+                type: object
               commitStatus:
                 description: What the forge has been told, and has yet to be told.
                 properties:
@@ -347,7 +366,7 @@ spec:
                 type: object
               conditions:
                 description: Verified, Ready and RolledOut; Stalled while only a person
-                  can help; KeysExpiring; Reported.
+                  can help; KeysExpiring; Reported; RollbackUnavailable.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -445,9 +464,66 @@ spec:
                 maxItems: 3
                 type: array
                 x-kubernetes-list-type: atomic
+              rollback:
+                description: The rollback that is in force.
+                properties:
+                  from:
+                    description: The set that they were taken off, or a later one
+                      that gives every node the same. Its revision may be unknown.
+                    properties:
+                      digest:
+                        description: The digest that the kept copy must have.
+                        type: string
+                      revision:
+                        description: The commit that first rendered it.
+                        type: string
+                    required:
+                    - digest
+                    - revision
+                    type: object
+                  observedDigest:
+                    description: The status.appliedDigest for which the settings left
+                      were worked out.
+                    type: string
+                  request:
+                    description: The value of the annotation nodeseal.io/rollback
+                      that asked for it.
+                    type: string
+                  settingsLeft:
+                    description: |-
+                      The first 100 of the settings that were taken back, and that Git has not changed since.
+                      The rollback ends when there are none.
+                    items:
+                      type: string
+                    maxItems: 100
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  settingsLeftCount:
+                    description: How many such settings there are.
+                    format: int32
+                    type: integer
+                  to:
+                    description: The set that the nodes have in place of the applied
+                      one.
+                    properties:
+                      digest:
+                        description: The digest that the kept copy must have.
+                        type: string
+                      revision:
+                        description: The commit that first rendered it.
+                        type: string
+                    required:
+                    - digest
+                    - revision
+                    type: object
+                required:
+                - from
+                - request
+                - to
+                type: object
               rolledOutSets:
-                description: The last two sets of objects that finished rolling out,
-                  newest first.
+                description: The last set of objects that finished rolling out, and
+                  then those that a rollback may go to.
                 items:
                   description: KeptSet is a set of objects kept in the cluster, for
                     joining nodes and for rollback.
@@ -462,7 +538,7 @@ spec:
                   - digest
                   - revision
                   type: object
-                maxItems: 2
+                maxItems: 3
                 type: array
                 x-kubernetes-list-type: atomic
             type: object

@@ -101,7 +101,7 @@ spec:
                     url:
                       description: |-
                         Where each node gets it, once: an http or https URL of a PEM or DER file, or host:port for the
-                        last certificate of the chain that a TLS server presents. With no sha256 it is unsigned input.
+                        last certificate of the chain that a TLS server presents. All but https need sha256.
                       maxLength: 2048
                       pattern: ^(https?://[-A-Za-z0-9._:\[\]]+(/[!-~]*)?|([A-Za-z0-9][-A-Za-z0-9.]*|\[[0-9a-fA-F:]+\]):[0-9]{1,5})$
                       type: string
@@ -564,8 +564,9 @@ spec:
               files:
                 description: Files, directories and symbolic links.
                 items:
-                  description: File is one path on the node. With no content at all,
-                    only its mode and owner are set.
+                  description: |-
+                    File is one path on the node. With no content at all, only its mode and owner are set. It keeps the mode,
+                    owner, group, onchange and onremove that it leaves out from an entry of its type with a lower priority.
                   properties:
                     content:
                       description: The file's bytes, taken literally.
@@ -631,8 +632,9 @@ spec:
                       pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*$
                       type: string
                     mode:
-                      description: An existing path keeps its mode; a new one gets
-                        "0644", or "0755" for a directory.
+                      description: |-
+                        An existing path keeps its mode; a new one gets "0644", or "0755" for a directory. A file that gains
+                        a private key or a registry's password gets "0600".
                       maxLength: 5
                       pattern: ^0?[0-7]{3,4}$
                       type: string

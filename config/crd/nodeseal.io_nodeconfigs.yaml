@@ -81,6 +81,10 @@ spec:
           spec:
             description: NodeConfigSpec is what the controller tells a node.
             properties:
+              acknowledged:
+                description: The value of status.found.turn that the controller has
+                  dealt with. Until it has, the agent takes up no turn.
+                type: string
               allow:
                 description: The most that the turn may do.
                 enum:
@@ -94,6 +98,25 @@ spec:
               commit:
                 description: The commit that called for revision.
                 type: string
+              encryptionkeys:
+                description: Encryption keys that other API servers have used, and
+                  that this control-plane node must have too.
+                items:
+                  description: KeyOrigin names an EncryptionConfiguration, and so
+                    the keys that are first in it.
+                  properties:
+                    path:
+                      description: The path of one of its files.
+                      type: string
+                    revision:
+                      description: A NodeConfigRevision.
+                      type: string
+                  required:
+                  - path
+                  - revision
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               givenat:
                 description: When the turn was given.
                 format: date-time
@@ -133,12 +156,23 @@ spec:
                 description: Why the turn was given.
                 enum:
                 - Update
+                - CatchUp
                 - GoBack
+                - Revert
                 - Join
                 type: string
+              rescue:
+                description: The node was not Ready when the turn was given.
+                type: boolean
               revision:
                 description: The NodeConfigRevision of the latest turn; in Observe
                   mode, the one to compare the host with.
+                type: string
+              soak:
+                description: The soak that follows the turn, through which the agent
+                  runs the revision's checks. Empty for none.
+                maxLength: 20
+                pattern: ^(0|([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+)$
                 type: string
               sources:
                 description: The GitSources whose objects configure or group the node.
@@ -151,6 +185,39 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              values:
+                description: The values of Secrets that revision uses, which only
+                  this node's agent can open.
+                properties:
+                  items:
+                    description: 'The values that the node has been given: those of
+                      its revision and of its previous one.'
+                    items:
+                      description: SealedValue is one value. Only those that the node
+                        is to read now have secret and key.
+                      properties:
+                        copy:
+                          description: The value's name in revisions.
+                          type: string
+                        key:
+                          description: The key to that Secret, in a sealed box.
+                          format: byte
+                          type: string
+                        secret:
+                          description: The Secret that holds the encrypted value,
+                            as namespace/name.
+                          type: string
+                      required:
+                      - copy
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  publickey:
+                    description: The value of status.publickey that the keys are sealed
+                      for.
+                    format: byte
+                    type: string
+                type: object
               withdrawn:
                 description: The turn was not taken up in time. The agent ends it
                   without touching the host.
@@ -162,8 +229,8 @@ spec:
               can write all of it again into a NodeConfig that was deleted and rebuilt.
             properties:
               appliedat:
-                description: When the last turn that succeeded ended. Soak counts
-                  from here.
+                description: When the last turn that succeeded ended, by the node's
+                  clock.
                 format: date-time
                 type: string
               commit:
@@ -234,9 +301,74 @@ spec:
                 description: The host has a static pod manifest for the API server
                   or etcd.
                 type: boolean
+              encryption:
+                description: Where the keys came from that the node's API server has
+                  encrypted with.
+                properties:
+                  kept:
+                    description: The node keeps a key that its revision no longer
+                      gives it.
+                    type: boolean
+                  origins:
+                    description: For each key, the last revision that had it first.
+                    items:
+                      description: KeyOrigin names an EncryptionConfiguration, and
+                        so the keys that are first in it.
+                      properties:
+                        path:
+                          description: The path of one of its files.
+                          type: string
+                        revision:
+                          description: A NodeConfigRevision.
+                          type: string
+                      required:
+                      - path
+                      - revision
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
               failedrevision:
                 description: The revision that the last turn taken up failed on.
                 type: string
+              failingcheck:
+                description: A check that passed after the last turn, and has begun
+                  to fail in the soak.
+                properties:
+                  name:
+                    description: The check's name.
+                    type: string
+                  timedout:
+                    description: It has failed for its whole timeout, which fails
+                      the node.
+                    type: boolean
+                required:
+                - name
+                type: object
+              found:
+                description: What the host has, while no turn that this object knows
+                  of has put it there.
+                properties:
+                  outline:
+                    description: A hash of the name and one of the value of each setting
+                      of status.revision.
+                    format: byte
+                    type: string
+                  rewound:
+                    description: This very object gave that turn, so the cluster is
+                      older than the host.
+                    type: boolean
+                  sources:
+                    description: The GitSources that the host's settings came from.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  turn:
+                    description: The host's own name for its last turn. Empty if its
+                      settings came from "nodeseal apply".
+                    type: string
+                type: object
               held:
                 description: The host has the file /var/lib/nodeseal/hold.
                 type: boolean
@@ -271,6 +403,11 @@ spec:
                 - Drain
                 - Reboot
                 type: string
+              publickey:
+                description: The agent's X25519 key, for which the controller seals
+                  spec.values. It changes with each boot.
+                format: byte
+                type: string
               ready:
                 description: Whether the host is on spec.revision, with no turn open,
                   no failure and no drift.
@@ -287,6 +424,10 @@ spec:
                 description: The last turn that ended.
                 format: int64
                 type: integer
+              unhealthy:
+                description: A rollback left the host unwell, and it has not been
+                  proven healthy since.
+                type: boolean
             type: object
         required:
         - spec

@@ -32,7 +32,7 @@ spec:
         request.resource.resource == 'nodeconfigs' && request.userInfo.username in
         ['system:serviceaccount:kube-system:generic-garbage-collector', 'system:kube-controller-manager']
     - name: levers
-      expression: "request.resource.resource == 'applygroups' ? ['nodeseal.io/paused', 'nodeseal.io/retry'] : []"
+      expression: "request.resource.resource == 'applygroups' ? ['nodeseal.io/paused', 'nodeseal.io/retry', 'nodeseal.io/open-until'] : []"
     - name: before
       expression: oldObject.metadata.?annotations.orValue({})
     - name: after

@@ -52,7 +52,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nodeseal-agent}
 subjects:
   - {kind: ServiceAccount, name: nodeseal-agent, namespace: nodeseal-system}
 ---
-# The controller writes the rules: the copies of the values that nodes need now, by name.
+# The controller writes the rules: the Secrets with sealed values, by name. A node's NodeConfig has the keys to its own.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -33,8 +33,17 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  - apiGroups: [apps]
-    resources: [daemonsets]
+  # To wait for the volumes of evicted pods, and not for those of the pods that stay.
+  - apiGroups: [storage.k8s.io]
+    resources: [volumeattachments]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
+  # Its UID tells this cluster's commit status from another's.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
     verbs: [get]
   - apiGroups: [events.k8s.io]
     resources: [events]
@@ -62,10 +71,10 @@ rules:
     resources: [roles]
     resourceNames: [nodeseal-agent-values]
     verbs: [patch]
-  # The sets that have rolled out.
+  # The sets that have rolled out. It watches them, to write a lost one again.
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, create, patch, deletecollection]
+    verbs: [get, list, watch, create, patch, deletecollection]
   # Leader election.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -4,11 +4,22 @@ kind: ClusterRole
 metadata:
   name: nodeseal-viewer
   labels:
-    rbac.authorization.k8s.io/aggregate-to-view: "true"
     nodeseal.io/aggregate-to-operator: "true"
 rules:
   - apiGroups: [nodeseal.io]
     resources: [gitsources, nodeconfigitems, kubeletconfigs, containerdconfigs, applygroups, nodeconfigs, nodeconfigrevisions]
+    verbs: [get, list, watch]
+---
+# What the built-in role "view" gains: the kinds that hold no content, which may have a password in it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nodeseal-status
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [nodeseal.io]
+    resources: [gitsources, applygroups, nodeconfigs]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

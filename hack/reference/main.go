@@ -1,4 +1,4 @@
-// Command reference writes the manual's page for each kind, from the CRDs.
+// Command reference writes the manual's page for each kind, from the CRDs, and the one for the states of a turn.
 package main
 
 import (
@@ -27,7 +27,7 @@ func write(dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	pages := map[string]string{"README.md": index(crds)}
+	pages := map[string]string{"README.md": index(crds), "turns.md": turns()}
 	for _, crd := range crds {
 		pages[fileName(crd)] = page(crd)
 	}

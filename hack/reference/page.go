@@ -24,7 +24,7 @@ func root(crd *definition) schema { return *crd.Spec.Versions[0].Schema.OpenAPIV
 
 func index(crds []*definition) string {
 	var b strings.Builder
-	b.WriteString(notice + "# Reference\n\nEvery field of every kind. [Kinds](../kinds.md) says how they work together.\n\n")
+	b.WriteString(notice + "# Reference\n\nEvery field of every kind. [Kinds](../kinds.md) says how they work together, and [the states of a turn](turns.md) have a page of their own.\n\n")
 	b.WriteString("| Kind | Short | Description |\n|---|---|---|\n")
 	for _, crd := range crds {
 		summary, _, _ := strings.Cut(root(crd).Description, "\n\n")

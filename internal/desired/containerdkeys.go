@@ -1,4 +1,4 @@
-package nodestate
+package desired
 
 import (
 	"encoding/json"
@@ -145,7 +145,7 @@ func (o *object) readRawTOML(at *field.Path, text string) {
 
 // showContainerdKey hides the credentials that config.toml can hold.
 func showContainerdKey(k v1alpha1.KeyState) string {
-	if slices.Contains(k.Path, "registry") && slices.ContainsFunc(k.Path, func(name string) bool { return name == "auth" || name == "auths" || name == "headers" }) {
+	if PrivateContainerdKey(k) {
 		return hidden
 	}
 	return k.Value

@@ -1,4 +1,4 @@
-package nodestate
+package desired
 
 import (
 	"cmp"
@@ -32,29 +32,42 @@ type winner struct {
 	assignment
 	priority int32
 	owners   []Ref
-	// beneath is the file or directory that a winner with only a mode or an owner lies on.
-	beneath *winner
+	// below is the winner that this one has overridden.
+	below *winner
+}
+
+// liesOnBelow reports whether the winner has only a mode or an owner, for a file or directory below it.
+func (w *winner) liesOnBelow() bool {
+	if w.file.Kind != v1alpha1.FileAttributes || w.below == nil {
+		return false
+	}
+	return w.below.file.Kind != v1alpha1.FileAbsent && w.below.file.Kind != v1alpha1.FileSymlink
 }
 
 // body returns the winner that says what is at a path, or nil if that is left to the host.
 func (w *winner) body() *winner {
-	for w != nil && w.file.Kind == v1alpha1.FileAttributes {
-		w = w.beneath
+	switch {
+	case w == nil || w.file.Kind != v1alpha1.FileAttributes:
+		return w
+	case w.liesOnBelow():
+		return w.below.body()
+	default:
+		return nil
 	}
-	return w
 }
 
-// settled returns what the winner adds to a state, and whose it is. A mode set from a higher
-// priority must not drop the content below it.
+// settled returns what the winner adds to a state, and whose it is.
 func (w *winner) settled() (assignment, []Ref) {
-	if w.beneath == nil {
+	if w.file == nil || w.below == nil {
 		return w.assignment, w.owners
 	}
-	lower, owners := w.beneath.settled()
-	f, top := *lower.file, w.file
-	f.Mode, f.Owner, f.Group = cmp.Or(top.Mode, f.Mode), cmp.Or(top.Owner, f.Owner), cmp.Or(top.Group, f.Group)
-	f.OnChange, f.Keep = cmp.Or(top.OnChange, f.OnChange), top.Keep || f.Keep
-	return assignFile(f), slices.Concat(owners, w.owners)
+	var entries []*winner
+	for ; w != nil; w = w.below {
+		entries = append(entries, w)
+	}
+	slices.Reverse(entries)
+	file := settleFile(entries)
+	return file.assignment, file.owners
 }
 
 // contest picks each setting's value. A tie is an error even beneath a higher priority, since
@@ -67,12 +80,9 @@ func contest(objects []*object) (map[Setting]*winner, error) {
 		for _, a := range o.settings {
 			switch w := winners[a.Setting]; {
 			case w == nil || w.priority < o.priority:
-				winners[a.Setting] = &winner{assignment: a, priority: o.priority, owners: []Ref{o.Ref}}
-				if w != nil && a.file != nil && a.file.Kind == v1alpha1.FileAttributes && w.file.Kind != v1alpha1.FileAbsent && w.file.Kind != v1alpha1.FileSymlink {
-					winners[a.Setting].beneath = w
-				}
+				winners[a.Setting] = &winner{assignment: a, priority: o.priority, owners: []Ref{o.Ref}, below: w}
 			case w.value == a.value:
-				w.owners = append(w.owners, o.Ref)
+				w.owners, w.given = append(w.owners, o.Ref), w.given.with(a.given)
 			default:
 				return nil, &ConflictError{w.owners[0].String(), o.String(), a.String(), o.priority}
 			}

@@ -1,4 +1,4 @@
-package nodestate
+package desired
 
 import (
 	"regexp"

@@ -1,4 +1,4 @@
-package nodestate
+package desired
 
 import (
 	"cmp"
@@ -179,9 +179,19 @@ func (f *Fleet) desire(group string, objects []*object) *Desired {
 // CertainConflict finds, with no nodes to look at, a conflict that every node of some selector
 // would have: among the objects with that selector and those whose selectors it implies.
 func (f *Fleet) CertainConflict() error {
-	// A selector can only imply those whose first requirement it has, which spares comparing all pairs.
+	for _, implied := range f.implications {
+		if _, err := contest(objectsOf(implied)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// implications yields each scope with those whose selectors its own implies, itself among them.
+func (f *Fleet) implications(yield func(*scope, []*scope) bool) {
+	// A selector can only imply those whose rarest requirement it has, which spares comparing all pairs.
 	requirements := make(map[*scope][]string, len(f.scopes))
-	byFirst := map[string][]*scope{}
+	uses := map[string]int{}
 	for _, s := range f.scopes {
 		all, _ := s.selector.Requirements()
 		for _, r := range all {
@@ -189,25 +199,30 @@ func (f *Fleet) CertainConflict() error {
 		}
 		slices.Sort(requirements[s])
 		requirements[s] = slices.Compact(requirements[s])
-		first := ""
-		if len(all) > 0 {
-			first = requirements[s][0]
+		for _, r := range requirements[s] {
+			uses[r]++
 		}
-		byFirst[first] = append(byFirst[first], s)
+	}
+	byRarest := map[string][]*scope{}
+	for _, s := range f.scopes {
+		rarest := ""
+		if len(requirements[s]) > 0 {
+			rarest = slices.MinFunc(requirements[s], func(a, b string) int { return uses[a] - uses[b] })
+		}
+		byRarest[rarest] = append(byRarest[rarest], s)
 	}
 	for _, s := range f.scopes {
-		implied := slices.Clone(byFirst[""])
+		implied := slices.Clone(byRarest[""])
 		for _, r := range requirements[s] {
-			for _, other := range byFirst[r] {
+			for _, other := range byRarest[r] {
 				lacking := func(r string) bool { return !slices.Contains(requirements[s], r) }
 				if !slices.ContainsFunc(requirements[other], lacking) {
 					implied = append(implied, other)
 				}
 			}
 		}
-		if _, err := contest(objectsOf(implied)); err != nil {
-			return err
+		if !yield(s, implied) {
+			return
 		}
 	}
-	return nil
 }

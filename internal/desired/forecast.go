@@ -1,4 +1,4 @@
-package nodestate
+package desired
 
 import (
 	"cmp"
@@ -37,6 +37,7 @@ func Forecast(from, to v1alpha1.NodeState) []Change {
 		if before == nil || after == nil || before.value != after.value {
 			c := Change{Setting: setting, Before: before.text(), After: after.text()}
 			f.judge(&c, before, after)
+			f.judgeEncryption(&c)
 			changes = append(changes, c)
 		}
 	}

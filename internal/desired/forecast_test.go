@@ -1,4 +1,4 @@
-package nodestate_test
+package desired_test
 
 import (
 	"fmt"
@@ -22,11 +22,11 @@ func forecastState(t *testing.T, spec string) v1alpha1.NodeState {
 	if err := yaml.UnmarshalStrict([]byte("{metadata: {name: a}, spec: {"+spec+"}}"), object); err != nil {
 		t.Fatal(err)
 	}
-	fleet, err := nodestate.Compile([]v1alpha1.Object{object})
+	fleet, err := desired.Compile([]v1alpha1.Object{object})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return fleet.For(nodestate.Node{}).State
+	return fleet.For(desired.Node{}).State
 }
 
 // That a forecast says enough is for internal/cli/plan's property test to show. Here it must say no more.
@@ -59,7 +59,7 @@ func TestAForecastDoesNotCryWolf(t *testing.T) {
 		{"a slice", "", "systemdunits: [{name: a.slice, content: x}]", ""},
 		{"a unit's start at boot", "", "systemdunits: [{name: a, enabled: true}]", ""},
 	} {
-		changes := nodestate.Forecast(forecastState(t, c.from), forecastState(t, c.to))
+		changes := desired.Forecast(forecastState(t, c.from), forecastState(t, c.to))
 		if len(changes) != 1 {
 			t.Fatalf("%s: %d changes", c.name, len(changes))
 		}
@@ -93,7 +93,7 @@ func TestAForecastSeesAKillModeInAnyOfContainerdsUnitFiles(t *testing.T) {
 		f(file, "containerd", "exist: false"):                                                     v1alpha1.Restart,
 		f(file, "other", `content: "[Service]\nKillMode=mixed"`):                                  v1alpha1.Restart,
 	} {
-		changes := nodestate.Forecast(forecastState(t, spec), forecastState(t, spec+", runtimecfg: {pauseimage: pause}"))
+		changes := desired.Forecast(forecastState(t, spec), forecastState(t, spec+", runtimecfg: {pauseimage: pause}"))
 		if len(changes) != 1 || changes[0].Needs != want {
 			t.Errorf("beside %s: %+v, want %s", spec, changes, want)
 		}

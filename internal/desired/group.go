@@ -1,13 +1,13 @@
-package nodestate
+package desired
 
 import (
 	"time"
-	_ "time/tzdata" // the image has no zone files
 
-	"github.com/robfig/cron/v3"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/calendar"
 )
 
 const shturvalGroupLabel = "node.shturval.tech/applygroup"
@@ -28,15 +28,27 @@ func (o *object) readGroup(g *v1alpha1.ApplyGroup) {
 	o.readSelection(g.Spec.NodeSelection)
 	o.order = g.Order()
 	for i, w := range g.Spec.Windows {
-		at := specPath.Child("windows").Index(i)
-		if schedule, err := cron.ParseStandard(w.Cron); err != nil {
-			o.refuse(at.Child("cron"), "%v", err)
-		} else if schedule.Next(time.Unix(0, 0)).IsZero() {
-			o.refuse(at.Child("cron"), "%q names a day that never comes", w.Cron)
-		}
-		if _, err := time.LoadLocation(w.TimeZone); err != nil || w.TimeZone == "Local" {
-			o.refuse(at.Child("timeZone"), "%q is not an IANA time zone", w.TimeZone)
-		}
+		o.readWindow(w, specPath.Child("windows").Index(i))
+	}
+}
+
+func (o *object) readWindow(w v1alpha1.Window, at *field.Path) {
+	zone, err := calendar.Zone(w.TimeZone)
+	if err != nil {
+		o.refuse(at.Child("timeZone"), "%v", err)
+		zone = time.UTC
+	}
+	schedule, err := calendar.Parse(w.Cron, zone)
+	if err != nil {
+		o.refuse(at.Child("cron"), "%v", err)
+		return
+	}
+	// The date is fixed, so that a commit gets the same verdict on any day.
+	if schedule.Next(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
+		o.refuse(at.Child("cron"), "%q names a day that never comes", w.Cron)
+	}
+	if err := calendar.CheckDays(w.Cron); err != nil {
+		o.refuseNew(at.Child("cron"), "%v", err)
 	}
 }
 

@@ -1,4 +1,4 @@
-package nodestate
+package desired
 
 import (
 	"bytes"
@@ -68,7 +68,7 @@ func (o *object) readFile(at *field.Path, f v1alpha1.File) {
 	}
 	if f.Exist != nil && !*f.Exist {
 		state.Kind = v1alpha1.FileAbsent
-		o.set(at, v1alpha1.NodeState{Files: []v1alpha1.FileState{state}})
+		o.setFile(at, state, givenBy(f))
 		return
 	}
 
@@ -99,7 +99,13 @@ func (o *object) readFile(at *field.Path, f v1alpha1.File) {
 		}
 		state.Kind, state.Content = v1alpha1.FileContent, content
 	}
+	o.setFile(at, state, givenBy(f))
+}
+
+func (o *object) setFile(at *field.Path, state v1alpha1.FileState, given fileGiven) {
 	o.set(at, v1alpha1.NodeState{Files: []v1alpha1.FileState{state}})
+	entry := &o.settings[o.seen[Setting{fileArea, state.Path}].index]
+	entry.given = entry.given.with(given)
 }
 
 func decode(content string, encoding v1alpha1.Encoding) ([]byte, error) {

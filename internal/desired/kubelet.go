@@ -1,4 +1,4 @@
-package nodestate
+package desired
 
 import (
 	"crypto/sha256"
@@ -69,8 +69,10 @@ func (r *kubeletReader) bind(at *field.Path, text string, literal, quote func(st
 			return p.text
 		}
 	}
+	r.refuseMiscased(at, text)
 	bound, err := rewrite(text, func(p piece) (string, error) {
 		if value, ok := r.variables[p.Name]; ok {
+			r.refuseMiscased(at, value)
 			return rewrite(value, func(p piece) (string, error) { return keep(p, quote), nil })
 		}
 		return keep(p, literal), nil
@@ -98,15 +100,17 @@ func (r *kubeletReader) value(at *field.Path, text string) string {
 func (r *kubeletReader) readKubeletFile(at *field.Path, f v1alpha1.KubeletFile) {
 	owner, group, _ := strings.Cut(f.Owner, ":")
 	content, next := r.value(at.Child("content"), f.Content), len(r.settings)
-	r.readFile(at, v1alpha1.File{
+	entry := v1alpha1.File{
 		Path: f.Path, Content: &content, Mode: f.Permissions,
 		Owner: v1alpha1.Account(owner), Group: v1alpha1.Account(group),
 		OnChange: &v1alpha1.OnChange{Restart: []v1alpha1.UnitName{"kubelet"}},
-	})
+	}
+	r.readFile(at, entry)
 	if next < len(r.settings) && holds(content, func(p piece) bool { return p.forNode() || p.escape }) {
 		file := *r.settings[next].file
 		file.Substitute = true
 		r.settings[next] = assignFile(file)
+		r.settings[next].given = givenBy(entry)
 	}
 }
 

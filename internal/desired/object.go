@@ -1,4 +1,4 @@
-package nodestate
+package desired
 
 import (
 	"bytes"
@@ -47,6 +47,7 @@ type object struct {
 	order    int32 // of an ApplyGroup
 	settings []assignment
 	errs     field.ErrorList
+	refusals field.ErrorList
 	seen     map[Setting]origin
 }
 

@@ -1,4 +1,4 @@
-package nodestate
+package desired
 
 import (
 	"crypto/sha256"
@@ -40,22 +40,17 @@ func Commits(obj v1alpha1.Object) func(Setting) string {
 }
 
 // OlderValues returns the OlderValuesAnnotation for an object that replaces have, which may be nil.
-// It is empty for none. A new selector or priority makes every value new, as it is to some nodes.
-func OlderValues(have, want v1alpha1.Object) string {
-	if have == nil {
-		return ""
-	}
-	before, after := read(have), read(want)
-	if before.priority != after.priority || before.selector.String() != after.selector.String() {
-		return ""
-	}
-	values := make(map[Setting][sha256.Size]byte, len(before.settings))
-	for _, a := range before.settings {
-		values[a.Setting] = a.value
-	}
-	older, commitOf := map[string][]string{}, Commits(have)
+// It is empty for none. A value is new only if some node gets it that did not have it before.
+func (l *Lineage) OlderValues(have, want v1alpha1.Object) string {
+	after := read(want)
+	inPlace := commitsInPlace(have, after)
+	older := map[string][]string{}
 	for _, a := range after.settings {
-		if commit := commitOf(a.Setting); values[a.Setting] == a.value && commit != "" {
+		commit, stayed := inPlace[a.Setting]
+		if !stayed {
+			commit = l.inherited(after, a)
+		}
+		if commit != "" {
 			older[commit] = append(older[commit], shortName(a.Setting))
 		}
 	}
@@ -66,4 +61,28 @@ func OlderValues(have, want v1alpha1.Object) string {
 		return string(text)
 	}
 	return ""
+}
+
+// commitsInPlace answers for the settings that an object had already, under the same selector and
+// priority: with their commit, or with "" for a new value.
+func commitsInPlace(have v1alpha1.Object, after *object) map[Setting]string {
+	if have == nil {
+		return nil
+	}
+	before := read(have)
+	if before.priority != after.priority || before.selector.String() != after.selector.String() {
+		return nil
+	}
+	values := make(map[Setting][sha256.Size]byte, len(after.settings))
+	for _, a := range after.settings {
+		values[a.Setting] = a.value
+	}
+	commits, commitOf := map[Setting]string{}, Commits(have)
+	for _, a := range before.settings {
+		commits[a.Setting] = ""
+		if values[a.Setting] == a.value {
+			commits[a.Setting] = commitOf(a.Setting)
+		}
+	}
+	return commits
 }

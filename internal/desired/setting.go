@@ -1,4 +1,4 @@
-package nodestate
+package desired
 
 import (
 	"crypto/sha256"
@@ -28,8 +28,9 @@ const (
 type assignment struct {
 	Setting
 	value [sha256.Size]byte
-	// file is set in the file area.
+	// file and given are set in the file area.
 	file  *v1alpha1.FileState
+	given fileGiven
 	show  func() string
 	addTo func(*v1alpha1.NodeState)
 }

@@ -1,4 +1,4 @@
-package nodestate
+package desired
 
 import (
 	"bytes"
@@ -18,13 +18,24 @@ const hidden = "(private content)"
 func Values(state v1alpha1.NodeState) map[Setting]string {
 	values := map[Setting]string{}
 	for _, a := range assignments(state) {
-		values[a.Setting] = a.show()
+		values[a.Setting] = Mask(a.show())
 	}
 	return values
 }
 
-// PrivateFile reports whether a file's content must never be shown, since not all may read it on the node.
+// Mask returns any text of a setting as it may be shown: none of it if it holds a credential, and no password of a URL.
+func Mask(text string) string {
+	if HoldsCredential([]byte(text)) {
+		return hidden
+	}
+	return urlPassword.ReplaceAllString(text, "${1}xxxxx@")
+}
+
+// PrivateFile reports whether a file's content must never be shown: it holds a credential, or not all may read it on the node.
 func PrivateFile(f v1alpha1.FileState) bool {
+	if HoldsCredential(f.Content) {
+		return true
+	}
 	mode, err := strconv.ParseUint(f.Mode, 8, 12)
 	return err == nil && mode&0o004 == 0
 }

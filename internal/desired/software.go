@@ -1,4 +1,4 @@
-package nodestate
+package desired
 
 import (
 	"bytes"
@@ -126,6 +126,9 @@ func (o *object) readCertificate(at *field.Path, c v1alpha1.Certificate) v1alpha
 		}
 	} else if !state.Absent {
 		state.URL, state.SHA256 = c.URL, strings.ToLower(strings.ReplaceAll(c.SHA256, ":", ""))
+	}
+	if command := FingerprintCommand(state.URL); command != "" && state.SHA256 == "" {
+		o.refuseNew(at.Child("url"), "the nodes would trust whoever answers; add sha256, which this prints on a network that you trust: %s", command)
 	}
 	return state
 }

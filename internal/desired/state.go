@@ -1,8 +1,8 @@
-// Package nodestate turns objects and a node's labels into that node's desired state. It is pure.
+// Package desired turns objects and a node's labels into that node's desired state. It is pure.
 //
 // Each object becomes a partial state, each state a list of settings, and the settings of all the
 // objects that select a node are merged by priority.
-package nodestate
+package desired
 
 import (
 	"cmp"

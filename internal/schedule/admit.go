@@ -3,135 +3,177 @@ package schedule
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/turn"
 )
 
-// admit reserves turns in a group. forward and back say why its gate is closed, if it is.
-func (p *pass) admit(g *group, forward, back Wait) {
-	var queue []*node
+// candidate is a node that is due a turn.
+type candidate struct {
+	*node
+	purpose v1alpha1.Purpose
+	rank    int
+}
+
+// admit reserves turns in a group.
+func (p *pass) admit(g *group, closed gates) {
+	var queue []candidate
 	for _, n := range g.nodes {
-		switch {
-		case n.plan.State == Joining:
+		if n.plan.State == Joining {
 			p.join(n)
-		case n.plan.State == Waiting, n.plan.State == Down && n.worthRescuing():
-			queue = append(queue, n)
+		} else if p.isDue(n) {
+			purpose := p.direction(n)
+			queue = append(queue, candidate{n, purpose, n.rank(purpose)})
 		}
 	}
-	slices.SortFunc(queue, func(a, b *node) int {
-		return cmp.Or(cmp.Compare(a.rank(), b.rank()), a.blockedUntil().Compare(b.blockedUntil()), cmp.Compare(a.Name, b.Name))
+	slices.SortFunc(queue, func(a, b candidate) int {
+		return cmp.Or(cmp.Compare(a.rank, b.rank), a.blockedUntil().Compare(b.blockedUntil()), cmp.Compare(a.Name, b.Name))
 	})
-
-	for _, n := range queue {
-		purpose, gate := v1alpha1.Update, forward
-		if n.goesBack() {
-			purpose, gate = v1alpha1.GoBack, back
-		}
-		wait := cmp.Or(p.stop(n, purpose), gate)
+	if len(queue) > 0 && len(g.unavailable) >= g.budget() {
+		g.noRoom = noRoomToDrain(g)
+	}
+	for _, c := range queue {
+		wait := cmp.Or(p.stop(c.node, c.purpose), closed.of(c.purpose))
 		if wait == (Wait{}) {
-			wait = p.obstacle(n, n.Target)
+			wait = p.obstacle(c.node)
 		}
 		if wait == (Wait{}) {
-			wait = p.pace(n, purpose)
+			wait = p.pace(c.node, c.purpose)
 		}
-		if wait != (Wait{}) {
-			if n.Ready {
-				n.plan.Wait = wait
-			}
+		if wait == (Wait{}) {
+			p.reserve(c.node, c.purpose)
+			c.charge()
 			continue
 		}
-		p.reserve(n, n.Target, purpose)
-		n.charge()
-		n.plan.HoldsGate = n.Ready
-		g.trial(n.Target).trying = append(g.trial(n.Target).trying, n.Name)
+		p.wakeWhenOver(c.node, wait)
+		if c.Ready {
+			c.plan.Wait = wait
+		}
+		if c.purpose == v1alpha1.CatchUp && !c.down {
+			c.plan.HoldsGate = false
+		}
 	}
 }
 
-// worthRescuing reports whether a node that is not Ready should be offered a turn all the same:
-// its last revision may be the cause, and its agent may be alive.
-func (n *node) worthRescuing() bool {
-	return n.Frozen == "" && !n.lost && !n.silent && !n.plan.AtTarget && (n.goesBack() || n.inRescue() || n.retried || n.failure() != "")
+func (p *pass) isDue(n *node) bool {
+	switch {
+	case n.step == nil || n.lost():
+		return false
+	case n.plan.State == Waiting:
+		return true
+	case n.plan.State == Failed:
+		free := !n.held && !n.Leaving && !n.Unconfigured
+		return free && p.retreats(n) && !n.has(n.wanted)
+	case n.plan.State == Down && !n.silent && !n.plan.AtTarget:
+		// Its last revision may be the cause, and its agent may be alive.
+		_, goesBack := p.wayBack(n)
+		return goesBack || n.needsCure()
+	default:
+		return false
+	}
 }
 
-// rank orders a group's queue: failed nodes, those going back, those that asked for more, the
-// rest, those whose drain was blocked, and last those that are down.
-func (n *node) rank() int {
+// rank orders a group's queue. Newcomers follow the rest, or a stream of them could keep the budget for ever.
+func (n *node) rank(purpose v1alpha1.Purpose) int {
+	const first, goingBack, asking, ordinary, newcomer, blocked, down = 0, 1, 2, 3, 4, 5, 6
 	switch {
 	case n.down:
-		return 5
+		return down
 	case !n.blockedUntil().IsZero():
-		return 4
-	case n.retried || n.failure() != "":
-		return 0
-	case n.goesBack():
-		return 1
+		return blocked
+	case n.retried() || n.failure() != "":
+		return first
+	case n.Status.Found != nil && n.applied == n.wanted: // as a canary it puts nothing more at risk
+		return first
+	case purpose == v1alpha1.GoBack:
+		return goingBack
+	case purpose == v1alpha1.CatchUp:
+		return newcomer
 	case n.Status.Needs != "":
-		return 2
+		return asking
 	default:
-		return 3
+		return ordinary
 	}
+}
+
+// blockedUntil is when a drain that the node needs may be tried again; zero if none was blocked.
+func (n *node) blockedUntil() time.Time {
+	if m := n.mark(v1alpha1.DrainBlocked); m != nil && n.drains() {
+		return m.Until.Time
+	}
+	return time.Time{}
 }
 
 // stop says what forbids a turn outright. Nothing that a failed or dead node causes stops going back.
 func (p *pass) stop(n *node, purpose v1alpha1.Purpose) Wait {
 	switch {
+	case p.waitForGit != Wait{} && !n.Rollback && !n.Restoring:
+		return p.waitForGit
 	case purpose == v1alpha1.Join:
 		return Wait{}
 	case n.group.paused:
 		return paused(n.group)
 	case purpose == v1alpha1.GoBack:
 		return Wait{}
-	case !n.retried && p.halt != Wait{}:
+	case purpose == v1alpha1.Revert && n.retried():
+		return Wait{}
+	case purpose == v1alpha1.Revert: // only its own failures halt it
+		return cmp.Or(p.revertHalt, p.haltOf(n.step.Edits))
+	case p.halt != Wait{} && !n.retried():
 		return p.halt
-	case !n.Ready && n.Group == v1alpha1.ControlPlaneGroup && (n.inRescue() || n.retried || n.failure() != ""):
+	case n.group == p.controlPlane && !n.Ready && n.needsCure():
 		return Wait{} // the fix for a node that failed cannot wait for that node
 	default:
 		return p.controlPlaneDown
 	}
 }
 
-// obstacle says what about the node itself is in the way of a turn for revision.
-func (p *pass) obstacle(n *node, revision string) Wait {
-	switch {
+// obstacle says what about the node itself is in the way of its next turn.
+func (p *pass) obstacle(n *node) Wait {
+	takesAway := n.step.TakesAway || p.opaque(n)
+	switch relabelled := n.mark(v1alpha1.Relabelled); {
 	case n.silent:
 		return Wait{ReasonNoAgent, "the agent of " + n.Name + " has not answered"}
-	case n.awaitsPerson(revision):
+	case n.MissingSource != "" && takesAway && !n.Restoring:
+		return sourceMissing(n)
+	case n.state == turn.Soaking && n.Status.FailingCheck != nil && n.wanted != n.Spec.PreviousRevision && !n.Rollback:
+		return soaking(n) // a new turn would excuse the check
+	case n.awaitsPerson():
 		return Wait{ReasonRebootPending, n.Name + " waits for a person to reboot it (" + v1alpha1.NoRebootAnnotation + ")"}
-	case n.mark.Kind == v1alpha1.DrainBlocked && n.needs(revision).Exceeds(v1alpha1.Restart) && p.before(n.mark.Until.Time):
+	case relabelled != nil && n.step.ByLabels && n.drains() && p.isFuture(relabelled.Until.Time):
+		return relabelledWait(n, relabelled)
+	case p.isFuture(n.blockedUntil()):
 		return drainBlocked(n)
 	default:
-		return Wait{}
+		return p.quorum(n)
 	}
 }
 
 // pace applies the group's windows, canaries and budget.
 func (p *pass) pace(n *node, purpose v1alpha1.Purpose) Wait {
-	g, drains := n.group, n.needs(n.Target).Exceeds(v1alpha1.Restart)
-	if drains && !n.Urgent {
-		if g.window == nil {
-			g.window = nextWindow(g.windows, p.now)
-		}
-		if !g.window.open {
-			p.before(g.window.opens)
-			return outsideWindow(n)
-		}
+	g := n.group
+	if n.drains() && !p.mayDrainNow(n) {
+		return outsideWindow(n, g.windowAt(p.Now))
 	}
-	if t := g.trial(n.Target); purpose == v1alpha1.Update && t.soaked < g.canary && len(t.trying) >= g.canary {
-		return Wait{ReasonCanary, "waiting for the canary " + list(t.trying)}
+	if owesSoak(purpose) {
+		if c := g.trials.judge(n.step, p.isNewcomer(n)).awaited(n.mayStageToo()); c != nil {
+			return awaitingCanary(c)
+		}
 	}
 	slots := g.budget()
-	if drains {
-		slots -= len(g.down)
-		if n.inRescue() {
-			slots = max(slots, 1) // it is down already
+	if n.drains() {
+		slots -= len(g.unavailable)
+		if n.unavailable() {
+			slots++ // draining it makes no other node unavailable
 		}
 	}
-	if purpose == v1alpha1.GoBack {
+	if n.inRescue() || purpose == v1alpha1.GoBack || purpose == v1alpha1.Revert {
 		slots = max(slots, 1)
 	}
 	switch {
 	case slots <= 0:
-		return noRoomToDrain(g)
+		return g.noRoom
 	case g.busy >= slots:
 		return budgetUsed(g)
 	default:
@@ -139,35 +181,95 @@ func (p *pass) pace(n *node, purpose v1alpha1.Purpose) Wait {
 	}
 }
 
-// join configures a node that runs no workloads yet, so no budget, gate or window applies.
-func (p *pass) join(n *node) {
-	revision := n.wanted()
-	switch {
-	case revision == "":
-		n.plan.Wait = Wait{ReasonFrozen, n.Name + " stays tainted: " + cmp.Or(n.Frozen, "no commit has finished rolling out yet")}
-	case n.failedOn(revision):
-		n.plan.Wait = Wait{ReasonFailed, n.Name + " stays tainted: " + n.failure()}
-	case n.has(revision):
-		n.plan.Untaint = true
-	case n.lost:
-		n.plan.Wait = Wait{ReasonNoAgent, n.Name + " stays tainted: it never ended its turn"}
-	default:
-		if n.plan.Wait = p.obstacle(n, revision); n.plan.Wait == (Wait{}) {
-			p.reserve(n, revision, v1alpha1.Join)
-		}
+// wakeWhenOver asks for a decision at the end of a wait that time alone ends.
+func (p *pass) wakeWhenOver(n *node, wait Wait) {
+	switch wait.Reason {
+	case ReasonWindow:
+		p.wakeAt(n.group.windowAt(p.Now).opens)
+	case ReasonDrainBlocked:
+		p.wakeAt(n.blockedUntil())
+	case ReasonRelabelled:
+		p.wakeAt(n.mark(v1alpha1.Relabelled).Until.Time)
 	}
 }
 
-func (p *pass) reserve(n *node, revision string, purpose v1alpha1.Purpose) {
-	allow := n.needs(revision)
-	n.reservedIn, n.working = n.group, true
-	n.reserved = &reservation{n.Name, max(n.Spec.Turn, n.Status.Turn) + 1, terms{revision: revision, purpose: purpose, allow: allow}}
-	if allow.Exceeds(v1alpha1.Restart) {
-		n.reserved.drainStart = p.now.Unix()
-		n.plan.State, n.plan.Wait = Draining, draining(n)
-		p.before(n.reserved.drainDeadline(n.group.drainTimeout))
-	} else {
-		n.plan.State, n.plan.Wait = Updating, updating(n)
-		p.give(n)
+// join configures a node that runs no workloads yet, so no budget, gate or window applies.
+func (p *pass) join(n *node) {
+	tainted := func(reason Reason, why string) Wait { return Wait{reason, n.Name + " stays tainted: " + why} }
+	switch {
+	case n.wanted == "":
+		n.plan.Wait = tainted(ReasonFrozen, cmp.Or(n.Frozen, "no commit has finished rolling out yet"))
+	case n.failedOn(n.wanted):
+		n.plan.Wait = tainted(ReasonFailed, n.failure())
+	case n.has(n.wanted):
+		n.plan.Untaint = true
+	case n.lost():
+		n.plan.Wait = tainted(ReasonNoAgent, "it never ended its turn")
+	default:
+		wait := cmp.Or(p.stop(n, v1alpha1.Join), p.obstacle(n), p.joinersCanary(n))
+		if wait == (Wait{}) {
+			p.reserve(n, v1alpha1.Join)
+			return
+		}
+		p.wakeWhenOver(n, wait)
+		n.plan.Wait = tainted(wait.Reason, wait.Message)
 	}
+}
+
+// joinersCanary holds back a joining node whose last good state has a change that its group never tried.
+func (p *pass) joinersCanary(n *node) Wait {
+	v := n.group.trials.judge(n.step, true)
+	if v.proven() || n.retried() {
+		return Wait{}
+	}
+	if c := v.awaited(n.mayStageToo()); c != nil {
+		return awaitingCanary(c)
+	}
+	var edits []int64
+	for _, made := range v.untried {
+		edits = append(edits, made.Edit)
+	}
+	return cmp.Or(n.group.failureHalt, p.haltOf(edits))
+}
+
+// reserve gives the node a place in its group's ledger, and tells it at once unless it must be drained.
+func (p *pass) reserve(n *node, purpose v1alpha1.Purpose) {
+	event := turn.Reserve
+	if n.drains() {
+		event = turn.Drain
+	}
+	if !n.move(event) {
+		return
+	}
+	n.record, n.recordedIn = &turn.Record{
+		Node: n.Name, Turn: n.nextTurn(), Revision: n.wanted, Purpose: purpose, Allow: n.needs(n.wanted),
+		Trial: p.newTrial(n, purpose), FromUnproven: !n.leavesGoodRevision(), Excused: !n.Ready && purpose != v1alpha1.Join,
+	}, n.group
+	if !n.record.Excused {
+		n.group.trials.addTrying(n.Name, n.step, false)
+	}
+	if n.state == turn.Draining {
+		n.record.State, n.record.Since = turn.Draining, p.Now.Truncate(time.Second)
+		p.wakeAt(n.drainDeadline())
+	} else {
+		p.tell(n)
+	}
+	p.showTurn(n)
+}
+
+// nextTurn is a number that no mark has. A rebuilt NodeConfig counts from 0, and its node keeps some marks.
+func (n *node) nextTurn() int64 {
+	last := max(n.Spec.Turn, n.Status.Turn)
+	for _, m := range n.marks {
+		last = max(last, m.Turn)
+	}
+	return last + 1
+}
+
+// leavesGoodRevision reports whether what the host has is fit to go back to.
+func (n *node) leavesGoodRevision() bool {
+	if n.fresh() {
+		return !n.unhealthy()
+	}
+	return n.provenOnApplied() && !n.Rollback
 }

@@ -3,17 +3,25 @@ package schedule
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/changes"
 )
 
 // A Load is what a change asks of one group.
 type Load struct {
-	Group *v1alpha1.ApplyGroup
-	// Changing and Settled count the group's nodes by target revision: those that must take a turn,
-	// and those that have it already.
-	Changing, Settled map[string]int
+	Group   *v1alpha1.ApplyGroup
+	Cohorts []Cohort
+}
+
+// A Cohort is nodes that have one revision and want another, or the same.
+type Cohort struct {
+	From, To *changes.Outline
+	Nodes    []string
 }
 
 // A Pace is how a group takes a change when no node is down or held, and none fails.
@@ -46,32 +54,72 @@ func Estimate(loads []Load) (paces []Pace, least time.Duration) {
 	return paces, least
 }
 
+// pace plays the rollout in rounds: all nodes go that the canaries allow, and then they soak.
 func (l Load) pace() Pace {
 	g := newGroup(l.Group)
-	p := Pace{Group: g.name, Order: g.order, Soak: g.soak, Paused: g.paused}
+	p := Pace{Group: g.name, Order: g.order, Paused: g.paused}
 	if g.mode == v1alpha1.Observe {
 		return p
 	}
-	size := 0
-	for _, n := range l.Settled {
-		size += n
-	}
-	// Each revision has canaries of its own. Where they are all of its nodes, no one waits for them.
-	first := 0
-	for revision, n := range l.Changing {
-		size, p.Nodes = size+n, p.Nodes+n
-		if canaries := g.canary - l.Settled[revision]; canaries > 0 && canaries < n {
-			p.Canaries, first = p.Canaries+canaries, first+canaries
-		} else {
-			first += n
+	var cohorts []*progress
+	var queue []member
+	size, past := 0, new(changes.History).Of(labels.Set{})
+	for _, c := range l.Cohorts {
+		cohort := &progress{Cohort: c, step: past.Step(c.From, c.To, nil)}
+		cohorts, size = append(cohorts, cohort), size+len(c.Nodes)
+		for _, name := range c.Nodes {
+			if len(cohort.step.Changes) > 0 {
+				queue = append(queue, member{name, cohort})
+			}
 		}
 	}
-	g.nodes = make([]*node, size)
-	p.Budget = g.budget()
-	waves := func(n int) int { return (n + p.Budget - 1) / p.Budget }
-	p.Waves = waves(first) + waves(p.Nodes-first)
-	if p.Canaries > 0 {
+	slices.SortFunc(queue, func(a, b member) int { return strings.Compare(a.name, b.name) })
+	p.Nodes, p.Budget = len(queue), g.budgetFor(size)
+	for len(queue) > 0 {
+		waiting, canaries := round(g.trials.canary, cohorts, queue)
+		if len(waiting) > 0 {
+			p.Canaries += canaries
+		}
+		p.Waves += (len(queue) - len(waiting) + p.Budget - 1) / p.Budget
 		p.Soak += g.soak
+		queue = waiting
 	}
 	return p
+}
+
+// progress is how many of a cohort's nodes are done.
+type progress struct {
+	Cohort
+	step *changes.Step
+	done int
+}
+
+type member struct {
+	name   string
+	cohort *progress
+}
+
+// round lets the nodes go that need not wait for a canary. It returns the rest, and how many went as canaries.
+func round(canary int, cohorts []*progress, queue []member) (waiting []member, canaries int) {
+	t := trials{canary: canary}
+	for _, c := range cohorts {
+		t.want(c.step, len(c.Nodes)-c.done)
+	}
+	for _, c := range cohorts {
+		t.addSoaked(c.From, noStep, len(c.Nodes)-c.done)
+		t.addSoaked(c.To, c.step, c.done)
+	}
+	for _, m := range queue {
+		v := t.judge(m.cohort.step, false)
+		if v.awaited(false) != nil {
+			waiting = append(waiting, m)
+			continue
+		}
+		if v.holdsOthers() {
+			canaries++
+		}
+		t.addTrying(m.name, m.cohort.step, false)
+		m.cohort.done++
+	}
+	return waiting, canaries
 }

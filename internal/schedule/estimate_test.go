@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
@@ -16,57 +15,53 @@ import (
 func TestEstimateIsWhatDecideDoes(t *testing.T) {
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		c, revisions := Cluster{Now: noon}, 1+random.IntN(2)
-		var loads []Load
-		for i, name := range []string{v1alpha1.ControlPlaneGroup, v1alpha1.WorkersGroup, "late"} {
-			g := &v1alpha1.ApplyGroup{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.ApplyGroupSpec{
-				Order: new(int32(1 + random.IntN(2))), Canary: new(int32(random.IntN(4))), Soak: v1alpha1.Duration(fmt.Sprint(random.IntN(4), "m")),
+		f := newFleet(t, v1alpha1.ApplyGroupSpec{})
+		for i, g := range f.groups {
+			g.Spec = v1alpha1.ApplyGroupSpec{
+				Order: new(int32(1 + random.IntN(2))), Canary: new(int32(random.IntN(4))), Soak: v1alpha1.Duration(fmt.Sprint(1+random.IntN(3), "m")),
 				MaxUnavailable: new(intstr.Parse([]string{"1", "3", "25%", "100%"}[random.IntN(4)])),
-			}}
-			load := Load{g, map[string]int{}, map[string]int{}}
-			for j := range random.IntN(12) {
-				n := at(fmt.Sprintf("%c%d", "cwx"[i], j))
-				if n.Target = fmt.Sprint("new", random.IntN(revisions)); random.IntN(8) == 0 {
-					n.Spec.Revision, n.Status.Revision = n.Target, n.Target
-					load.Settled[n.Target]++
-				} else {
-					load.Changing[n.Target]++
-				}
-				c.Nodes = append(c.Nodes, n)
 			}
-			c.Groups, loads = append(c.Groups, g), append(loads, load)
+			for j := range random.IntN(12) {
+				f.add(fmt.Sprintf("%c%02d", "cwx"[i], j)).labels["pool"] = fmt.Sprint(random.IntN(3))
+			}
+		}
+		f.commit(set{setting: "a", value: "1"}, set{setting: "b", value: "1", selector: "pool=0"})
+		f.finish()
+		before := map[string]string{}
+		for _, h := range f.hosts {
+			before[h.Name] = h.Target
+		}
+		f.pass(8 * 24 * time.Hour)
+
+		// A shared change, one for each pool, one for each host, or a mix.
+		next := []set{{setting: "a", value: fmt.Sprint(1 + random.IntN(2))}, {setting: "b", value: "1", selector: "pool=0"}}
+		for pool := range random.IntN(3) {
+			next = append(next, set{setting: "c", value: fmt.Sprint(pool), selector: fmt.Sprint("pool=", pool)})
+		}
+		for _, h := range f.hosts[:random.IntN(2)*len(f.hosts)] {
+			next = append(next, set{setting: "d", value: h.Name, selector: "host=" + h.Name})
+		}
+		f.commit(next...)
+		var loads []Load
+		for _, g := range f.groups {
+			load := Load{Group: g}
+			for _, h := range f.hosts {
+				if h.Group == g.Name {
+					load.Cohorts = append(load.Cohorts, Cohort{f.outlines[before[h.Name]], f.outlines[f.target(h)], []string{h.Name}})
+				}
+			}
+			loads = append(loads, load)
 		}
 		paces, least := Estimate(loads)
-		waves, took := rollOut(c)
-		if took != least {
+		began := f.now
+		waves := f.finish()
+		if took := f.now.Sub(began); took != least {
 			t.Errorf("seed %d: it took %s, and the estimate is %s: %+v", seed, took, least, paces)
 		}
 		for _, p := range paces {
-			// With several revisions, the names of the nodes decide whether a wave is full.
-			if off := waves[p.Group] - p.Waves; off != 0 && revisions == 1 || off < -1 || off > 1 {
+			if waves[p.Group] != p.Waves {
 				t.Errorf("seed %d: %d waves, and the estimate is %+v", seed, waves[p.Group], p)
 			}
-		}
-	}
-}
-
-func rollOut(c Cluster) (waves map[string]int, took time.Duration) {
-	waves = map[string]int{}
-	for start := c.Now; ; {
-		plan, busy := Decide(c), map[string]bool{}
-		for i, decided := range plan.Nodes {
-			if n := &c.Nodes[i]; decided.Spec.Turn > n.Spec.Turn {
-				n.Spec, busy[n.Group] = decided.Spec, true
-				n.Status.Revision, n.Status.Turn, n.Status.AppliedAt = n.Spec.Revision, n.Spec.Turn, &metav1.MicroTime{Time: c.Now}
-			}
-		}
-		for group := range busy {
-			waves[group]++
-		}
-		if len(busy) == 0 && plan.Wake.IsZero() {
-			return waves, c.Now.Sub(start)
-		} else if len(busy) == 0 {
-			c.Now = plan.Wake
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/turn"
 )
 
 // group is an ApplyGroup with its defaults filled in, and what its nodes add up to.
@@ -19,34 +20,48 @@ type group struct {
 	order          int32
 	maxUnavailable intstr.IntOrString
 	maxFailures    int
-	canary         int
 	soak           time.Duration
 	drainTimeout   time.Duration
 	windows        []v1alpha1.Window
 	mode           v1alpha1.ApplyMode
-	paused         bool
+	retired        bool
+	// paused is set for a pause of any kind, and pausedByPerson for one that the group stores and resume ends.
+	paused, pausedByPerson bool
+	// opened is set while the group has the annotation that holds openUntil.
+	opened    bool
+	openUntil time.Time
 	// retry holds the names in the retry annotation: nil without one, empty for all nodes.
 	retry  []string
-	status v1alpha1.ApplyGroupStatus
+	status *v1alpha1.ApplyGroupStatus
+	asOf   time.Time
+
+	// heirs take nodes from the group, or its place if it is retired.
+	heirs []*group
+	// keepsNodes is set if one of its nodes was in it before, and stillNamed if a NodeConfig names a retired group.
+	keepsNodes, stillNamed bool
+	takesPauseOf           string
+	// departed are the marks of nodes that have moved, until their new group stores them.
+	departed []v1alpha1.Mark
 
 	nodes []*node
-	// lost are the marks of nodes that went down in soak and have been deleted since.
-	lost []v1alpha1.Mark
-	// busy counts the turns that use the budget; down names the nodes that use it for drains only.
-	busy   int
-	down   []string
-	trials map[string]*trial
-	window *window
+	// busy counts the turns that use the budget. The unavailable nodes use it for drains only.
+	busy        int
+	unavailable []*node
+	failed      []*node
+	// noRoom says that the unavailable nodes take the whole budget.
+	noRoom Wait
+	// vanished are the marks of deleted nodes, and justVanished the trials of those that are new.
+	vanished     []v1alpha1.Mark
+	justVanished []*v1alpha1.Trial
+	// failureHalt and vanishHalt are zero, or say how this group halts the rollout.
+	failureHalt, vanishHalt Wait
+	trials                  trials
+	window                  *window
+
+	summary Summary
+	ledger  turn.Ledger
 	// confirm is set once a node is told of a turn that stands in this ledger.
 	confirm bool
-}
-
-// trial is how far a revision has been tried in a group.
-type trial struct {
-	// trying are the nodes that have it or are getting it; soaked of them have stayed healthy.
-	trying []string
-	soaked int
-	failed bool
 }
 
 func newGroup(g *v1alpha1.ApplyGroup) *group {
@@ -59,17 +74,18 @@ func newGroup(g *v1alpha1.ApplyGroup) *group {
 		order:          g.Order(),
 		maxUnavailable: ptr.Deref(g.Spec.MaxUnavailable, maxUnavailable),
 		maxFailures:    int(g.Spec.MaxFailures),
-		canary:         int(ptr.Deref(g.Spec.Canary, 1)),
 		soak:           g.Spec.Soak.Or(time.Minute),
 		drainTimeout:   g.Spec.DrainTimeout.Or(30 * time.Minute),
 		windows:        g.Spec.Windows,
 		mode:           cmp.Or(g.Spec.Mode, v1alpha1.Enforce),
-		status:         g.Status,
-		trials:         map[string]*trial{},
+		status:         &g.Status,
+		trials:         trials{canary: int(ptr.Deref(g.Spec.Canary, 1))},
 	}
-	if value, ok := g.Annotations[v1alpha1.PausedAnnotation]; ok {
-		out.paused = switchedOn(&value)
+	if g.Status.AsOf != nil {
+		out.asOf = g.Status.AsOf.Time
 	}
+	out.retired, out.paused, out.pausedByPerson = g.Retired(), g.Paused(), g.PausedByPerson()
+	out.openUntil, out.opened = g.OpenUntil()
 	if value, ok := g.Annotations[v1alpha1.RetryAnnotation]; ok {
 		out.retry = append([]string{}, strings.Fields(strings.ReplaceAll(value, ",", " "))...)
 	}
@@ -79,8 +95,10 @@ func newGroup(g *v1alpha1.ApplyGroup) *group {
 // switchedOn reads an annotation that acts by being there. People still write "false".
 func switchedOn(value *string) bool { return value != nil && !strings.EqualFold(*value, "false") }
 
-func (g *group) budget() int {
-	n, _ := intstr.GetScaledValueFromIntOrPercent(&g.maxUnavailable, len(g.nodes), false) // the schema allows nothing else
+func (g *group) budget() int { return g.budgetFor(len(g.nodes)) }
+
+func (g *group) budgetFor(size int) int {
+	n, _ := intstr.GetScaledValueFromIntOrPercent(&g.maxUnavailable, size, false) // the schema allows nothing else
 	return max(n, 1)
 }
 
@@ -91,97 +109,73 @@ func (g *group) retries(name string, addresses []corev1.NodeAddress) bool {
 	return g.retry != nil && (len(g.retry) == 0 || slices.ContainsFunc(g.retry, names))
 }
 
-// remembers reports whether a deleted node's failure still counts. Autoscalers delete dead nodes,
-// and that must not hand the same revision to the next canary.
-func (g *group) remembers(m v1alpha1.Mark) bool {
-	wanted := func(n *node) bool { return n.Target == m.Revision || n.Frozen != "" }
-	return m.Kind == v1alpha1.DownInSoak && !g.retries(m.Node, nil) && slices.ContainsFunc(g.nodes, wanted)
-}
-
-func (g *group) trial(revision string) *trial {
-	if g.trials[revision] == nil {
-		g.trials[revision] = &trial{}
-	}
-	return g.trials[revision]
-}
-
 // tally adds up a group's nodes, and finds what in it stops all groups.
 func (p *pass) tally(g *group) {
-	var failed []*node
+	var failedInRevert []*node
 	for _, n := range g.nodes {
 		if n.usesBudget() {
 			n.charge()
 		}
-		// A node may go down in its turn; one that was only offered a turn is still just down.
-		inTurn := n.recovering || n.working && n.started()
-		if n.down && !inTurn && !n.held && !n.Unconfigured && g.mode != v1alpha1.Observe {
-			g.down = append(g.down, n.Name)
+		if n.unavailable() {
+			g.unavailable = append(g.unavailable, n)
 		}
-		trial := g.trial(n.Target)
-		switch n.plan.State {
-		case Failed:
-			failed, trial.failed = append(failed, n), true
-		case Updated:
-			trial.soaked++
-			trial.trying = append(trial.trying, n.Name)
-		case Soaking:
-			trial.trying = append(trial.trying, n.Name)
-		case Updating, Draining:
-			if n.getting() == n.Target && n.purpose() != v1alpha1.Join {
-				trial.trying = append(trial.trying, n.Name)
-			}
+		if n.failed {
+			g.failed = append(g.failed, n)
+		}
+		if n.failed && n.Spec.Purpose == v1alpha1.Revert {
+			failedInRevert = append(failedInRevert, n)
 		}
 	}
-	for _, m := range g.lost {
-		g.trial(m.Revision).failed = true
+	p.countTrials(g)
+
+	if len(g.failed) > g.maxFailures || slices.ContainsFunc(g.failed, (*node).bringsHalt) {
+		g.failureHalt = haltedByFailures(g, g.failed)
 	}
-	if len(failed)+len(g.lost) > g.maxFailures {
-		halt := halted(g, failed)
-		p.halt = cmp.Or(p.halt, halt)
-		for _, n := range failed {
-			n.plan.Wait, n.plan.HoldsGate = halt, true
-		}
+	if len(failedInRevert) > g.maxFailures {
+		p.revertHalt = cmp.Or(p.revertHalt, haltedByFailures(g, failedInRevert))
 	}
-	if g.name == v1alpha1.ControlPlaneGroup {
+	if marks := p.halting(g); len(marks) > 0 {
+		g.vanishHalt = haltedByVanished(g, marks)
+	}
+	p.halt = cmp.Or(p.halt, g.failureHalt, g.vanishHalt)
+	if g == p.controlPlane {
 		p.tallyControlPlane(g)
 	}
 }
 
-func (p *pass) tallyControlPlane(g *group) {
-	if len(g.down) > 0 {
-		p.controlPlaneDown = controlPlaneDown(g.down)
-	}
-	for _, n := range g.nodes {
-		if n.plan.State == Down && !n.plan.AtTarget {
-			n.plan.Wait, n.plan.HoldsGate = p.controlPlaneDown, true
-		}
+// unavailable reports whether the node runs no new pods for a reason that is not a turn of ours.
+func (n *node) unavailable() bool {
+	switch {
+	case n.held || n.Unconfigured || n.observed():
+		return false
+	case n.purpose() == v1alpha1.Join && n.down: // it has lost its taint, and its turn is not charged
+		return true
+	case n.atWork() || n.awaited(): // it is charged, and may go down; one that was only offered a turn is still just down
+		return false
+	case n.down:
+		return true
+	case n.inTurn():
+		return false
+	default:
+		return n.Unschedulable && (!n.Cordoned || n.keepsCordon())
 	}
 }
 
-func (g *group) summary() Summary {
+// summarize is called once the group's turns are given.
+func (g *group) summarize() {
+	if g.failureHalt != (Wait{}) {
+		for _, n := range g.failed {
+			n.plan.Wait, n.plan.HoldsGate = g.failureHalt, true
+		}
+	}
 	plans := make([]*NodePlan, len(g.nodes))
 	for i, n := range g.nodes {
 		plans[i] = n.plan
 	}
-	s := Summarize(plans)
-	if g.paused && s.Done {
-		s.Done, s.Wait = false, paused(g)
+	g.summary = summarize(plans)
+	if g.vanishHalt != (Wait{}) {
+		g.summary.Done, g.summary.Wait = false, g.vanishHalt
+	} else if g.paused && g.summary.Done {
+		g.summary.Done, g.summary.Wait = false, paused(g)
 	}
-	return s
-}
-
-// gates returns what in this group keeps later groups from going forward, and from going back.
-func (g *group) gates() (forward, back Wait) {
-	if s := g.summary(); !s.Done {
-		forward = behind(g, s.Wait)
-	}
-	if g.paused {
-		return forward, behind(g, paused(g))
-	}
-	for _, n := range g.nodes {
-		if n.plan.HoldsGate && n.plan.Wait.Reason.holdsRevert() {
-			return forward, behind(g, n.plan.Wait)
-		}
-	}
-	return forward, Wait{}
 }

@@ -2,7 +2,8 @@
 //
 // A Plan is safe to carry out from stale data on one condition: every group status that is changed
 // or to be confirmed is written first, under the resourceVersion that was read, and nothing else is done unless all of
-// those writes succeed. Each NodeConfig is then written under its own resourceVersion.
+// those writes succeed. So are the groups' annotations and deletions, all in the order of Plan.Groups.
+// Each NodeConfig is then written under its own resourceVersion.
 package schedule
 
 import (
@@ -10,9 +11,9 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/changes"
+	"github.com/nodeseal/nodeseal/internal/turn"
 )
 
 const (
@@ -20,232 +21,191 @@ const (
 	TakeUp = time.Minute
 	// takeUpWhileDown is the same for a node that is not Ready, whose agent is probably dead too.
 	takeUpWhileDown = 10 * time.Second
-	// A turn is given up for lost when its node has been down for lostWhileDown, or after lostAfter.
-	lostWhileDown = 10 * time.Minute
+	// A turn is given up for lost when its node has been away for lostWhileAway, or after lostAfter.
+	lostWhileAway = 10 * time.Minute
 	lostAfter     = time.Hour
-	// recovery is how long a node that went down in its turn may stay so once the turn has ended.
+	// recovery is how long a node may take to be Ready once its turn has ended.
 	recovery = 2 * time.Minute
+	// longestCheck is how long a failing check may hold a soak open. It is more than any check's timeout.
+	longestCheck = 11 * time.Minute
 	// maxDrainBackoff bounds the wait before a blocked drain is tried again.
 	maxDrainBackoff = 10 * time.Minute
+	// relabelGrace is how long a node waits before its labels alone cost it settings and its pods.
+	relabelGrace = 10 * time.Minute
+	// recently is how long after a change its revert needs no canary and no soak.
+	recently = 7 * 24 * time.Hour
+	// young is how long a node counts as new once it has had a turn, since its labels may come late.
+	young = time.Hour
 )
-
-// Cluster is everything that a decision rests on.
-type Cluster struct {
-	Now time.Time
-	// Empty is the revision of a node that has never been given one.
-	Empty string
-	// Groups must include the group of every node.
-	Groups []*v1alpha1.ApplyGroup
-	Nodes  []Node
-}
-
-// Node is a node, its NodeConfig and what it ought to have.
-type Node struct {
-	Name      string
-	Addresses []corev1.NodeAddress
-	Group     string
-
-	Ready bool
-	// Since is when Ready last changed.
-	Since time.Time
-	// Hold and NoReboot are the values of the Node's annotations; nil when it has none.
-	Hold, NoReboot *string
-	// Unconfigured is set while the Node has the startup taint.
-	Unconfigured bool
-	// Cordoned is set while the Node has our cordon.
-	Cordoned bool
-
-	// Target is the node's desired revision, unless Frozen says why that cannot be known.
-	Target, Frozen string
-	// LastGood is the revision that the last rolled-out sets give a joining node, if there are any.
-	LastGood string
-	// RolledOutBefore is set when Target comes from sets that have already finished rolling out.
-	RolledOutBefore bool
-	// Rollback is set while an operator's rollback decides Target; Urgent if it ignores windows.
-	Rollback, Urgent bool
-
-	// Created is when the NodeConfig was.
-	Created time.Time
-	Spec    v1alpha1.NodeConfigSpec
-	Status  v1alpha1.NodeConfigStatus
-	Drain   Drain
-}
-
-// Drain is the progress of a node's drain.
-type Drain struct {
-	// Turn is the reservation that the drain is for.
-	Turn int64
-	Done bool
-	// Blocker says which pod will not leave, and why.
-	Blocker string
-}
-
-// Plan is what to do now.
-type Plan struct {
-	// Groups are in the order of rollout.
-	Groups []GroupPlan
-	// Nodes are in the order of Cluster.Nodes.
-	Nodes []NodePlan
-	// Wake is when time alone may change the plan; zero for never.
-	Wake time.Time
-}
-
-// GroupPlan is a group's new ledger, and how it stands.
-type GroupPlan struct {
-	Name  string
-	Turns map[string]v1alpha1.Reservations
-	Marks []v1alpha1.Mark
-	// Confirm is set when the status must be written even if it is the same, to prove it current.
-	Confirm bool
-	// TookRetry is set when Marks hold the retry annotation's effect, so that it can be removed.
-	TookRetry bool
-	Summary
-}
-
-// NodePlan is how a node stands, and what to do to it.
-type NodePlan struct {
-	Name  string
-	State State
-	// Wait says what the node waits for; it is zero for a node that is done.
-	Wait Wait
-	// AtTarget is set when the host has its desired revision and needs no repair.
-	AtTarget bool
-	// HoldsGate is set when the rollout is not done until something happens to this node.
-	HoldsGate bool
-
-	// Spec is the NodeConfig's new spec, but for the fields that only describe it.
-	Spec v1alpha1.NodeConfigSpec
-	// DrainFor is the turn to drain the node for; 0 for no drain.
-	DrainFor int64
-	Uncordon bool
-	Untaint  bool
-}
-
-// State is where a node is in a rollout.
-type State string
-
-// The values of State.
-const (
-	Updated  State = "updated"
-	Soaking  State = "soaking"
-	Updating State = "updating"
-	Draining State = "draining"
-	Waiting  State = "waiting"
-	Frozen   State = "frozen"
-	Joining  State = "joining"
-	Failed   State = "failed"
-	Down     State = "down"
-	Held     State = "held"
-	Observed State = "observed"
-)
-
-// States lists every State.
-var States = []State{Updated, Soaking, Updating, Draining, Waiting, Frozen, Joining, Failed, Down, Held, Observed}
 
 // pass is one run of Decide.
 type pass struct {
-	now    time.Time
-	empty  string
+	*Cluster
 	wake   time.Time
 	groups []*group
-	nodes  []*node
-	plans  []NodePlan
-	// halt and controlPlaneDown stop every turn that does not go back; each is zero or says why.
-	halt, controlPlaneDown Wait
+	// retired are the groups that a commit has removed. They have no nodes.
+	retired []*group
+	nodes   []node
+	plans   []NodePlan
+	// controlPlane is nil in a Cluster without that group.
+	controlPlane *group
+	sequels      map[int64]changes.Sequel
+
+	// Each of these stops some turns, and is zero or says why. See stop.
+	halt, revertHalt, controlPlaneDown, waitForGit Wait
 }
 
 // Decide plans the next step of the rollout.
 func Decide(c Cluster) Plan {
-	p := newPass(c)
-	for _, n := range p.nodes {
-		p.observe(n)
+	p := newPass(&c)
+	for i := range p.nodes {
+		p.observe(&p.nodes[i])
 	}
+	p.countVanished()
+	p.followHalts()
 	for _, g := range p.groups {
 		p.tally(g)
 	}
-	for _, n := range p.nodes {
-		p.tend(n)
+	for i := range p.nodes {
+		p.tend(&p.nodes[i])
 	}
-	var forward, back Wait // what closes the gate, for each direction
-	for first := 0; first < len(p.groups); {
-		last := first
-		for ; last < len(p.groups) && p.groups[last].order == p.groups[first].order; last++ {
-			p.admit(p.groups[last], forward, back)
+	var closed gates
+	for rest := p.groups; len(rest) > 0; {
+		tier := leadingTier(rest)
+		for _, g := range tier {
+			p.admit(g, closed)
+			g.summarize()
 		}
-		for _, g := range p.groups[first:last] {
-			f, b := g.gates()
-			forward, back = cmp.Or(forward, f), cmp.Or(back, b)
-		}
-		first = last
+		closed, rest = closed.after(tier), rest[len(tier):]
 	}
 	return p.plan()
 }
 
-func newPass(c Cluster) *pass {
-	p := &pass{now: c.Now, empty: c.Empty, plans: make([]NodePlan, len(c.Nodes))}
+// leadingTier returns the first groups, as far as they have one order.
+func leadingTier(groups []*group) []*group {
+	if i := slices.IndexFunc(groups, func(g *group) bool { return g.order != groups[0].order }); i >= 0 {
+		return groups[:i]
+	}
+	return groups
+}
+
+func newPass(c *Cluster) *pass {
+	p := &pass{Cluster: c, nodes: make([]node, len(c.Nodes)), plans: make([]NodePlan, len(c.Nodes))}
 	groups := map[string]*group{}
 	for _, g := range c.Groups {
 		groups[g.Name] = newGroup(g)
-		p.groups = append(p.groups, groups[g.Name])
+		if g.Retired() {
+			p.retired = append(p.retired, groups[g.Name])
+		} else {
+			p.groups = append(p.groups, groups[g.Name])
+		}
 	}
 	slices.SortFunc(p.groups, func(a, b *group) int { return cmp.Or(cmp.Compare(a.order, b.order), cmp.Compare(a.name, b.name)) })
+	p.controlPlane = groups[v1alpha1.ControlPlaneGroup]
 
 	nodes := make(map[string]*node, len(c.Nodes))
-	p.nodes = make([]*node, 0, len(c.Nodes))
 	for i := range c.Nodes {
-		n := &node{Node: &c.Nodes[i], group: groups[c.Nodes[i].Group], plan: &p.plans[i]}
+		n := &p.nodes[i]
+		n.Node, n.group, n.plan = &c.Nodes[i], groups[c.Nodes[i].Group], &p.plans[i]
 		n.plan.Name, n.plan.Spec = n.Name, n.Spec
 		n.group.nodes = append(n.group.nodes, n)
 		nodes[n.Name] = n
-		p.nodes = append(p.nodes, n)
 	}
-	// The ledgers are rebuilt from the nodes, so the turn of a deleted node falls away.
+	p.followMoves(groups)
 	for _, g := range p.groups {
-		for _, r := range unpack(g.status.Reserved) {
-			if n := nodes[r.node]; n != nil && (n.reserved == nil || n.reserved.turn < r.turn) {
-				n.reserved, n.reservedIn = &r, g
-			}
-		}
-		for _, m := range g.status.Marks {
-			if n := nodes[m.Node]; n != nil && n.keeps(m) {
-				n.mark = m
-			} else if n == nil && g.remembers(m) {
-				g.lost = append(g.lost, m)
-			}
-		}
+		p.readLedger(g, g, nodes)
 	}
+	for _, g := range p.retired {
+		p.readLedger(g, g.heirs[0], nodes)
+	}
+	p.dropRepeatedVanished()
 	return p
 }
 
-// before reports whether t is still to come, and if so wakes the caller then.
-func (p *pass) before(t time.Time) bool {
-	if !p.now.Before(t) {
-		return false
+// readLedger hands a group's records and marks to their nodes, wherever those are now. What is left
+// over belongs to nodes that have been deleted, and goes to keeper.
+func (p *pass) readLedger(g, keeper *group, nodes map[string]*node) {
+	records := turn.Records(g.status)
+	for i := range records {
+		r := &records[i]
+		switch n := nodes[r.Node]; {
+		case n == nil || n.registeredAfter(g, r.Trial):
+			p.noteDeletedInTurn(keeper, r)
+		case n.record != nil && n.record.Turn >= r.Turn:
+		case g.retired:
+			n.record, n.recordedIn = r, n.group
+		default:
+			n.record, n.recordedIn = r, g
+		}
 	}
-	if p.wake.IsZero() || t.Before(p.wake) {
+	for _, m := range g.status.Marks {
+		if n := nodes[m.Node]; m.Kind == v1alpha1.Vanished || n == nil || n.registeredAfter(g, m.Trial) {
+			p.noteDeletedWithMark(keeper, m)
+		} else if n.keeps(m) {
+			n.takeMark(g, m)
+		}
+	}
+}
+
+// isFuture reports whether t is still to come. A caller that waits for it must call wakeAt.
+func (p *pass) isFuture(t time.Time) bool { return p.Now.Before(t) }
+
+// wakeAt asks for another decision at t, unless that has passed.
+func (p *pass) wakeAt(t time.Time) {
+	if p.isFuture(t) && (p.wake.IsZero() || t.Before(p.wake)) {
 		p.wake = t
 	}
-	return true
+}
+
+func (p *pass) nextSecond() time.Time { return roundUp(p.Now) }
+
+// roundUp is for the ledger, which holds whole seconds. No wait may come out short by that.
+func roundUp(t time.Time) time.Time { return t.Add(time.Second - 1).Truncate(time.Second) }
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
 }
 
 func (p *pass) plan() Plan {
-	plan := Plan{Nodes: p.plans}
-	turns := map[*group][]reservation{}
-	for _, n := range p.nodes {
+	for i := range p.nodes {
+		n := &p.nodes[i]
 		p.instruct(n)
-		if n.reserved != nil {
-			turns[n.reservedIn] = append(turns[n.reservedIn], *n.reserved)
+		if n.record != nil {
+			n.recordedIn.ledger.Add(n.record)
+		}
+		if n.alsoMarkedIn != nil {
+			n.alsoMarkedIn.departed = append(n.alsoMarkedIn.departed, n.marks...)
 		}
 	}
+	plan := Plan{Nodes: p.plans, AskGit: p.waitForGit != Wait{}, haltedSources: p.haltedSources()}
 	for _, g := range p.groups {
-		gp := GroupPlan{Name: g.name, Turns: pack(turns[g]), Marks: g.lost, Confirm: g.confirm, TookRetry: g.retry != nil, Summary: g.summary()}
+		p.wakeAt(g.openUntil)
+		marks := slices.Concat(g.vanished, g.departed)
 		for _, n := range g.nodes {
-			if n.mark.Kind != "" {
-				gp.Marks = append(gp.Marks, n.mark)
-			}
+			marks = append(marks, n.marks...)
+			g.asOf = later(g.asOf, n.Registered) // the API server's clock may be ahead
 		}
-		slices.SortFunc(gp.Marks, func(a, b v1alpha1.Mark) int { return cmp.Compare(a.Node, b.Node) })
-		plan.Groups = append(plan.Groups, gp)
+		slices.SortFunc(marks, func(a, b v1alpha1.Mark) int {
+			return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Kind, b.Kind), began(a).Compare(began(b)))
+		})
+		plan.Groups = append(plan.Groups, GroupPlan{
+			Name: g.name, Ledger: g.ledger, Marks: marks, AsOf: later(g.asOf, p.Now.Truncate(time.Microsecond)),
+			Confirm: g.confirm, TookRetry: g.retry != nil, Summary: g.summary,
+			TakesPauseOf: g.takesPauseOf, Closes: g.opened && !p.isFuture(g.openUntil),
+		})
+	}
+	for _, g := range p.retired {
+		plan.Groups = append(plan.Groups, g.retirement(p.Now))
 	}
 	plan.Wake = p.wake
 	return plan

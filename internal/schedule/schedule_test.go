@@ -8,10 +8,13 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/changes"
+	"github.com/nodeseal/nodeseal/internal/turn"
 )
 
 var noon = time.Date(2026, 3, 28, 12, 0, 0, 0, time.UTC)
@@ -22,7 +25,7 @@ func at(name string, changes ...func(*Node)) Node {
 	long := &metav1.MicroTime{Time: noon.Add(-24 * time.Hour)}
 	n := Node{
 		Name: name, Group: map[byte]string{'c': v1alpha1.ControlPlaneGroup, 'w': v1alpha1.WorkersGroup, 'x': "late"}[name[0]],
-		Ready: true, Since: long.Add(-time.Hour), Target: "new", LastGood: "old",
+		Ready: true, Registered: noon.Add(-90 * 24 * time.Hour), Target: "new", LastGood: "old",
 		Spec: v1alpha1.NodeConfigSpec{Revision: "old", PreviousRevision: "older", Turn: 1, Purpose: v1alpha1.Update, GivenAt: long},
 		Status: v1alpha1.NodeConfigStatus{
 			Revision: "old", Turn: 1, StartedTurn: 1, AppliedAt: long,
@@ -35,28 +38,29 @@ func at(name string, changes ...func(*Node)) Node {
 	return n
 }
 
-func done(n *Node)     { n.Spec.Revision, n.Status.Revision = "new", "new" }
-func down(n *Node)     { n.Ready, n.Since = false, noon.Add(-time.Minute) }
-func longDown(n *Node) { n.Ready, n.Since = false, noon.Add(-20*time.Minute) }
-func held(n *Node)     { n.Hold = ptr.To("") }
-func failed(n *Node)   { n.Spec.Revision, n.Status.FailedRevision = "new", "new" }
-func asks(n *Node)     { n.Spec.Revision, n.Status.Needs = "new", v1alpha1.Reboot }
-func back(n *Node)     { n.Spec.PreviousRevision = "new" }
+func done(n *Node)   { n.Spec.Revision, n.Status.Revision, n.Spec.PreviousRevision = "new", "new", "old" }
+func down(n *Node)   { n.Ready = false }
+func onHold(n *Node) { n.Hold = ptr.To("") }
+func failed(n *Node) { n.Spec.Revision, n.Status.FailedRevision = "new", "new" }
+func asks(n *Node)   { n.Spec.Revision, n.Status.Needs = "new", v1alpha1.Reboot }
+func back(n *Node)   { n.Spec.PreviousRevision = "new" }
 func joining(n *Node) {
 	n.Unconfigured, n.Spec, n.Status.Revision = true, v1alpha1.NodeConfigSpec{Turn: 1}, ""
 }
-func soaking(n *Node) { done(n); n.Status.AppliedAt = &metav1.MicroTime{Time: noon.Add(-time.Second)} }
+func soaks(n *Node) {
+	done(n)
+	n.Spec.GivenAt, n.Status.AppliedAt = &metav1.MicroTime{Time: noon.Add(-2 * time.Second)}, &metav1.MicroTime{Time: noon.Add(-time.Second)}
+}
 func inTurn(n *Node) {
-	n.Spec.Revision, n.Spec.Turn, n.Status.StartedTurn = "new", 2, 2
+	n.Spec.Revision, n.Spec.PreviousRevision, n.Spec.Turn, n.Status.StartedTurn = "new", "old", 2, 2
 	n.Spec.GivenAt = &metav1.MicroTime{Time: noon.Add(-30 * time.Minute)}
 }
 
-func withdrawn(n *Node)  { n.Spec.Withdrawn = true }
-func joinedOnIt(n *Node) { n.Spec.Purpose, n.RolledOutBefore = v1alpha1.Join, true }
+func withdrawn(n *Node) { n.Spec.Withdrawn = true }
 
 func askedWhileDown(n *Node) {
 	asks(n)
-	n.Ready, n.Since = false, n.Spec.GivenAt.Add(-time.Minute)
+	n.Ready, n.Spec.Rescue = false, true
 }
 
 func staged(n *Node) {
@@ -72,11 +76,28 @@ func groups(workers v1alpha1.ApplyGroupSpec) []*v1alpha1.ApplyGroup {
 	}
 }
 
-// started lists the turns that a plan reserves, as "node" or, if not for "new", "node=revision".
+// oneChange is a cluster whose one setting has gone from "older" to "old" to "new".
+func oneChange(now time.Time, groups []*v1alpha1.ApplyGroup, nodes []Node) Cluster {
+	c := Cluster{Now: now, Empty: "empty", Groups: groups, Nodes: nodes, History: new(changes.History), Outlines: map[string]*changes.Outline{"empty": {}}}
+	for i, name := range []string{"older", "old", "new", "fix"} {
+		change := changes.Change{Setting: 1, Value: uint64(1 + i)}
+		c.Outlines[name] = changes.NewOutline([]changes.Entry{{Change: change}})
+		if name != "fix" {
+			c.History = c.History.Record("fleet", []changes.Assignment{{Change: change}}, noon.Add(time.Duration(i-3)*time.Hour))
+		}
+	}
+	c.History = c.History.NoteSoaked([]changes.Soaked{{Group: v1alpha1.WorkersGroup, Outline: c.Outlines["old"]}})
+	for i := range nodes {
+		nodes[i].Past = c.History.Of(labels.Set{})
+	}
+	return c
+}
+
+// started lists the turns that a plan gives or drains for, as "node" or, if not for "new", "node=revision".
 func started(plan Plan) (turns []string) {
-	for _, g := range plan.Groups {
-		for _, r := range byNode(g.Turns) {
-			turns = append(turns, strings.TrimSuffix(r.node+"="+r.revision, "=new"))
+	for _, n := range plan.Nodes {
+		if n.Turn == turn.Offered && n.Spec.Turn > 1 || n.Turn == turn.Draining {
+			turns = append(turns, strings.TrimSuffix(n.Name+"="+n.Spec.Revision, "=new"))
 		}
 	}
 	return turns
@@ -99,29 +120,27 @@ func TestWhoUsesBudgetAndWhoHoldsTheGate(t *testing.T) {
 		{"so does a person's reboot", spec{}, []Node{at("w1", staged), at("w2"), at("x1")}, []string{"w2"}, ReasonGate},
 		{"a worker that is down holds neither", spec{}, []Node{at("w1", down), at("w2", done), at("x1")}, []string{"x1"}, ReasonUpdating},
 		{"but uses the budget of drains", spec{}, []Node{at("w1", down), at("w2", asks)}, nil, ReasonNodesDown},
-		{"unless it is held", spec{}, []Node{at("w1", down, held), at("w2", asks)}, []string{"w2"}, ReasonDraining},
+		{"unless it is held", spec{}, []Node{at("w1", down, onHold), at("w2", asks)}, []string{"w2"}, ReasonDraining},
 		{"a control-plane node that is down stops all", spec{}, []Node{at("c1", done, down), at("w1")}, nil, ReasonControlPlaneDown},
 		{"a failure halts all groups", spec{}, []Node{at("w1", failed), at("c1")}, nil, ReasonHalted},
-		{"even if the node is held", spec{}, []Node{at("w1", failed, held), at("w2")}, nil, ReasonHalted},
+		{"even if the node is held", spec{}, []Node{at("w1", failed, onHold), at("w2")}, nil, ReasonHalted},
 		{"unless the group allows it", spec{MaxFailures: 1}, []Node{at("w1", failed), at("x1")}, []string{"x1"}, ReasonUpdating},
 		{"an observed group holds nothing", spec{Mode: v1alpha1.Observe}, []Node{at("w1"), at("x1")}, []string{"x1"}, ReasonUpdating},
 		{"the canary goes alone", two, []Node{at("w1"), at("w2")}, []string{"w1"}, ReasonCanary},
-		{"and soaks", two, []Node{at("w1", soaking), at("w2")}, nil, ReasonCanary},
+		{"and soaks", two, []Node{at("w1", soaks), at("w2")}, nil, ReasonCanary},
 		{"then the budget fills", two, []Node{at("w1", done), at("w2"), at("w3"), at("w4")}, []string{"w2", "w3"}, ReasonBudget},
-		{"a node that died in its turn has failed", spec{}, []Node{at("w1", inTurn, longDown), at("w2")}, nil, ReasonHalted},
 		{"going back skips the canary", two, []Node{at("w1", back), at("w2", back)}, []string{"w1", "w2"}, ReasonUpdating},
 		{"keeps the order of groups", spec{}, []Node{at("c1", back), at("w1", back)}, []string{"c1"}, ReasonGate},
-		{"waits for no soak", spec{}, []Node{at("c1", soaking), at("w1", back)}, []string{"w1"}, ReasonUpdating},
+		{"waits for no soak", spec{}, []Node{at("c1", soaks), at("w1", back)}, []string{"w1"}, ReasonUpdating},
 		{"passes the failed and the dead", spec{}, []Node{at("c1", down), at("c2", failed), at("w1", down), at("w2", back, asks)}, []string{"w2"}, ReasonDraining},
 		{"but not a node that is rebooting", spec{}, []Node{at("c1", inTurn, down), at("c2", back, asks)}, nil, ReasonBudget},
-		{"nodes that joined on the bad commit go back too", spec{}, []Node{at("c1", down), at("w1", joinedOnIt)}, []string{"w1"}, ReasonUpdating},
 		{"a fix that needs a reboot reaches the node that is down", spec{}, []Node{at("c1", askedWhileDown)}, []string{"c1"}, ReasonDraining},
 		{"what was staged before a withdrawn turn is not waited for", spec{}, []Node{at("w1", staged, withdrawn)}, []string{"w1"}, ReasonUpdating},
 		{"a joining node gets the last good state", spec{}, []Node{at("w1", failed), at("w2", joining)}, []string{"w2=old"}, ReasonUpdating},
 		{"or the target once it has soaked", spec{}, []Node{at("w0", done), at("w1", inTurn), at("w2", joining)}, []string{"w2"}, ReasonUpdating},
 		{"and its failure halts no one", spec{}, []Node{at("w0", done), at("w1", joining, failed), at("w2")}, []string{"w2"}, ReasonUpdating},
 	} {
-		plan := Decide(Cluster{Now: noon, Groups: groups(c.workers), Nodes: c.nodes})
+		plan := Decide(oneChange(noon, groups(c.workers), c.nodes))
 		if got, last := started(plan), plan.Nodes[len(c.nodes)-1].Wait; !slices.Equal(got, c.want) || last.Reason != c.last {
 			t.Errorf("%s: turns for %v and the last waits with %v; want %v and %s", c.name, got, last, c.want, c.last)
 		}
@@ -138,10 +157,8 @@ func TestAWindowThatClosesAtNodeFourOpensAgainWithNodeFive(t *testing.T) {
 		nodes = append(nodes, at(fmt.Sprintf("w%02d", i+1), state))
 	}
 	// The night in which Berlin's clocks go forward.
-	cluster := Cluster{
-		Now: time.Date(2026, 3, 29, 3, 0, 0, 0, time.UTC), Nodes: nodes,
-		Groups: groups(v1alpha1.ApplyGroupSpec{Windows: []v1alpha1.Window{{Cron: "0 22 * * *", Duration: "6h", TimeZone: "Europe/Berlin"}}}),
-	}
+	nightly := v1alpha1.ApplyGroupSpec{Windows: []v1alpha1.Window{{Cron: "0 22 * * *", Duration: "6h", TimeZone: "Europe/Berlin"}}}
+	cluster := oneChange(time.Date(2026, 3, 29, 3, 0, 0, 0, time.UTC), groups(nightly), nodes)
 	plan := Decide(cluster)
 	if len(started(plan)) > 0 || stamp(plan.Wake) != "2026-03-29T20:00:00Z" {
 		t.Fatalf("after the window: turns for %v, waking at %s", started(plan), stamp(plan.Wake))
@@ -166,17 +183,17 @@ func TestMarks(t *testing.T) {
 	}{
 		{"a blocked drain goes to the back", blocked, "", []Node{at("w1", asks), at("w2", asks)}, []string{"w2"}},
 		{"retrying it lifts no halt", blocked, "w1", []Node{at("w1", asks), at("w2", failed)}, nil},
-		{"a deleted canary still halts", dead, "", []Node{at("w1")}, nil},
+		{"a halt that a release stored for a deleted canary stands", dead, "", []Node{at("w1")}, nil},
 		{"until it is retried", dead, "w0", []Node{at("w1")}, []string{"w1"}},
 		{"or the target changes", dead, "", []Node{at("w1", func(n *Node) { n.Target = "fix" })}, []string{"w1=fix"}},
 		{"a retry outlasts a turn that only asks", v1alpha1.Mark{Node: "w1", Turn: 1, Kind: v1alpha1.Retry}, "", []Node{at("w1", asked), at("w2", failed)}, []string{"w1"}},
-		{"a hold and a retry pass over a failed node", v1alpha1.Mark{}, "w1", []Node{at("w1", failed, held), at("w2")}, []string{"w2"}},
+		{"a hold and a retry pass over a failed node", v1alpha1.Mark{}, "w1", []Node{at("w1", failed, onHold), at("w2")}, []string{"w2"}},
 	} {
 		all := groups(v1alpha1.ApplyGroupSpec{})
 		if all[1].Status.Marks = []v1alpha1.Mark{c.mark}; c.retry != "" {
 			all[1].Annotations = map[string]string{v1alpha1.RetryAnnotation: c.retry}
 		}
-		if got := started(Decide(Cluster{Now: noon, Groups: all, Nodes: c.nodes})); !slices.Equal(got, c.want) {
+		if got := started(Decide(oneChange(noon, all, c.nodes))); !slices.Equal(got, c.want) {
 			t.Errorf("%s: turns for %v, want %v", c.name, got, c.want)
 		}
 	}

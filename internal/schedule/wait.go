@@ -3,10 +3,14 @@ package schedule
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/turn"
 )
 
 // Wait says what something waits for, in words that a person can act on.
@@ -22,7 +26,10 @@ type Reason string
 const (
 	ReasonHalted           Reason = "Halted"
 	ReasonPaused           Reason = "Paused"
+	ReasonGit              Reason = "WaitingForGit"
 	ReasonControlPlaneDown Reason = "ControlPlaneDown"
+	ReasonQuorum           Reason = "Quorum"
+	ReasonRelabelled       Reason = "Relabelled"
 	ReasonFrozen           Reason = "Frozen"
 	ReasonDrainBlocked     Reason = "DrainBlocked"
 	ReasonDraining         Reason = "Draining"
@@ -36,71 +43,28 @@ const (
 	ReasonBudget           Reason = "BudgetUsed"
 	ReasonGate             Reason = "WaitingForGroup"
 	ReasonFailed           Reason = "Failed"
+	ReasonRetired          Reason = "Retired"
 	ReasonDone             Reason = "RolledOut"
 )
 
 // urgency lists the reasons from cause to consequence: of several, a condition shows the first.
 var urgency = []Reason{
-	ReasonHalted, ReasonPaused, ReasonControlPlaneDown, ReasonFrozen, ReasonDrainBlocked, ReasonDraining, ReasonUpdating,
-	ReasonNodesDown, ReasonRebootPending, ReasonWindow, ReasonNoAgent, ReasonSoaking, ReasonCanary, ReasonBudget, ReasonGate,
+	ReasonHalted, ReasonPaused, ReasonGit, ReasonQuorum, ReasonControlPlaneDown, ReasonFrozen, ReasonDrainBlocked, ReasonDraining, ReasonUpdating,
+	ReasonNodesDown, ReasonRebootPending, ReasonRelabelled, ReasonWindow, ReasonNoAgent, ReasonSoaking, ReasonCanary, ReasonBudget, ReasonGate,
+}
+
+func (r Reason) comesBefore(other Reason) bool {
+	return r != other && slices.Index(urgency, r) < slices.Index(urgency, other)
 }
 
 // holdsRevert reports whether a node that waits for this keeps later groups from going back.
 func (r Reason) holdsRevert() bool {
 	switch r {
-	case ReasonHalted, ReasonControlPlaneDown, ReasonNodesDown, ReasonFrozen, ReasonSoaking, ReasonGate:
+	case ReasonHalted, ReasonGit, ReasonQuorum, ReasonControlPlaneDown, ReasonNodesDown, ReasonFrozen, ReasonRelabelled, ReasonSoaking, ReasonGate:
 		return false
 	default:
 		return true
 	}
-}
-
-// Summary is how a number of nodes stand.
-type Summary struct {
-	Nodes, Updated, Updating, Failed int
-	// Done is set when every node is done or passed over.
-	Done bool
-	// Wait says why not, or else who was passed over.
-	Wait Wait
-}
-
-// Summarize adds up nodes: those of a group, or those that a source concerns.
-func Summarize(nodes []*NodePlan) Summary {
-	s := Summary{Nodes: len(nodes), Done: true}
-	passedOver := map[State][]string{}
-	for _, n := range nodes {
-		switch {
-		case n.State == Updating || n.State == Draining:
-			s.Updating++
-		case n.State == Failed:
-			s.Failed++
-		case n.AtTarget:
-			s.Updated++
-		}
-		switch {
-		case n.HoldsGate && (s.Done || slices.Index(urgency, n.Wait.Reason) < slices.Index(urgency, s.Wait.Reason)):
-			s.Done, s.Wait = false, n.Wait
-		case !n.HoldsGate && !n.AtTarget:
-			passedOver[n.State] = append(passedOver[n.State], n.Name)
-		}
-	}
-	if !s.Done {
-		return s
-	}
-	s.Wait = Wait{ReasonDone, fmt.Sprintf("%d of %d nodes updated", s.Updated, s.Nodes)}
-	var parts []string
-	for _, state := range States {
-		if names := passedOver[state]; len(names) > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s (%s)", len(names), state, list(names)))
-		}
-	}
-	if len(parts) > 0 {
-		s.Wait.Message += "; passed over: " + strings.Join(parts, ", ")
-	}
-	if i := slices.IndexFunc(nodes, func(n *NodePlan) bool { return n.State == Joining && n.Wait != Wait{} }); i >= 0 {
-		s.Wait.Message += "; " + nodes[i].Wait.Message
-	}
-	return s
 }
 
 // list names a few nodes.
@@ -114,23 +78,44 @@ func list(names []string) string {
 
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
-func halted(g *group, failed []*node) Wait {
-	var names []string
-	cause := "it went down while it soaked, and has been deleted"
-	for i, n := range failed {
-		if names = append(names, n.Name); i == 0 {
-			cause = n.failure()
-		}
+func namesOf(nodes []*node) []string {
+	names := make([]string, len(nodes))
+	for i, n := range nodes {
+		names[i] = n.Name
 	}
-	for _, m := range g.lost {
+	return names
+}
+
+const waysOutOfAHalt = "revert or fix the commit, or run 'nodeseal retry'"
+
+func haltedByFailures(g *group, failed []*node) Wait {
+	return Wait{ReasonHalted, fmt.Sprintf("halted: %s failed in %s (%s); %s", list(namesOf(failed)), g.name, failed[0].failure(), waysOutOfAHalt)}
+}
+
+func haltedByVanished(g *group, marks []v1alpha1.Mark) Wait {
+	var names []string
+	for _, m := range marks {
 		names = append(names, m.Node)
 	}
-	return Wait{ReasonHalted, fmt.Sprintf("halted: %s failed in %s (%s); revert or fix the commit, or run 'nodeseal retry'",
-		list(names), g.name, cause)}
+	slices.Sort(names)
+	return Wait{ReasonHalted, fmt.Sprintf("halted: %s vanished from %s while trying the change; %s", list(names), g.name, waysOutOfAHalt)}
 }
 
 func paused(g *group) Wait {
-	return Wait{ReasonPaused, fmt.Sprintf("%s is paused; run 'nodeseal resume %[1]s'", g.name)}
+	if !g.pausedByPerson && g.takesPauseOf == "" {
+		return Wait{ReasonPaused, g.name + " is paused in Git; remove its annotation " + v1alpha1.PausedAnnotation + " there"}
+	}
+	return Wait{ReasonPaused, g.name + " is paused; run 'nodeseal resume " + g.name + "'"}
+}
+
+func waitingForGit(n *node) Wait {
+	return Wait{ReasonGit, n.Name + " has had a turn that the cluster does not know, as after a restore from a backup, " +
+		"so no node is moved until Git has been read; see the GitSource's Ready condition"}
+}
+
+func sourceMissing(n *node) Wait {
+	return Wait{ReasonFrozen, fmt.Sprintf("%s would lose settings that may be those of GitSource %s, which has applied no commit here; "+
+		"install it, or if it is gone for good run 'kubectl annotate node --all %s=%[2]s'", n.Name, n.MissingSource, v1alpha1.ForgetSourceAnnotation)}
 }
 
 func controlPlaneDown(names []string) Wait {
@@ -138,49 +123,96 @@ func controlPlaneDown(names []string) Wait {
 		list(names), names[0])}
 }
 
-func behind(g *group, cause Wait) Wait {
-	if cause.Reason == ReasonPaused {
-		return cause
+func quorumAtRisk(n *node, down []string) Wait {
+	return Wait{ReasonQuorum, fmt.Sprintf("etcd would lose its quorum if %s took its turn while %s is down; repair or replace that node", n.Name, list(down))}
+}
+
+func nobodyTookIt(names []string) Wait {
+	return Wait{ReasonNodesDown, fmt.Sprintf("no node has the change: all that it is for are down or failed (%s); repair one, or run 'nodeseal hold %s'",
+		list(names), strings.Join(names[:min(len(names), 3)], " "))}
+}
+
+func behind(tier []*group) Wait {
+	var names []string
+	for _, g := range tier {
+		if len(g.nodes) > 0 || len(g.vanished) > 0 {
+			names = append(names, g.name)
+		}
 	}
-	return Wait{ReasonGate, "waiting for " + g.name + ": " + cause.Message}
+	return Wait{ReasonGate, "waiting for " + list(names)}
 }
 
 func updating(n *node) Wait {
-	switch {
-	case !n.open() || n.started() && n.Ready:
-		return Wait{ReasonUpdating, "updating " + n.Name}
-	case n.started():
+	switch n.state {
+	case turn.Away:
 		return Wait{ReasonUpdating, "updating " + n.Name + ", which is not Ready"}
-	default:
+	case turn.Offered:
 		return Wait{ReasonUpdating, "updating " + n.Name + ", whose agent has yet to start"}
+	default:
+		return Wait{ReasonUpdating, "updating " + n.Name}
 	}
 }
 
-func draining(n *node) Wait {
-	if n.Drain.Turn == n.reserved.turn && n.Drain.Blocker != "" {
-		return Wait{ReasonDrainBlocked, "draining " + n.Name + ": " + n.Drain.Blocker}
+func soaking(n *node) Wait {
+	if check := n.Status.FailingCheck; check != nil {
+		return Wait{ReasonSoaking, n.Name + " soaks while its check " + check.Name + " fails"}
 	}
-	return Wait{ReasonDraining, "draining " + n.Name}
+	return Wait{ReasonSoaking, n.Name + " soaks until " + stamp(n.record.Since.Add(n.group.soak))}
+}
+
+func awaitingCanary(c *count) Wait {
+	message := "waiting for the canary " + c.first
+	if c.trying+c.staged > 1 {
+		message += " and " + strconv.Itoa(c.trying+c.staged-1) + " more"
+	}
+	return Wait{ReasonCanary, message}
 }
 
 func drainBlocked(n *node) Wait {
-	return Wait{ReasonDrainBlocked, fmt.Sprintf("could not drain %s: %s; the next try is at %s, or run 'nodeseal retry'",
-		n.Name, n.mark.Message, stamp(n.mark.Until.Time))}
+	m := n.mark(v1alpha1.DrainBlocked)
+	return Wait{ReasonDrainBlocked, fmt.Sprintf("could not drain %s: %s; the next try is at %s, or run 'nodeseal retry'", n.Name, m.Message, stamp(m.Until.Time))}
 }
 
-func outsideWindow(n *node) Wait {
-	what := "drain"
-	if n.Status.Needs == v1alpha1.Reboot {
-		what = "reboot"
+func disruption(n *node) string { return strings.ToLower(string(n.Status.Needs)) }
+
+func relabelledWait(n *node, m *v1alpha1.Mark) Wait {
+	return Wait{ReasonRelabelled, fmt.Sprintf("the labels of %s would take settings away from it by a %s, so it waits until %s; "+
+		"put the label back, or run 'nodeseal retry %[1]s'", n.Name, disruption(n), stamp(m.Until.Time))}
+}
+
+func outsideWindow(n *node, next *window) Wait {
+	otherWay := "revert the change that needs the " + disruption(n) + ", or "
+	if n.Rollback {
+		otherWay = "run 'nodeseal rollback --now', or "
+	} else if n.applied == n.wanted {
+		otherWay = "" // it is a repair
 	}
-	return Wait{ReasonWindow, fmt.Sprintf("%s needs a %s, and the next window of %s opens at %s", n.Name, what, n.group.name, stamp(n.group.window.opens))}
+	return Wait{ReasonWindow, fmt.Sprintf("%s needs a %s%s, and the next window of %s opens at %s; "+
+		"newer commits and later groups wait behind it: %srun 'nodeseal open %[4]s --for 2h'",
+		n.Name, disruption(n), cause(n), n.group.name, stamp(next.opens), otherWay)}
+}
+
+// cause is what the agent says needs the disruption. It is cut so that the ways out still fit a condition.
+func cause(n *node) string {
+	c := meta.FindStatusCondition(n.Status.Conditions, v1alpha1.ConfigAppliedCondition)
+	if c == nil || c.Message == "" {
+		return ""
+	}
+	if setting, named := strings.CutSuffix(c.Message, " needs a "+disruption(n)); named {
+		return fmt.Sprintf(" for %.200s", setting)
+	}
+	return fmt.Sprintf(" (%.200s)", c.Message)
 }
 
 func noRoomToDrain(g *group) Wait {
-	return Wait{ReasonNodesDown, fmt.Sprintf("no node of %s can be drained while %s is down (maxUnavailable is %d); repair, delete or hold it",
-		g.name, list(g.down), g.budget())}
+	how, remedy := "down", "repair, delete"
+	if slices.ContainsFunc(g.unavailable, func(n *node) bool { return !n.down }) {
+		how, remedy = "down or cordoned", "uncordon, repair, delete"
+	}
+	return Wait{ReasonNodesDown, fmt.Sprintf("no node of %s can be drained while %s is %s (maxUnavailable is %d); %s or hold it",
+		g.name, list(namesOf(g.unavailable)), how, g.budget(), remedy)}
 }
 
 func budgetUsed(g *group) Wait {
-	return Wait{ReasonBudget, fmt.Sprintf("%s has its %d turns under way", g.name, g.busy)}
+	return Wait{ReasonBudget, g.name + " has its " + strconv.Itoa(g.busy) + " turns under way"}
 }

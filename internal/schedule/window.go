@@ -1,12 +1,10 @@
 package schedule
 
 import (
-	"cmp"
 	"time"
 
-	"github.com/robfig/cron/v3"
-
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/calendar"
 )
 
 // window says whether drains may start now and, if not, when.
@@ -20,7 +18,7 @@ type window struct {
 func nextWindow(windows []v1alpha1.Window, now time.Time) *window {
 	next := &window{open: len(windows) == 0}
 	for _, w := range windows {
-		schedule, err := cron.ParseStandard("CRON_TZ=" + cmp.Or(w.TimeZone, "UTC") + " " + w.Cron)
+		schedule, err := scheduleOf(w)
 		if err != nil {
 			continue // rendering refuses these; one that is here anyway never opens
 		}
@@ -34,4 +32,20 @@ func nextWindow(windows []v1alpha1.Window, now time.Time) *window {
 		}
 	}
 	return next
+}
+
+func scheduleOf(w v1alpha1.Window) (calendar.Schedule, error) {
+	zone, err := calendar.Zone(w.TimeZone)
+	if err != nil {
+		return calendar.Schedule{}, err
+	}
+	return calendar.Parse(w.Cron, zone)
+}
+
+// windowAt is worked out once in a pass, and only if a node needs a drain.
+func (g *group) windowAt(now time.Time) *window {
+	if g.window == nil {
+		g.window = nextWindow(g.windows, now)
+	}
+	return g.window
 }

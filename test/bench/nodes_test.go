@@ -5,20 +5,21 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/node/agent/decide"
+	"github.com/nodeseal/nodeseal/internal/testkit/agenttest"
 )
 
 const (
@@ -66,69 +67,66 @@ func realisticNode(i int) *corev1.Node {
 	return node
 }
 
-// lightFleet is nodes that heartbeat, and their agents, which keep to the protocol but have no hosts.
+// lightFleet is nodes that heartbeat, and their agents, which make the real decisions on made-up hosts.
 type lightFleet struct {
-	// opening lets one watch start at a time. Else each would find the shared connections full, and dial its own.
-	opening sync.Mutex
+	*rig
+	ctx     context.Context
+	running sync.WaitGroup
 
 	mu sync.Mutex
+	// places has one node for each of the fleet's size. A node that replaces another takes its place.
+	places     []lightNode
+	registered int
 	// turn is how long a turn lasts on average.
 	turn time.Duration
 	// given and finished are when turns reached their nodes and when nodes finished them, in order.
 	given, finished []time.Time
-	reported        int
+}
+
+type lightNode struct {
+	name      string
+	stopAgent context.CancelFunc
 }
 
 // startNodes registers nodes and runs them until stop is called.
 func (r *rig) startNodes(count int) (fleet *lightFleet, stop func()) {
-	nodes := r.cluster.Clientset.CoreV1().Nodes()
+	ctx, cancel := context.WithCancel(r.Context())
+	fleet = &lightFleet{rig: r, ctx: ctx, places: make([]lightNode, count), registered: count}
 	var creating errgroup.Group
 	creating.SetLimit(8)
 	for i := range count {
-		creating.Go(func() error {
-			_, err := nodes.Create(r.Context(), realisticNode(i), metav1.CreateOptions{})
+		creating.Go(func() (err error) {
+			fleet.places[i], err = fleet.register(i)
 			return err
 		})
 	}
 	r.must(creating.Wait())
 
-	fleet = &lightFleet{}
-	ctx, cancel := context.WithCancel(r.Context())
-	var running sync.WaitGroup
-	run := func(step func() error) {
-		running.Go(func() {
-			for ctx.Err() == nil {
-				if err := step(); err != nil && ctx.Err() == nil {
-					r.Log(err)
-					time.Sleep(time.Second)
-				}
-			}
-		})
-	}
-	for i := range count {
-		agent := &lightAgent{fleet: fleet, name: nodeName(i), client: r.agentClient(nodeName(i)), random: rand.New(rand.NewPCG(1, uint64(i)))}
-		run(func() error { return agent.follow(ctx) })
-	}
 	beats, next := time.Tick(statusPeriod/time.Duration(count)), 0
-	run(func() error {
-		now := <-beats
+	fleet.repeat(ctx, func() error {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-beats:
+		}
+		var name string
 		next++
-		patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready","lastHeartbeatTime":%q}]}}`, now.UTC().Format(time.RFC3339))
-		_, err := nodes.Patch(ctx, nodeName(next%count), types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
-		return err
+		fleet.locked(func() { name = fleet.places[next%count].name })
+		return client.IgnoreNotFound(fleet.patchReady(name, "lastHeartbeatTime", time.Now().UTC().Format(time.RFC3339)))
 	})
-	return fleet, func() { cancel(); running.Wait() }
+	return fleet, func() { cancel(); fleet.running.Wait() }
 }
 
-// agentClient acts as the agent of one node, under the shipped RBAC and admission policy.
-func (r *rig) agentClient(node string) rest.Interface {
-	config := rest.CopyConfig(r.cluster.Config)
-	config.Impersonate = rest.ImpersonationConfig{UserName: agentUser, Extra: map[string][]string{"authentication.kubernetes.io/node-name": {node}}}
-	config.GroupVersion, config.APIPath, config.UserAgent = &v1alpha1.GroupVersion, "/apis", lightAgentName
-	config.NegotiatedSerializer = serializer.NewCodecFactory(r.admin.Scheme()).WithoutConversion()
-	client, err := rest.RESTClientFor(config)
-	r.must(err)
-	return client
+// repeat runs step in the background until ctx ends.
+func (f *lightFleet) repeat(ctx context.Context, step func() error) {
+	f.running.Go(func() {
+		for ctx.Err() == nil {
+			if err := step(); err != nil && ctx.Err() == nil {
+				f.Log(err)
+				time.Sleep(time.Second)
+			}
+		}
+	})
 }
 
 // locked runs do with the fleet to itself.
@@ -138,79 +136,57 @@ func (f *lightFleet) locked(do func()) {
 	do()
 }
 
-type lightAgent struct {
-	fleet  *lightFleet
-	name   string
-	client rest.Interface
-	random *rand.Rand
-	// config is the NodeConfig as last seen or written.
-	config *v1alpha1.NodeConfig
+// patchReady sets one field of a Node's Ready condition.
+func (f *lightFleet) patchReady(node, field, value string) error {
+	patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready",%q:%q}]}}`, field, value)
+	_, err := f.cluster.Clientset.CoreV1().Nodes().Patch(f.ctx, node, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+	return err
 }
 
-// follow acts on the NodeConfig until its watch ends or a write fails.
-func (a *lightAgent) follow(ctx context.Context) error {
-	a.fleet.opening.Lock()
-	watcher, err := a.client.Get().Resource("nodeconfigs").Param("watch", "true").Param("resourceVersion", "0").
-		Param("fieldSelector", fields.OneTermEqualSelector("metadata.name", a.name).String()).Watch(ctx)
-	a.fleet.opening.Unlock()
+// register creates a Node and starts its agent, under the shipped RBAC and admission policy.
+func (f *lightFleet) register(number int) (lightNode, error) {
+	name := nodeName(number)
+	if _, err := f.cluster.Clientset.CoreV1().Nodes().Create(f.ctx, realisticNode(number), metav1.CreateOptions{}); err != nil {
+		return lightNode{}, err
+	}
+	config := rest.CopyConfig(f.cluster.Config)
+	config.UserAgent = lightAgentName
+	config.Impersonate = rest.ImpersonationConfig{UserName: agentUser, Extra: map[string][]string{"authentication.kubernetes.io/node-name": {name}}}
+	agent, err := agenttest.New(config, name)
 	if err != nil {
-		return err
+		return lightNode{}, err
 	}
-	defer watcher.Stop()
-	a.config = nil
-	for event := range watcher.ResultChan() {
-		seen, ok := event.Object.(*v1alpha1.NodeConfig)
-		if !ok || a.config != nil && seen.Generation <= a.config.Generation {
-			continue
-		}
-		if a.config = seen; len(seen.Status.Conditions) == 0 {
-			if err := a.report(ctx, v1alpha1.AppliedReason); err != nil {
-				return err
-			}
-			a.fleet.locked(func() { a.fleet.reported++ })
-		}
-		if seen.Spec.Turn > seen.Status.Turn {
-			if err := a.takeTurn(ctx); err != nil {
-				return err
-			}
+	ctx, stopAgent := context.WithCancel(f.ctx)
+	random := rand.New(rand.NewPCG(1, uint64(number)))
+	agent.Before = func(move decide.Move) {
+		switch move {
+		case decide.TakeUp:
+			f.locked(func() { f.given = append(f.given, time.Now()) })
+		case decide.CarryOut:
+			f.sleepThroughTurn(ctx, random)
 		}
 	}
-	return nil
+	f.repeat(ctx, func() error { return agent.Follow(ctx) })
+	return lightNode{name, stopAgent}, nil
 }
 
-func (a *lightAgent) takeTurn(ctx context.Context) error {
-	spec, status := a.config.Spec, &a.config.Status
-	if !spec.Withdrawn {
-		var average time.Duration
-		a.fleet.locked(func() { average, a.fleet.given = a.fleet.turn, append(a.fleet.given, time.Now()) })
-		if err := a.client.Get().Resource("nodeconfigrevisions").Name(spec.Revision).Do(ctx).Error(); err != nil {
-			return err
-		}
-		status.StartedTurn = spec.Turn
-		// The rollout that only sets the fleet up has turns of no length, and saves itself the claim.
-		if average > 0 {
-			if err := a.report(ctx, v1alpha1.ApplyingReason); err != nil {
-				return err
-			}
-			time.Sleep(average/2 + time.Duration(a.random.Int64N(int64(average))))
-		}
-		a.fleet.locked(func() { a.fleet.finished = append(a.fleet.finished, time.Now()) })
-		status.Revision, status.Commit, status.AppliedAt = spec.Revision, spec.Commit, new(metav1.NowMicro())
+func (f *lightFleet) sleepThroughTurn(ctx context.Context, random *rand.Rand) {
+	var average time.Duration
+	f.locked(func() { average = f.turn })
+	select {
+	case <-ctx.Done():
+	case <-time.After(time.Duration(float64(average) * (0.5 + random.Float64()))):
 	}
-	status.Turn = spec.Turn
-	return a.report(ctx, v1alpha1.AppliedReason)
+	f.locked(func() { f.finished = append(f.finished, time.Now()) })
 }
 
-func (a *lightAgent) report(ctx context.Context, reason string) error {
-	status := &a.config.Status
-	condition, state := metav1.Condition{Type: v1alpha1.ConfigAppliedCondition, Status: metav1.ConditionTrue, Reason: reason, ObservedGeneration: a.config.Generation}, "applied"
-	if status.Ready = reason == v1alpha1.AppliedReason; !status.Ready {
-		condition.Status, state = metav1.ConditionFalse, "pending"
-	}
-	meta.SetStatusCondition(&status.Conditions, condition)
-	status.NCIState = nil
-	for _, name := range a.config.Spec.NodeConfigItems {
-		status.NCIState = append(status.NCIState, v1alpha1.ItemState{Name: name, State: state})
-	}
-	return a.client.Put().Resource("nodeconfigs").Name(a.name).SubResource("status").Body(a.config).Do(ctx).Into(a.config)
+// awaitReports waits until the agent of every node has written its status.
+func (f *lightFleet) awaitReports() {
+	f.eventually("every agent has reported", func() bool {
+		time.Sleep(2 * time.Second) // the list is large
+		var configs v1alpha1.NodeConfigList
+		f.must(f.admin.List(f.ctx, &configs))
+		silent := func(nc v1alpha1.NodeConfig) bool { return len(nc.Status.Conditions) == 0 }
+		return len(configs.Items) == len(f.places) && !slices.ContainsFunc(configs.Items, silent)
+	})
 }

@@ -18,7 +18,7 @@ var (
 const idleTime = 10 * time.Second
 
 type rolloutFigures struct {
-	nodes int
+	nodes, replaced int
 	// took is the whole rollout, and idle how much of it the machine had nothing to do.
 	took, idle time.Duration
 	// cpu and writtenMiB are the controller's for the change; peakMiB is for its whole life.
@@ -30,6 +30,7 @@ type rolloutFigures struct {
 }
 
 // BenchmarkRollout takes a change to one object to every node, a tenth of them at a time.
+// A fifth of the nodes have an object of their own, and nodes are replaced all the while.
 func BenchmarkRollout(b *testing.B) {
 	for b.Loop() {
 		small, large := measureRollout(b, *mostNodes/10), measureRollout(b, *mostNodes)
@@ -51,11 +52,12 @@ func BenchmarkRollout(b *testing.B) {
 			return func(f rolloutFigures) float64 { return 1000 * percentile(f.handovers, p).Seconds() }
 		}
 		row("whole rollout, s", func(f rolloutFigures) float64 { return f.took.Seconds() }, none)
+		row("nodes replaced meanwhile", func(f rolloutFigures) float64 { return float64(f.replaced) }, none)
 		row("writes per node", func(f rolloutFigures) float64 { return float64(len(f.writes)) / float64(f.nodes) }, limit(4))
 		row("writes when idle", func(f rolloutFigures) float64 { return float64(len(f.idleWrites)) }, limit(0))
 		row("controller's CPU, s", func(f rolloutFigures) float64 { return f.cpu.Seconds() }, linear)
 		row("controller's bytes written, MiB", func(f rolloutFigures) float64 { return f.writtenMiB }, linear)
-		row("controller's peak memory, MiB", func(f rolloutFigures) float64 { return f.peakMiB }, limit(300))
+		row("controller's peak memory, MiB", func(f rolloutFigures) float64 { return f.peakMiB }, limit(200))
 		row("finish to next turn, median, ms", handover(50), limit(250))
 		row("  99th percentile, ms", handover(99), none)
 		row("the whole machine was busy, %", func(f rolloutFigures) float64 { return 100 * (1 - f.idle.Seconds()/f.took.Seconds()) }, none)
@@ -66,17 +68,29 @@ func BenchmarkRollout(b *testing.B) {
 	}
 }
 
+// hostObjects returns an object for each of the first nodes.
+func hostObjects(count int) (manifests []string) {
+	for i := range count {
+		manifests = append(manifests, fmt.Sprintf(`apiVersion: nodeseal.io/v1alpha1
+kind: NodeConfigItem
+metadata: {name: host-%d}
+spec:
+  selector: kubernetes.io/hostname=%s
+  files: [{path: /etc/app/host.conf, content: "host = %[1]d"}]
+`, i, nodeName(i)))
+	}
+	return manifests
+}
+
 func measureRollout(b *testing.B, nodes int) rolloutFigures {
 	r := newRig(b)
 	defer r.cluster.Stop()
 	fleet, stop := r.startNodes(nodes)
 	defer stop()
 	controller := r.startController()
-	r.eventually("every agent has reported", func() (all bool) {
-		fleet.locked(func() { all = fleet.reported >= nodes })
-		return all
-	})
-	r.writeFleet(*items, workers("10%"))
+	fleet.awaitReports()
+	ownObjects := nodes / 5
+	r.writeFleet(*items, append(hostObjects(ownObjects), workers("10%"))...)
 	source := r.addSource()
 	r.rollOut(source)
 	r.settle(3 * time.Second)
@@ -95,18 +109,22 @@ func measureRollout(b *testing.B, nodes int) rolloutFigures {
 	mark, before := r.mark(), r.usage(controller)
 	r.writeItem(0)
 	idleBefore := r.machineIdle()
+	stopReplacing := fleet.startReplacing(ownObjects)
 	f.took = r.rollOut(source)
 	f.idle = r.machineIdle() - idleBefore
+	f.replaced = stopReplacing()
 	r.settle(3 * time.Second)
 	after := r.usage(controller)
 	f.cpu, f.writtenMiB, f.peakMiB = after.cpu-before.cpu, after.writtenMiB-before.writtenMiB, max(f.peakMiB, after.peakMiB)
 	f.writes = writes(r.requestsSince(mark))
 
 	fleet.locked(func() {
-		if len(fleet.given) != nodes || len(fleet.finished) != nodes {
-			r.Fatalf("%d nodes were given %d turns and finished %d", nodes, len(fleet.given), len(fleet.finished))
+		// A node may go before its turn, and the one that replaces it has a turn of its own.
+		stayed := nodes - f.replaced
+		if len(fleet.finished) < stayed || len(fleet.given) > nodes+f.replaced {
+			r.Fatalf("%d nodes, of which %d were replaced, were given %d turns and finished %d", nodes, f.replaced, len(fleet.given), len(fleet.finished))
 		}
-		for i, given := range fleet.given[max(nodes/10, 1):] {
+		for i, given := range fleet.given[max(nodes/10, 1):stayed] {
 			f.handovers = append(f.handovers, given.Sub(fleet.finished[i]))
 		}
 	})

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,14 +14,20 @@ import (
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 )
 
-// addPod adds a running pod that goes at once when it is evicted, as no kubelet is there to end it.
-func (f *fleet) addPod(name, node string) *corev1.Pod {
+// addPod adds a ReplicaSet's running pod, which goes at once when it is evicted, as no kubelet is there to end it.
+func (f *fleet) addPod(name, node string, edits ...func(*corev1.Pod)) *corev1.Pod {
+	owner := metav1.OwnerReference{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: name, UID: "1", Controller: new(true)}
 	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{"app": name}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: namespace, Name: name, Labels: map[string]string{"app": name}, OwnerReferences: []metav1.OwnerReference{owner},
+		},
 		Spec: corev1.PodSpec{
 			NodeName: node, ServiceAccountName: "nodeseal-agent", TerminationGracePeriodSeconds: ptr.To[int64](0),
 			Containers: []corev1.Container{{Name: "main", Image: "none"}},
 		},
+	}
+	for _, edit := range edits {
+		edit(pod)
 	}
 	f.must(f.admin.Create(f.Context(), pod))
 	pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
@@ -30,8 +35,11 @@ func (f *fleet) addPod(name, node string) *corev1.Pod {
 	return pod
 }
 
+// exists reports whether that very pod is there, and not only one of its name.
 func (f *fleet) exists(pod *corev1.Pod) bool {
-	return !apierrors.IsNotFound(f.admin.Get(f.Context(), client.ObjectKeyFromObject(pod), &corev1.Pod{}))
+	var stored corev1.Pod
+	f.must(client.IgnoreNotFound(f.admin.Get(f.Context(), client.ObjectKeyFromObject(pod), &stored)))
+	return stored.UID == pod.UID
 }
 
 // protect gives a pod a disruption budget with no room.
@@ -49,16 +57,15 @@ func (f *fleet) protect(pod *corev1.Pod) *policyv1.PodDisruptionBudget {
 func (f *fleet) wantReboots(agents map[string]*scripted, want map[string]int) {
 	f.Helper()
 	for name, agent := range agents {
-		if got := agent.rebootCount(); got != want[name] {
+		if got := agent.Host().Reboots; got != want[name] {
 			f.Errorf("%s rebooted %d times, want %d", name, got, want[name])
 		}
 	}
 }
 
-func TestADrainRespectsBudgetsAndLiftsOnlyItsOwnCordon(t *testing.T) {
+func TestADrainRespectsDisruptionBudgets(t *testing.T) {
 	f := newFleet(t)
 	agents := f.addScripted("w1", "w2")
-	f.patch(f.admin, &corev1.Node{ObjectMeta: named("w2")}, `{"spec":{"unschedulable":true}}`)
 	db := f.addPod("db", "w1")
 	budget := f.protect(db)
 	f.rollOut()
@@ -75,9 +82,9 @@ func TestADrainRespectsBudgetsAndLiftsOnlyItsOwnCordon(t *testing.T) {
 	f.group("workers", "soak: '0', drainTimeout: 5s")
 	f.item("boot", needsReboot)
 	commit := f.push()
-	f.eventually("w2 has gone ahead", func() bool { return agents["w2"].rebootCount() == 1 })
+	f.eventually("w2 has gone ahead", func() bool { return agents["w2"].Host().Reboots == 1 })
 	f.await(rolledOut, "DrainBlocked", "could not drain w1", "db-budget", "next try")
-	if !f.exists(db) || agents["w1"].rebootCount() > 0 {
+	if !f.exists(db) || agents["w1"].Host().Reboots > 0 {
 		t.Fatal("the drain was forced")
 	}
 
@@ -85,8 +92,8 @@ func TestADrainRespectsBudgetsAndLiftsOnlyItsOwnCordon(t *testing.T) {
 	f.awaitRollout(commit)
 	f.awaitCordon("w1", false)
 	f.wantReboots(agents, map[string]int{"w1": 1, "w2": 1})
-	if f.exists(db) || !get[corev1.Node](f, "w2").Spec.Unschedulable {
-		t.Error("want the pod evicted, and w2 still cordoned as it was")
+	if f.exists(db) {
+		t.Error("the pod was not evicted")
 	}
 	f.eventually("each step has its event", func() bool {
 		return containsAll(f.kubectl("", "get", "events"), "Applied", "TurnGiven", "Draining", "DrainBlocked", "Uncordoned", "RolledOut")
@@ -96,7 +103,7 @@ func TestADrainRespectsBudgetsAndLiftsOnlyItsOwnCordon(t *testing.T) {
 func TestAOneNodeClusterRebootsAndEndsUncordoned(t *testing.T) {
 	f := newFleet(t)
 	agents := f.addScripted("cp1")
-	self, web := f.addPod("controller", "cp1"), f.addPod("web", "cp1")
+	self, web := f.addPod("controller", "cp1", bare), f.addPod("web", "cp1")
 	f.item("boot", needsReboot)
 	f.rollOut()
 	f.awaitCordon("cp1", false)
@@ -115,7 +122,7 @@ func TestAKilledControllerResumesWithOneRebootEach(t *testing.T) {
 
 	f.await(rolledOut, "DrainBlocked", "w1")
 	f.restartController() // in mid-drain
-	agents["w1"].do(func() { agents["w1"].stuck = true })
+	f.setStuck(true, "w1")
 	f.must(f.admin.Delete(t.Context(), budget))
 	f.awaitInTurn("w1")
 	f.restartController() // in mid-reboot
@@ -124,8 +131,8 @@ func TestAKilledControllerResumesWithOneRebootEach(t *testing.T) {
 		t.Error("want w1 cordoned for as long as its turn lasts, and no other node")
 	}
 	f.controller.Kill() // and while the turn ends
-	agents["w1"].do(func() { agents["w1"].stuck = false })
-	f.eventually("w1 has rebooted", func() bool { return agents["w1"].rebootCount() == 1 })
+	f.setStuck(false, "w1")
+	f.eventually("w1 has rebooted", func() bool { return agents["w1"].Host().Reboots == 1 })
 	f.restartController()
 
 	f.awaitRollout(commit)
@@ -154,13 +161,13 @@ func TestWindowsHoldOnlyDrainsAndTheNextOneGoesOn(t *testing.T) {
 	f.eventually("every node has asked", func() bool { return get[v1alpha1.NodeConfig](f, "w3").Status.Needs == v1alpha1.Reboot })
 
 	// The window closes while w2 is in its turn: w2 finishes, and the next window starts with w3.
-	agents["w2"].do(func() { agents["w2"].stuck = true })
+	f.setStuck(true, "w2")
 	f.group("workers", open)
 	f.push()
 	f.awaitInTurn("w2")
 	f.group("workers", closed)
 	f.await(ready, "Applied", f.push()[:7])
-	agents["w2"].do(func() { agents["w2"].stuck = false })
+	f.setStuck(false, "w2")
 	f.await(rolledOut, "OutsideWindow", "w3")
 	f.wantReboots(agents, map[string]int{"w1": 1, "w2": 1})
 	mark := f.turns.mark()

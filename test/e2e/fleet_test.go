@@ -46,13 +46,14 @@ type fleet struct {
 	dir        string
 	controller *sandbox.Process
 	hosts      map[string]*host
+	agents     map[string]*scripted
 	turns      *turnLog
 }
 
 // newCluster installs Nodeseal's manifests and starts nothing.
 func newCluster(t *testing.T) *fleet {
 	t.Parallel()
-	f := &fleet{T: t, dir: t.TempDir(), hosts: map[string]*host{}}
+	f := &fleet{T: t, dir: t.TempDir(), hosts: map[string]*host{}, agents: map[string]*scripted{}}
 	crds, err := config.CRDs()
 	f.must(err)
 	f.cluster, err = sandbox.Start(t.Context(), sandbox.Options{CRDs: crds, Audit: true})
@@ -69,20 +70,30 @@ func newCluster(t *testing.T) *fleet {
 
 // newFleet adds the controller, and a repository whose groups go one node at a time with no soak.
 func newFleet(t *testing.T, controllerFlags ...string) *fleet {
+	f := newFleetWithNoController(t)
+	f.controller = f.startController(controllerFlags...)
+	return f
+}
+
+func newFleetWithNoController(t *testing.T) *fleet {
 	f := newCluster(t)
 	f.ana, f.repo, f.remote = gittest.NewSSHSigner(t, "ana"), gittest.NewRepo(t), gittest.NewRemote(t)
-	f.must(f.admin.Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "signers"}, Data: gittest.Keys(f.ana)}))
+	f.trustAna()
 	f.group("control-plane", "soak: '0'")
 	f.group("workers", "soak: '0'")
+	f.item("nothing", "") // so that a commit may have no setting
 	f.turns = watchTurns(f)
-	f.controller = f.startController(controllerFlags...)
 	t.Cleanup(func() {
-		if t.Failed() {
+		if t.Failed() && f.controller != nil {
 			out, _ := exec.Command(f.cluster.Kubectl, "--kubeconfig", f.cluster.Kubeconfig, "get", "gits,ag,nc", "-o", "wide").CombinedOutput()
 			t.Logf("the cluster:\n%s\nturns: %v\nthe controller's log:\n%s", out, f.turns.since(0), f.controller.Tail(15))
 		}
 	})
 	return f
+}
+
+func (f *fleet) trustAna() {
+	f.must(f.admin.Create(f.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "signers"}, Data: gittest.Keys(f.ana)}))
 }
 
 func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name} }

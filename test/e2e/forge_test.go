@@ -10,6 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/test/forge"
@@ -43,11 +45,16 @@ type statusReader interface {
 	Status(commit, context string) (state, description string)
 }
 
+// statusName is the default name of this cluster's commit status.
+func (f *fleet) statusName() string {
+	return fmt.Sprintf("nodeseal/fleet@%.8s", get[corev1.Namespace](f, metav1.NamespaceSystem).UID)
+}
+
 // shows waits until a commit has a state on the forge, and a description with all the words.
 func (f *fleet) shows(on statusReader, commit, state string, words ...string) {
 	f.Helper()
 	f.eventually(fmt.Sprintf("%.7s shows %s with %q", commit, state, words), func() bool {
-		got, description := on.Status(commit, "nodeseal/fleet")
+		got, description := on.Status(commit, f.statusName())
 		return got == state && containsAll(description, words...)
 	})
 }
@@ -130,6 +137,33 @@ func (f *fleet) reportTo(provider v1alpha1.ForgeProvider, standIn *forge.StandIn
 		url, provider, standIn.API))
 }
 
+func TestAnInstalledSourceKeepsTheNameOfItsStatus(t *testing.T) {
+	f := newFleet(t)
+	github, url := forge.NewGitHub(t), forge.Host(t, f.remote)
+	f.addHosts("w1")
+	f.motd("one")
+	first := f.rollOut()
+	f.setForgeSecret(forge.StandInToken)
+	f.reportTo(v1alpha1.GitHub, github, url)
+	f.shows(github, first, "success")
+	f.await(v1alpha1.ReportedCondition, "UpToDate", f.statusName())
+
+	// This is the name that was the default before it held the cluster's ID.
+	f.controller.Kill()
+	oldName := client.RawPatch(types.MergePatchType, []byte(`{"status":{"commitStatus":{"context":"nodeseal/fleet"}}}`))
+	f.must(f.insider.Status().Patch(f.Context(), f.source(), oldName))
+	f.controller = f.startController()
+	f.motd("two")
+	second := f.rollOut()
+	f.eventually("the old name is green", func() bool {
+		state, _ := github.Status(second, "nodeseal/fleet")
+		return state == "success"
+	})
+	if got := github.Statuses(second, f.statusName()); len(got) > 0 {
+		t.Errorf("it has a second name: %+v", got)
+	}
+}
+
 func TestAForgeInTroubleHoldsNoRollout(t *testing.T) {
 	f := newFleet(t)
 	github, gitlab, url := forge.NewGitHub(t), forge.NewGitLab(t), forge.Host(t, f.remote)
@@ -171,7 +205,7 @@ func TestAForgeInTroubleHoldsNoRollout(t *testing.T) {
 	f.shows(github, slow, "pending", "of 2 nodes updated")
 	f.restartController()
 	f.idle()
-	if got := github.Statuses(third, "nodeseal/fleet"); len(got) != 1 {
+	if got := github.Statuses(third, f.statusName()); len(got) != 1 {
 		t.Errorf("an unchanged status was repeated: %+v", got)
 	}
 

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -43,6 +44,11 @@ func (f *fleet) addNode(name string, taints ...corev1.Taint) (token string) {
 	}
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}}
 	f.must(f.admin.Create(f.Context(), node))
+	return f.addAgentPod(name)
+}
+
+// addAgentPod returns the token of a node's agent.
+func (f *fleet) addAgentPod(name string) string {
 	token, err := f.cluster.PodToken(f.Context(), namespace, "nodeseal-agent", name)
 	f.must(err)
 	// The token's pod stands for the agent's, so a drain must take it for the DaemonSet's.
@@ -117,10 +123,17 @@ func (h *host) files(withIdentity bool) string {
 	return list.String()
 }
 
+func (f *fleet) motdOf(name string) string {
+	if agent, isScripted := f.agents[name]; isScripted {
+		return cmp.Or(agent.Host().File("/etc/motd"), firstMOTD)
+	}
+	return f.hosts[name].read("etc/motd")
+}
+
 func (f *fleet) wantMOTD(want string, names ...string) {
 	f.Helper()
 	for _, name := range names {
-		if got := f.hosts[name].read("etc/motd"); got != want {
+		if got := f.motdOf(name); got != want {
 			f.Errorf("%s has the motd %q, want %q", name, got, want)
 		}
 	}
@@ -129,7 +142,7 @@ func (f *fleet) wantMOTD(want string, names ...string) {
 func (f *fleet) awaitMOTD(want string, names ...string) {
 	f.Helper()
 	for _, name := range names {
-		f.eventually(fmt.Sprintf("%s has the motd %q", name, want), func() bool { return f.hosts[name].read("etc/motd") == want })
+		f.eventually(fmt.Sprintf("%s has the motd %q", name, want), func() bool { return f.motdOf(name) == want })
 	}
 }
 

@@ -40,7 +40,7 @@ func TestALeavingSourceKeepsOrRestoresItsNodesWithGitDown(t *testing.T) {
 	var order []string
 	for _, turn := range f.turns.since(turns) {
 		order = append(order, turn.node)
-		if got := get[v1alpha1.NodeConfig](f, turn.node).Status.Revision; got != nodestate.Digest(nodestate.Empty()) || len(turn.beside) > 0 {
+		if got := get[v1alpha1.NodeConfig](f, turn.node).Status.Revision; got != desired.Digest(desired.Empty()) || len(turn.beside) > 0 {
 			t.Errorf("%s is on %s after a turn beside %v; want the empty revision, and one node at a time", turn.node, got, turn.beside)
 		}
 	}

@@ -129,7 +129,7 @@ func TestLimitOfObjects(t *testing.T) {
 	}
 	f := newCappedFleet(t, tightCap, flags...)
 	f.motd("fits")
-	for i := range most - 3 { // the motd and the two groups count too
+	for i := range most - 4 { // the fleet has four of its own
 		f.item(fmt.Sprint("item-", i), fmt.Sprintf("files: [{path: /etc/app/%d, content: x}]", i))
 	}
 	f.rollOut()

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/testkit/agenttest"
 )
 
 func TestDownNodes(t *testing.T) {
@@ -54,6 +55,11 @@ func TestATurnThatNoAgentTakesUpIsWithdrawn(t *testing.T) {
 	f := newFleet(t)
 	f.addHosts("w1", "w2")
 	f.hosts["w1"].agent.Kill() // the Node stays Ready
+	f.item("for-w1", only("w1")+file("w1", "a"))
+	f.push()
+	f.await(rolledOut, "NodesDown", "w1")
+	f.wantGoodSet("")
+
 	f.motd("one")
 	f.rollOut()
 	f.await(rolledOut, "RolledOut", "1 down (w1)")
@@ -72,13 +78,6 @@ func TestGoingDownInSoakIsAFailure(t *testing.T) {
 	f.push()
 	f.await(rolledOut, "Soaking", "w1")
 	f.setReady("w1", false)
-	f.eventually("the failure is on record", func() bool {
-		src := f.source().Status.Conditions
-		return says(src, rolledOut, "Halted", "w1", "went down") || says(src, rolledOut, "Soaking", "not Ready")
-	})
-	// Node times are whole seconds, so the first one may fall in the turn itself.
-	f.idle()
-	f.setReady("w1", false)
 	f.await(rolledOut, "Halted", "w1", "went down")
 	f.setReady("w1", true)
 	f.idle()
@@ -92,10 +91,8 @@ func TestGoingDownInSoakIsAFailure(t *testing.T) {
 
 func TestDeletingThingsInMidTurn(t *testing.T) {
 	f := newFleet(t)
-	agents := f.addScripted("w1", "w2", "w3")
-	for _, agent := range agents {
-		agent.do(func() { agent.stuck = true })
-	}
+	f.addScripted("w1", "w2", "w3")
+	f.setStuck(true, "w1", "w2", "w3")
 	f.motd("one")
 	commit := f.push()
 	f.awaitInTurn("w1")
@@ -114,9 +111,7 @@ func TestDeletingThingsInMidTurn(t *testing.T) {
 	// The turn of a deleted Node is released.
 	f.must(f.admin.Delete(t.Context(), &corev1.Node{ObjectMeta: named("w1")}))
 	f.awaitInTurn("w2")
-	for _, agent := range agents {
-		agent.do(func() { agent.stuck = false })
-	}
+	f.setStuck(false, "w2", "w3")
 	f.awaitRollout(commit)
 	f.wantBudget(0, 1)
 	if get[v1alpha1.NodeConfig](f, "w1").Name != "" {
@@ -148,15 +143,10 @@ func TestANewLeaderFinishesTheWaveWithinTheBudget(t *testing.T) {
 		f.must(client.IgnoreNotFound(f.admin.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: "nodeseal-controller"}, &lease)))
 		return ptr.Deref(lease.Spec.HolderIdentity, "")
 	}
-	agents := f.addScripted("w1", "w2", "w3", "w4", "w5", "w6")
+	f.addScripted("w1", "w2", "w3", "w4", "w5", "w6")
 	first, leader := holder(), f.controller
 	f.controller = f.startController(flags...)
-	setStuck := func(stuck bool, names ...string) {
-		for _, name := range names {
-			agents[name].do(func() { agents[name].stuck = stuck })
-		}
-	}
-	setStuck(true, "w1", "w2", "w3")
+	f.setStuck(true, "w1", "w2", "w3")
 	f.group("workers", "soak: '0', canary: 0, maxUnavailable: 2")
 	f.motd("one")
 	commit := f.push()
@@ -164,7 +154,7 @@ func TestANewLeaderFinishesTheWaveWithinTheBudget(t *testing.T) {
 	f.awaitInTurn("w2")
 
 	leader.Kill()
-	setStuck(false, "w1")
+	f.setStuck(false, "w1")
 	f.awaitInTurn("w3")
 	if holder() == first {
 		t.Error("a turn was given before the lease changed hands")
@@ -173,7 +163,7 @@ func TestANewLeaderFinishesTheWaveWithinTheBudget(t *testing.T) {
 	if got := len(f.turns.since(0)); got != 3 {
 		t.Errorf("%d turns were given with w2 and w3 in theirs, want 3", got)
 	}
-	setStuck(false, "w2", "w3")
+	f.setStuck(false, "w2", "w3")
 	f.awaitRollout(commit)
 	f.wantBudget(0, 2)
 	if got := len(f.turns.since(0)); got != 6 {
@@ -189,7 +179,7 @@ func TestDriftOnEveryNodeAtOnceIsRepairedInTurns(t *testing.T) {
 	mark := f.turns.mark()
 	f.lever("pause")
 	for name, agent := range agents {
-		agent.do(func() { agent.drifted = true })
+		agent.Change(func(h *agenttest.Host) { h.Drifted = true })
 		f.eventually(name+" asks for a restart", func() bool { return get[v1alpha1.NodeConfig](f, name).Status.Needs == v1alpha1.Restart })
 	}
 	f.lever("resume")
@@ -315,9 +305,7 @@ func TestRollbackWorksWhileGitIsDown(t *testing.T) {
 	for _, chunk := range kept.Items {
 		f.must(f.admin.Update(t.Context(), &chunk))
 	}
-	f.lever("rollback")
-	f.await(rolledOut, "RollingBack", "do not match their digest")
-	f.lever("rollback", "--cancel")
+	f.exits(1, "rollback", "do not match their digest")
 	f.await(rolledOut, "RolledOut")
 	f.wantMOTD("three", "cp1", "w1")
 }

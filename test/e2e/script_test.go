@@ -1,110 +1,78 @@
 package e2e
 
 import (
-	"slices"
+	"context"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"k8s.io/client-go/rest"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/testkit/agenttest"
 )
 
-// scripted stands in for the agent of a live host. It needs a reboot for any revision that has a
-// file with onchange.reboot, and can be stopped in the middle of a turn.
+// scripted is a node whose agent makes the real decisions, on a made-up host.
 type scripted struct {
-	name   string
-	client client.Client
-
-	mu      sync.Mutex
-	stuck   bool
-	applied string
-	reboots int
-	drifted bool
+	*agenttest.Agent
+	f    *fleet
+	name string
+	// stop ends the agent, and waits for it.
+	stop func()
 }
 
 const needsReboot = "files: [{path: /etc/boot.conf, content: a, onchange: {reboot: true}}]"
 
+// addScripted adds nodes and waits for their first report. It returns all the fleet's scripted nodes.
 func (f *fleet) addScripted(names ...string) map[string]*scripted {
-	agents := map[string]*scripted{}
-	var running sync.WaitGroup
-	f.Cleanup(running.Wait)
 	for _, name := range names {
-		s := &scripted{name: name, client: f.clientAs(f.addNode(name))}
-		agents[name] = s
-		running.Go(func() {
-			for ; f.Context().Err() == nil; time.Sleep(50 * time.Millisecond) {
-				_ = s.step(f) // a conflict, or a NodeConfig that is not there yet: the next step sees to it
-			}
-		})
+		f.newScripted(name, f.addNode(name)).start()
 	}
 	f.awaitReports(names...)
-	return agents
+	return f.agents
 }
 
-func (s *scripted) do(change func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	change()
+// newScripted returns an agent that has not started.
+func (f *fleet) newScripted(name, token string) *scripted {
+	config := rest.AnonymousClientConfig(f.cluster.Config)
+	config.BearerToken = token
+	agent, err := agenttest.New(config, name)
+	f.must(err)
+	f.agents[name] = &scripted{Agent: agent, f: f, name: name}
+	return f.agents[name]
 }
 
-func (s *scripted) rebootCount() (n int) {
-	s.do(func() { n = s.reboots })
-	return n
-}
-
-func (s *scripted) step(f *fleet) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var nc v1alpha1.NodeConfig
-	if err := s.client.Get(f.Context(), client.ObjectKey{Name: s.name}, &nc); err != nil {
-		return err
-	}
-	spec, status := nc.Spec, &nc.Status
-	reason := v1alpha1.AppliedReason
-	switch open := spec.Turn > status.Turn; {
-	case len(status.Conditions) == 0:
-	case open && spec.Withdrawn:
-		status.Turn, status.Needs = spec.Turn, ""
-	case open && status.StartedTurn < spec.Turn:
-		status.StartedTurn, status.Needs, reason = spec.Turn, "", v1alpha1.ApplyingReason
-	case open && !s.stuck:
-		var revision v1alpha1.NodeConfigRevision
-		if err := s.client.Get(f.Context(), client.ObjectKey{Name: spec.Revision}, &revision); err != nil {
-			return err
+func (s *scripted) start() {
+	ctx, cancel := context.WithCancel(s.f.Context())
+	var running sync.WaitGroup
+	running.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
+			_ = s.Follow(ctx) // a conflict, or an API server that restarts: the next round sees to it
 		}
-		status.Turn, reason = spec.Turn, s.carryOut(spec, revision.Spec)
-		if reason == v1alpha1.AppliedReason {
-			status.AppliedAt = &metav1.MicroTime{Time: time.Now()}
-		} else {
-			status.Needs = v1alpha1.Reboot
-		}
-	case !open && s.drifted && status.Needs == "":
-		status.Needs, reason = v1alpha1.Restart, v1alpha1.DriftedReason
-	default:
-		return nil
+	})
+	s.stop = func() {
+		cancel()
+		running.Wait()
 	}
-	status.Revision = s.applied
-	meta.SetStatusCondition(&status.Conditions, metav1.Condition{Type: v1alpha1.ConfigAppliedCondition, Status: metav1.ConditionUnknown, Reason: reason})
-	return s.client.Status().Update(f.Context(), &nc)
+	s.f.Cleanup(s.stop)
 }
 
-func (s *scripted) carryOut(turn v1alpha1.NodeConfigSpec, state v1alpha1.NodeState) (reason string) {
-	reboots := func(f v1alpha1.FileState) bool { return f.OnChange != nil && f.OnChange.Reboot }
-	if s.applied != turn.Revision && slices.ContainsFunc(state.Files, reboots) {
-		switch {
-		case turn.NoReboot:
-			return v1alpha1.RebootPendingReason
-		case turn.Allow != v1alpha1.Reboot:
-			return v1alpha1.DisruptionNeededReason
-		}
-		s.reboots++
+// die takes the node down, agent and all.
+func (s *scripted) die() {
+	s.stop()
+	s.f.setReady(s.name, false)
+}
+
+func (s *scripted) revive() {
+	s.f.setReady(s.name, true)
+	s.start()
+}
+
+// setStuck keeps nodes in the middle of their turns, or lets them go on.
+func (f *fleet) setStuck(stuck bool, names ...string) {
+	for _, name := range names {
+		f.agents[name].Change(func(h *agenttest.Host) { h.Stuck = stuck })
 	}
-	s.applied, s.drifted = turn.Revision, false
-	return v1alpha1.AppliedReason
 }
 
 func (f *fleet) awaitInTurn(name string) {

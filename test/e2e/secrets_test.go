@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 )
@@ -26,27 +25,9 @@ func (f *fleet) putSecret(name string, data map[string]string) {
 	f.must(err)
 }
 
-// readable returns the values of all the Secrets that a node's agent may read.
-func (h *host) readable() (values []string) {
-	var all corev1.SecretList
-	agent := h.f.clientAs(h.token)
-	if err := agent.List(h.f.Context(), &all, client.InNamespace(namespace)); !apierrors.IsForbidden(err) {
-		h.f.Errorf("the agent lists Secrets: %v", err)
-	}
-	h.f.must(h.f.admin.List(h.f.Context(), &all))
-	for _, secret := range all.Items {
-		if agent.Get(h.f.Context(), client.ObjectKeyFromObject(&secret), &secret) == nil {
-			for _, value := range secret.Data {
-				values = append(values, string(value))
-			}
-		}
-	}
-	return values
-}
-
-// onShow returns all that people without the right to read Secrets get to see.
-func (f *fleet) onShow(base string) string {
-	text := f.kubectl("", "get", "nodeseal,events,configmaps,roles", "--all-namespaces", "-o", "yaml") + f.controller.Tail(1<<20)
+// onShow returns the objects of some of our kinds, with all the events, logs and reports that people get to see.
+func (f *fleet) onShow(base, kinds string) string {
+	text := f.kubectl("", "get", kinds+",events,configmaps,roles", "--all-namespaces", "-o", "yaml") + f.controller.Tail(1<<20)
 	for _, h := range f.hosts {
 		text += h.agent.Tail(1 << 20)
 	}
@@ -84,7 +65,7 @@ func TestASecretsValueReachesItsNodesAndNothingElse(t *testing.T) {
 	if hosts := w1.read("etc/containerd/certs.d/r.example/hosts.toml"); w1.read("etc/token") != first || !strings.Contains(hosts, `Authorization = ["Basic `+basic+`"]`) {
 		t.Fatalf("the node has the token %q and the hosts.toml\n%s", w1.read("etc/token"), hosts)
 	}
-	shown := f.onShow(base)
+	shown := f.onShow(base, "nodeseal")
 
 	// A new value rolls out in turns. A change that leaves the value alone costs nothing.
 	mark := f.turns.mark()
@@ -109,7 +90,7 @@ func TestASecretsValueReachesItsNodesAndNothingElse(t *testing.T) {
 		t.Errorf("the journal: %v, %v", info, err)
 	}
 
-	shown += f.onShow(base)
+	shown += f.onShow(base, "nodeseal")
 	if !containsAll(shown, "kind: NodeConfigRevision", "kind: Event", "taking a turn", "key token of Secret node") {
 		t.Errorf("the search lacks revisions, events, logs or plans:\n%s", shown)
 	}

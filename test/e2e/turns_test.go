@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"fmt"
-	"os"
 	"slices"
 	"sync"
 
@@ -39,11 +37,7 @@ func watchTurns(f *fleet) *turnLog {
 			}
 		}
 		for event := range w.ResultChan() {
-			nc, ok := event.Object.(*v1alpha1.NodeConfig)
-			if !ok {
-				fmt.Fprintln(os.Stderr, f.Name(), "lost its watch of NodeConfigs:", event.Object)
-				continue
-			}
+			nc := event.Object.(*v1alpha1.NodeConfig)
 			delete(open, nc.Name)
 			if event.Type == watch.Deleted {
 				delete(last, nc.Name)

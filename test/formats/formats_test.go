@@ -56,15 +56,15 @@ func (f fixture) read(name string, create func() []byte) []byte {
 	return data
 }
 
-var secrets = setting.Secrets{"nodeseal-system/copy": []byte("not a secret\n")}
+var secrets = draft.Secrets{"nodeseal-system/copy": []byte("not a secret\n")}
 
 // desired is what today's code makes of the objects.
-func (f fixture) desired() *nodestate.Desired {
+func (f fixture) desired() *desired.Desired {
 	rendered, err := render.Build(f.Context(), os.DirFS(f.dir), ".", render.Options{})
 	f.must(err)
-	fleet, err := nodestate.Compile(rendered.Objects)
+	fleet, err := desired.Compile(rendered.Objects)
 	f.must(err)
-	desired := fleet.WithSecrets(func(v1alpha1.SecretState) (string, error) { return "nodeseal-system/copy", nil }).For(nodestate.Node{})
+	desired := fleet.WithSecrets(func(v1alpha1.SecretState) (string, error) { return "nodeseal-system/copy", nil }).For(desired.Node{})
 	f.must(desired.Err)
 	return desired
 }
@@ -83,7 +83,7 @@ func (f fixture) revision() (stored v1alpha1.NodeConfigRevision) {
 func TestARevisionKeepsItsDigest(t *testing.T) {
 	eachFixture(t, func(f fixture) {
 		stored := f.revision()
-		if got := nodestate.Digest(stored.Spec); got != stored.Name {
+		if got := desired.Digest(stored.Spec); got != stored.Name {
 			f.Errorf("an agent would refuse the stored revision: its digest is now %s", got)
 		}
 		if desired := f.desired(); desired.Revision != stored.Name {
@@ -105,7 +105,7 @@ func TestAnUpgradeChangesNothingOnAConfiguredHost(t *testing.T) {
 	eachFixture(t, func(f fixture) {
 		plan, err := f.configured().open().Plan(f.Context(), f.revision().Spec)
 		if err != nil || !plan.Empty() {
-			f.Errorf("error %v; it would do %+v", err, host.Describe(plan, true).Changes)
+			f.Errorf("error %v; it would do %+v", err, transaction.Describe(plan, true).Changes)
 		}
 	})
 }
@@ -113,7 +113,7 @@ func TestAnUpgradeChangesNothingOnAConfiguredHost(t *testing.T) {
 func TestAStoredJournalGivesBackEveryOriginal(t *testing.T) {
 	eachFixture(t, func(f fixture) {
 		m := f.configured()
-		m.apply(nodestate.Empty())
+		m.apply(desired.Empty())
 		m.isAsInstalled()
 	})
 }
@@ -131,7 +131,7 @@ func TestAStoredTransactionThatWasCutShortIsRolledBack(t *testing.T) {
 		}))
 		m.Reboot()
 		status, err := m.open().Status()
-		if f.must(err); status.Last == nil || status.Last.Outcome != host.RolledBack {
+		if f.must(err); status.Last == nil || status.Last.Outcome != transaction.RolledBack {
 			f.Errorf("the transaction ended as %+v", status.Last)
 		}
 		m.isAsInstalled()
@@ -142,7 +142,7 @@ func TestAStoredChangeThatAwaitsARebootIsFinished(t *testing.T) {
 	f := fixture{t, "testdata/1/live-reboot", true}
 	m := f.load(f.read("staged.txtar", func() []byte {
 		m := f.load(f.read("installed.txtar", nil))
-		_, err := m.open().Apply(t.Context(), host.Request{ID: "staged", State: f.revision().Spec, Allow: v1alpha1.Restart, NoReboot: true})
+		_, err := m.open().Apply(t.Context(), transaction.Request{ID: "staged", State: f.revision().Spec, Allow: v1alpha1.Restart, NoReboot: true})
 		f.must(err)
 		return m.save(true)
 	}))
@@ -151,6 +151,6 @@ func TestAStoredChangeThatAwaitsARebootIsFinished(t *testing.T) {
 	if f.must(err); status.Applied.Revision != f.revision().Name || m.Read("/proc/sys/vm/max_map_count") != "262144\n" {
 		t.Errorf("the transaction ended as %+v", status.Last)
 	}
-	m.apply(nodestate.Empty())
+	m.apply(desired.Empty())
 	m.isAsInstalled()
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/nodeseal/nodeseal/internal/testkit/hosttest"
 )
 
-const journal = nodestate.StateDir + "/journal.json"
+const journal = desired.StateDir + "/journal.json"
 
 // A machine is a host whose packages and accounts are in its files, so that an archive holds it all.
 type machine struct {
@@ -70,19 +70,19 @@ func (m *machine) dnf(args ...string) (string, error) {
 	return "", nil
 }
 
-func (m *machine) open() *host.Host {
+func (m *machine) open() *transaction.Host {
 	if m.fixture.live {
 		return m.Open()
 	}
-	h, err := host.OpenFolder(m.Root)
+	h, err := transaction.OpenFolder(m.Root)
 	m.Must(err)
 	m.Cleanup(func() { h.Close() })
 	return h
 }
 
 func (m *machine) apply(state v1alpha1.NodeState) {
-	result, err := m.open().Apply(m.Context(), host.Request{ID: nodestate.Digest(state), State: state, Secrets: secrets, Allow: v1alpha1.Reboot})
-	if m.Must(err); result.Outcome != host.Committed {
+	result, err := m.open().Apply(m.Context(), transaction.Request{ID: desired.Digest(state), State: state, Secrets: secrets, Allow: v1alpha1.Reboot})
+	if m.Must(err); result.Outcome != transaction.Committed {
 		m.Fatalf("%s: %s", result.Outcome, result.Message)
 	}
 }
@@ -92,7 +92,7 @@ func (m *machine) save(withJournal bool) []byte {
 	var archive txtar.Archive
 	m.Must(filepath.Walk(m.Root, func(path string, info fs.FileInfo, err error) error {
 		name := strings.TrimPrefix(path, m.Root)
-		common := strings.Contains(name, "nodeseal-boot") || slices.ContainsFunc([]string{"/usr/bin/", "/run/", "/proc/sys/kernel/random/", nodestate.StateDir},
+		common := strings.Contains(name, "nodeseal-boot") || slices.ContainsFunc([]string{"/usr/bin/", "/run/", "/proc/sys/kernel/random/", desired.StateDir},
 			func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 		if err != nil || info.IsDir() || common && (name != journal || !withJournal) {
 			return err

@@ -73,7 +73,7 @@ func TestANewcomerFollowsTheREADME(t *testing.T) {
 	gitea := forge.StartWith(t, forge.Options{Host: HubIP, Command: l.InHub, Transport: l.Transport()})
 	project := gitea.NewProject("fleet")
 	n := &newcomer{Lab: l, home: t.TempDir(), env: []string{"URL=" + project.PushURL, "token=" + gitea.Token()}}
-	const status = "nodeseal/clusters/staging"
+	status := fmt.Sprintf("nodeseal/clusters/staging@%.8s", l.Kubectl("get", "namespace", "kube-system", "-o", "jsonpath={.metadata.uid}"))
 
 	n.types(`git config --global user.name Alice && git config --global user.email alice@example.com
 mkdir .ssh && ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/fleet-signing
@@ -83,7 +83,7 @@ git add -A && git commit -q -m "Start the fleet" && git remote add origin "$URL"
 	// With polls an hour apart, only the webhook can bring the merge in time.
 	n.types(`cd fleet
 NODESEAL_GIT_PASSWORD=$token NODESEAL_STATUS_TOKEN=$token NODESEAL_WEBHOOK_SECRET=hush \
-  nodeseal install clusters/staging --image `+Image+` --forge gitea --interval 1h`, "signed by alice", "Nodeseal is running")
+  nodeseal install clusters/staging --image `+Image+` --forge gitea --insecure-http --interval 1h`, "signed by alice", "Nodeseal is running")
 	project.AddHook(endpoint(l, "nodeseal-webhook")+"/hooks/fleet", "hush")
 	n.types(`cd fleet && nodeseal sync --wait HEAD --timeout 5m`, "3 of 3 nodes")
 
@@ -114,7 +114,7 @@ git commit -q -a -m "Allow more pods" && git push -q -u origin more-pods`)
 	n.leavesAndComesBack()
 
 	gitea.Call(http.MethodDelete, project.API, nil, nil)
-	n.types(`nodeseal uninstall --restore --timeout 5m`, "first settings back")
+	n.types(`nodeseal uninstall --restore --timeout 5m`, "first settings back", "its namespace goes")
 	if diff := cmp.Diff(before, nodeFiles(l)); diff != "" {
 		t.Errorf("the nodes' files, -at first +now:\n%s", diff)
 	}
@@ -131,7 +131,7 @@ func (n *newcomer) leavesAndComesBack() {
 	if worker.Exists("/etc/systemd/system/nodeseal-boot.service") || !strings.Contains(worker.ReadFile("/var/lib/kubelet/config.yaml"), "maxPods: 150") {
 		n.t.Error("--keep left the boot unit, or took maxPods away")
 	}
-	n.types(`cd fleet && ! NODESEAL_GIT_PASSWORD=$token nodeseal install clusters/staging --image lab.invalid/typo`, "cannot get the image")
+	n.types(`cd fleet && ! NODESEAL_GIT_PASSWORD=$token nodeseal install clusters/staging --insecure-http --image lab.invalid/typo`, "cannot get the image")
 	n.types(`nodeseal install --image `+Image+` && cd fleet && nodeseal sync --wait HEAD --timeout 5m`, "3 of 3 nodes")
 	if worker.Invocation("kubelet") != kubelet {
 		n.t.Error("the kubelet restarted, though its settings stayed")

@@ -7,6 +7,7 @@ import (
 	"crypto/ed25519"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -129,7 +130,7 @@ files: [{path: /srv/etcd, content: mine, owner: etcd, group: etcd, mode: "0600"}
 }
 
 // serveWithPrivateCA serves TLS in the hub with a certificate from a new CA, which it sends along.
-func serveWithPrivateCA(l *Lab, handler http.Handler) string {
+func serveWithPrivateCA(l *Lab, handler http.Handler) (address string, fingerprint [sha256.Size]byte) {
 	issue := func(template, parent *x509.Certificate, parentKey *ecdsa.PrivateKey) ([]byte, *ecdsa.PrivateKey) {
 		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 		l.check(err)
@@ -147,7 +148,7 @@ func serveWithPrivateCA(l *Lab, handler http.Handler) string {
 	server := &http.Server{Handler: handler, ErrorLog: log.New(io.Discard, "", 0)}
 	go server.Serve(listener) //nolint:errcheck // it ends with Close
 	l.t.Cleanup(func() { server.Close() })
-	return listener.Addr().String()
+	return listener.Addr().String(), sha256.Sum256(caDER)
 }
 
 func TestCAMakesATLSMirrorWithCredentialsWork(t *testing.T) {
@@ -159,7 +160,7 @@ func TestCAMakesATLSMirrorWithCredentialsWork(t *testing.T) {
 	l.check(err)
 	l.check(remote.Write(ref, image, remote.WithTransport(l.Transport())))
 	password := rand.Text()
-	address := serveWithPrivateCA(l, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	address, fingerprint := serveWithPrivateCA(l, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if user, given, _ := r.BasicAuth(); user != "alice" || given != password {
 			http.Error(w, "who are you?", http.StatusUnauthorized)
 			return
@@ -173,8 +174,8 @@ func TestCAMakesATLSMirrorWithCredentialsWork(t *testing.T) {
 	n.expect(trusted, "no")
 
 	l.RollOut("Use a private mirror", nodeScenario(
-		nodeItem(onN2+fmt.Sprintf(`certificates: [{name: mirror, url: %q}]
-files: [{path: /etc/mirror-password, mode: "0600", from: {secret: {name: mirror, key: password}}}]`, address)),
+		nodeItem(onN2+fmt.Sprintf(`certificates: [{name: mirror, url: %q, sha256: "%x"}]
+files: [{path: /etc/mirror-password, mode: "0600", from: {secret: {name: mirror, key: password}}}]`, address, fingerprint)),
 		nodeObject("ContainerdConfig", onN2+fmt.Sprintf(`registry: {configs: {registry.invalid: {host: %q, auth: {secretRef: {name: mirror}}}}}`, address))))
 	if got := n.starts("containerd.service") - starts; got != 1 || n.BootID() != boot {
 		t.Errorf("containerd restarted %d times, or the node rebooted", got)

@@ -58,18 +58,21 @@ func Trim(obj any) (any, error) {
 // trimmedNode lacks all that a heartbeat changes, but for the resourceVersion.
 func trimmedNode(node *corev1.Node) corev1.Node {
 	trimmed := corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Labels: node.Labels},
-		Spec:       corev1.NodeSpec{Taints: node.Spec.Taints},
-		Status:     corev1.NodeStatus{Addresses: node.Status.Addresses},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Labels: node.Labels,
+			CreationTimestamp: node.CreationTimestamp, DeletionTimestamp: node.DeletionTimestamp,
+		},
+		Spec:   corev1.NodeSpec{Taints: node.Spec.Taints, Unschedulable: node.Spec.Unschedulable},
+		Status: corev1.NodeStatus{Addresses: node.Status.Addresses},
 	}
-	for _, key := range []string{v1alpha1.HoldAnnotation, v1alpha1.NoRebootAnnotation, v1alpha1.CordonedAnnotation} {
+	for _, key := range []string{v1alpha1.HoldAnnotation, v1alpha1.NoRebootAnnotation, v1alpha1.CordonedAnnotation, v1alpha1.ForgetSourceAnnotation} {
 		if value, ok := node.Annotations[key]; ok {
 			metav1.SetMetaDataAnnotation(&trimmed.ObjectMeta, key, value)
 		}
 	}
 	for _, c := range node.Status.Conditions {
 		if c.Type == corev1.NodeReady {
-			trimmed.Status.Conditions = []corev1.NodeCondition{{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime}}
+			trimmed.Status.Conditions = []corev1.NodeCondition{{Type: c.Type, Status: c.Status}}
 		}
 	}
 	return trimmed

@@ -22,8 +22,17 @@ type Member struct {
 }
 
 // Traits returns what decides the node's group and desired state.
-func (m Member) Traits() nodestate.Node {
-	return nodestate.Node{Labels: m.Node.Labels, ControlPlane: m.Config != nil && m.Config.Status.ControlPlane}
+func (m Member) Traits() desired.Node {
+	return desired.Node{Labels: m.Node.Labels, ControlPlane: m.Config != nil && m.Config.Status.ControlPlane}
+}
+
+// TraitsOf returns the Traits of each member.
+func TraitsOf(members []Member) []desired.Node {
+	traits := make([]desired.Node, len(members))
+	for i, m := range members {
+		traits[i] = m.Traits()
+	}
+	return traits
 }
 
 // A Roster pairs the cache's Nodes with their NodeConfigs. The cache replaces an object and never

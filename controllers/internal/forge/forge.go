@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -30,6 +32,7 @@ import (
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/controllers/internal/cluster"
+	"github.com/nodeseal/nodeseal/source"
 )
 
 // Options configure the reconciler and the webhook.
@@ -38,23 +41,29 @@ type Options struct {
 	Namespace string
 	// WebhookAddr is where every replica, leader or not, takes webhooks. "0" or "" turns that off.
 	WebhookAddr string
+	// Guard wraps the transport to every forge.
+	Guard func(http.RoundTripper) http.RoundTripper
 }
 
 type reconciler struct {
-	client   client.Client
+	client client.Client
+	// api reads past the cache.
+	api      client.Reader
 	recorder events.EventRecorder
 	secrets  secrets
+	guard    func(http.RoundTripper) http.RoundTripper
 
-	// mu guards the map. A reporter belongs to the one worker that has its source.
+	// mu guards what follows. A reporter belongs to the one worker that has its source.
 	mu        sync.Mutex
+	clusterID string
 	reporters map[string]*reporter
 }
 
 // Setup adds the reconciler and the webhook to a manager that package controllers made.
 func Setup(mgr manager.Manager, o Options) error {
 	r := &reconciler{
-		client: mgr.GetClient(), recorder: mgr.GetEventRecorder("nodeseal-controller"),
-		secrets: secrets{mgr.GetClient(), o.Namespace}, reporters: map[string]*reporter{},
+		client: mgr.GetClient(), api: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("nodeseal-controller"),
+		secrets: secrets{mgr.GetClient(), o.Namespace}, guard: o.Guard, reporters: map[string]*reporter{},
 	}
 	if o.WebhookAddr != "" && o.WebhookAddr != "0" {
 		if err := setupWebhook(mgr, o.WebhookAddr, r.secrets); err != nil {
@@ -90,12 +99,17 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
+	if !src.Spec.InsecureHTTP {
+		r.dropCleartext(src.Name)
+	}
 	var result reconcile.Result
 	var rep *reporter
 	var trouble *problem
 	if src.Spec.CommitStatus == nil {
 		r.retire(ctx, src.Name)
-	} else if t, err := targetOf(src); err != nil {
+	} else if clusterID, err := r.readClusterID(ctx); err != nil {
+		return reconcile.Result{}, err
+	} else if t, err := targetOf(src, clusterID); err != nil {
 		trouble = &problem{reasonInvalidTarget, err.Error()}
 	} else {
 		rep = r.reporterFor(ctx, src, t)
@@ -111,6 +125,29 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, err
 	}
 	return result, nil
+}
+
+// readClusterID returns the UID of the namespace kube-system, which lasts as long as the cluster does.
+func (r *reconciler) readClusterID(ctx context.Context) (string, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.clusterID == "" {
+		var system corev1.Namespace
+		if err := r.api.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, &system); err != nil {
+			return "", fmt.Errorf("read the cluster's ID: %w", err)
+		}
+		r.clusterID = string(system.UID)
+	}
+	return r.clusterID, nil
+}
+
+// dropCleartext forgets a reporter that has lost its leave to use plain HTTP. Retiring it would send the token once more.
+func (r *reconciler) dropCleartext(name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if rep := r.reporters[name]; rep != nil && source.CheckCleartext(rep.target.repository) != nil {
+		delete(r.reporters, name)
+	}
 }
 
 func refOf(src *v1alpha1.GitSource) string {
@@ -138,15 +175,15 @@ func (r *reconciler) reporterFor(ctx context.Context, src *v1alpha1.GitSource, t
 	return rep
 }
 
-func (r *reconciler) retire(ctx context.Context, source string) {
+func (r *reconciler) retire(ctx context.Context, name string) {
 	r.mu.Lock()
-	rep := r.reporters[source]
-	delete(r.reporters, source)
+	rep := r.reporters[name]
+	delete(r.reporters, name)
 	r.mu.Unlock()
 	if rep == nil {
 		return
 	}
-	statusRequests.DeletePartialMatch(prometheus.Labels{"source": source})
+	statusRequests.DeletePartialMatch(prometheus.Labels{"source": name})
 	if p := rep.retire(ctx); p != nil {
 		log.FromContext(ctx).Info("a commit status stays pending: " + p.message)
 	}
@@ -171,6 +208,7 @@ func (r *reconciler) connect(ctx context.Context, src *v1alpha1.GitSource, rep *
 	if err != nil {
 		return &problem{reasonInvalidSecret, fmt.Sprintf("the Secret %s: %v", name, err)}
 	}
+	a.http.Transport = r.guard(a.http.Transport)
 	rep.use(a, ca)
 	return nil
 }

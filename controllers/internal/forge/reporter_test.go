@@ -43,7 +43,7 @@ func newBench(t *testing.T, provider v1alpha1.ForgeProvider) *bench {
 
 // restart keeps only what the status holds.
 func (b *bench) restart(token string, ca []byte) {
-	t, err := targetOf(b.src)
+	t, err := targetOf(b.src, "1a2b3c4d")
 	if err != nil {
 		b.Fatal(err)
 	}

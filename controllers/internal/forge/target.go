@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/source"
 )
 
 // target is where a source's statuses go.
@@ -28,11 +29,38 @@ func Check(src *v1alpha1.GitSource) error {
 	if src.Spec.CommitStatus == nil {
 		return nil
 	}
-	_, err := targetOf(src)
+	_, err := targetOf(src, "")
 	return err
 }
 
-func targetOf(src *v1alpha1.GitSource) (target, error) {
+// targetOf returns where the source's statuses go, in the cluster with the given ID.
+func targetOf(src *v1alpha1.GitSource, clusterID string) (target, error) {
+	t, err := repositoryOf(src)
+	if err != nil {
+		return target{}, err
+	}
+	if err := source.CheckCleartext(t.repository); err != nil && !src.Spec.InsecureHTTP {
+		return target{}, fmt.Errorf("commitStatus: %w", err)
+	}
+	t.context = contextOf(src, clusterID)
+	return t, nil
+}
+
+// contextOf names the status. The default holds the cluster's ID, or else two clusters on one path would hide each other's state.
+func contextOf(src *v1alpha1.GitSource, clusterID string) string {
+	if given := src.Spec.CommitStatus.Context; given != "" {
+		return given
+	}
+	overlay := cmp.Or(path.Clean("/" + string(src.Spec.Path))[1:], src.Name)
+	shared := fmt.Sprintf("nodeseal/%.240s", overlay)
+	if inUse := src.Status.CommitStatus; inUse != nil && inUse.Context == shared {
+		return shared // a branch rule may require this name
+	}
+	return fmt.Sprintf("nodeseal/%.230s@%.8s", overlay, clusterID)
+}
+
+// repositoryOf returns a target with no context.
+func repositoryOf(src *v1alpha1.GitSource) (target, error) {
 	spec := src.Spec.CommitStatus
 	site, repo, err := splitURL(src.Spec.URL)
 	if err != nil {
@@ -42,10 +70,7 @@ func targetOf(src *v1alpha1.GitSource) (target, error) {
 	if err != nil {
 		return target{}, errors.New("commitStatus.apiURL is no URL")
 	}
-	t := target{
-		provider: cmp.Or(spec.Provider, providerOf(api.Hostname()), providerOf(site.Hostname())),
-		context:  cmp.Or(spec.Context, fmt.Sprintf("nodeseal/%.240s", cmp.Or(path.Clean("/" + string(src.Spec.Path))[1:], src.Name))),
-	}
+	t := target{provider: cmp.Or(spec.Provider, providerOf(api.Hostname()), providerOf(site.Hostname()))}
 	if t.provider == "" {
 		return target{}, fmt.Errorf("the name %s does not tell which forge it is; set commitStatus.provider to GitHub, GitLab or Gitea", site.Hostname())
 	}

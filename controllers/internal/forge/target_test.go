@@ -23,30 +23,38 @@ func TestTheAPIFollowsFromTheURL(t *testing.T) {
 		{"https://example.com/lab/a/b.git", "GitLab", "https://example.com/lab/api/v4", "https://example.com/lab/api/v4/projects/a%2Fb"},
 		{"git@example.com:lab/b.git", "GitLab", "https://example.com/lab/api/v4", "https://example.com/lab/api/v4/projects/lab%2Fb"},
 		{"https://codeberg.org/a/b", "", "", "https://codeberg.org/api/v1/repos/a/b"},
-		{"http://10.0.0.1:3000/tea/a/b.git", "Gitea", "", "http://10.0.0.1:3000/tea/api/v1/repos/a/b"},
+		{"http://127.0.0.1:3000/tea/a/b.git", "Gitea", "", "http://127.0.0.1:3000/tea/api/v1/repos/a/b"},
+		{"http://gitea.example.com/a/b", "", "", "error: insecureHTTP"},
+		{"git@gitlab.com:a/b", "", "http://proxy.example.com/api/v4", "error: insecureHTTP"},
 		{"https://git.example.com/a/b", "", "", "error: set commitStatus.provider"},
 		{"https://gitlab.com/b.git", "", "", "error: an owner and a repository"},
 	} {
 		got, err := targetOf(&v1alpha1.GitSource{Spec: v1alpha1.GitSourceSpec{
 			URL: c.url, CommitStatus: &v1alpha1.CommitStatus{Provider: v1alpha1.ForgeProvider(c.provider), APIURL: c.api},
-		}})
+		}}, "")
 		if words, fails := strings.CutPrefix(c.want, "error: "); fails && (err == nil || !strings.Contains(err.Error(), words)) || !fails && got.repository != c.want {
 			t.Errorf("%s: got %q, %v; want %s", c.url, got.repository, err, c.want)
 		}
 	}
 }
 
-func TestTheContextNamesTheOverlay(t *testing.T) {
-	for _, c := range []struct{ path, context, want string }{
-		{"./clusters/prod/", "", "nodeseal/clusters/prod"},
-		{".", "", "nodeseal/fleet"},
-		{"clusters/prod", "nodes (eu)", "nodes (eu)"},
+func TestTheContextNamesTheOverlayAndTheCluster(t *testing.T) {
+	for _, c := range []struct{ path, context, inUse, want string }{
+		{"./clusters/prod/", "", "", "nodeseal/clusters/prod@1a2b3c4d"},
+		{".", "", "", "nodeseal/fleet@1a2b3c4d"},
+		{"clusters/prod", "nodes (eu)", "nodeseal/clusters/prod", "nodes (eu)"},
+		{"clusters/prod", "", "nodeseal/clusters/prod", "nodeseal/clusters/prod"},
+		{"clusters/prod", "", "nodeseal/clusters/old", "nodeseal/clusters/prod@1a2b3c4d"},
+		{"clusters/prod", "", "nodeseal/clusters/prod@ffffffff", "nodeseal/clusters/prod@1a2b3c4d"},
 	} {
-		got, err := targetOf(&v1alpha1.GitSource{ObjectMeta: metav1.ObjectMeta{Name: "fleet"}, Spec: v1alpha1.GitSourceSpec{
+		src := &v1alpha1.GitSource{ObjectMeta: metav1.ObjectMeta{Name: "fleet"}, Spec: v1alpha1.GitSourceSpec{
 			URL: "https://github.com/a/b", Path: v1alpha1.RepositoryPath(c.path), CommitStatus: &v1alpha1.CommitStatus{Context: c.context},
-		}})
-		if err != nil || got.context != c.want {
-			t.Errorf("path %q: got %q, %v; want %q", c.path, got.context, err, c.want)
+		}}
+		if c.inUse != "" {
+			src.Status.CommitStatus = &v1alpha1.CommitReports{Context: c.inUse}
+		}
+		if got, err := targetOf(src, "1a2b3c4d-0000-4000-8000-000000000000"); err != nil || got.context != c.want {
+			t.Errorf("%+v: got %q, %v", c, got.context, err)
 		}
 	}
 }

@@ -5,12 +5,15 @@ import (
 	"compress/gzip"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -22,7 +25,7 @@ import (
 	"github.com/nodeseal/nodeseal/internal/desired"
 )
 
-// A kept set is a gzipped JSON list of its objects, cut into ConfigMaps.
+// A kept set is a gzipped JSON list of its objects, sealed and cut into ConfigMaps.
 const (
 	chunkSize        = 900 << 10 // a ConfigMap holds 1 MiB
 	chunkKey         = "objects.json.gz"
@@ -34,6 +37,28 @@ const (
 type Keeper struct {
 	Client    client.Client
 	Namespace string
+	// checked holds a *finding for each set, by setName, until one of its ConfigMaps changes.
+	checked sync.Map
+}
+
+// finding is what Check found. It is stored before the set is read, so that a change meanwhile voids it.
+type finding struct {
+	err      error
+	unsealed bool
+	// keyID is that of the key that there was then. Another key voids it too.
+	keyID string
+}
+
+// LostError says that a kept set is not there, or is not what was kept. Reading it again will not help.
+type LostError struct {
+	Revision string
+	// How completes "the kept objects".
+	How string
+}
+
+// Error is what the nodes of a rollback are frozen with, so it names the ways on.
+func (e *LostError) Error() string {
+	return fmt.Sprintf("the kept objects of %s %s; revert the commit in Git and all since, or roll out what Git says with nodeseal rollback --cancel", Short(e.Revision), e.How)
 }
 
 func setID(digest string) string {
@@ -41,23 +66,34 @@ func setID(digest string) string {
 	return id[:min(len(id), 16)]
 }
 
+func setName(source, digest string) string { return fmt.Sprintf("set-%s-%s", source, setID(digest)) }
+
 func chunkName(source, digest string, i int) string {
-	return fmt.Sprintf("set-%s-%s-%d", source, setID(digest), i)
+	return fmt.Sprintf("%s-%d", setName(source, digest), i)
 }
 
 // Keep stores the objects that src has applied.
-func (k Keeper) Keep(ctx context.Context, src *v1alpha1.GitSource, objects []v1alpha1.Object) error {
+func (k *Keeper) Keep(ctx context.Context, src *v1alpha1.GitSource, objects []v1alpha1.Object) error {
+	return k.KeepAs(ctx, src, src.Status.AppliedDigest, objects)
+}
+
+// KeepAs stores objects of src that have the given digest.
+func (k *Keeper) KeepAs(ctx context.Context, src *v1alpha1.GitSource, digest string, objects []v1alpha1.Object) error {
+	k.checked.Delete(setName(src.Name, digest))
 	data, err := pack(objects)
 	if err != nil {
 		return err
 	}
-	digest := src.Status.AppliedDigest
+	data, keyID, err := k.seal(ctx, data)
+	if err != nil {
+		return fmt.Errorf("seal the objects of %s: %w", src.Name, err)
+	}
 	owner := metav1ac.OwnerReference().WithAPIVersion(v1alpha1.GroupVersion.String()).WithKind("GitSource").WithName(src.Name).WithUID(src.UID)
 	chunks := slices.Collect(slices.Chunk(data, chunkSize))
 	for i, chunk := range chunks {
 		configMap := corev1ac.ConfigMap(chunkName(src.Name, digest, i), k.Namespace).
 			WithLabels(map[string]string{v1alpha1.SourceLabel: src.Name, setLabel: setID(digest)}).
-			WithAnnotations(map[string]string{chunksAnnotation: strconv.Itoa(len(chunks))}).
+			WithAnnotations(map[string]string{chunksAnnotation: strconv.Itoa(len(chunks)), sealedAnnotation: keyID}).
 			WithOwnerReferences(owner).
 			WithBinaryData(map[string][]byte{chunkKey: chunk})
 		if err := k.Client.Apply(ctx, configMap, client.ForceOwnership); err != nil {
@@ -72,14 +108,18 @@ func pack(objects []v1alpha1.Object) ([]byte, error) {
 	for i, obj := range objects {
 		documents[i] = map[string]any{
 			"apiVersion": v1alpha1.GroupVersion.String(),
-			"kind":       nodestate.RefOf(obj).Kind,
+			"kind":       desired.RefOf(obj).Kind,
 			"metadata":   map[string]string{"name": obj.GetName()},
 			"spec":       Spec(obj),
 		}
 	}
+	return gzipJSON(documents)
+}
+
+func gzipJSON(value any) ([]byte, error) {
 	var packed bytes.Buffer
 	w := gzip.NewWriter(&packed)
-	if err := json.NewEncoder(w).Encode(documents); err != nil {
+	if err := json.NewEncoder(w).Encode(value); err != nil {
 		return nil, err
 	}
 	err := w.Close()
@@ -87,25 +127,69 @@ func pack(objects []v1alpha1.Object) ([]byte, error) {
 }
 
 // Load reads a kept set, and checks it against its digest. The objects have the source's label.
-func (k Keeper) Load(ctx context.Context, source string, set v1alpha1.KeptSet) ([]v1alpha1.Object, error) {
+func (k *Keeper) Load(ctx context.Context, source string, set v1alpha1.KeptSet) ([]v1alpha1.Object, error) {
+	objects, _, err := k.load(ctx, source, set)
+	return objects, err
+}
+
+func (k *Keeper) load(ctx context.Context, source string, set v1alpha1.KeptSet) (objects []v1alpha1.Object, unsealed bool, err error) {
 	var data []byte
+	var keyID string
 	for i, chunks := 0, 1; i < chunks; i++ {
 		var chunk corev1.ConfigMap
-		if err := k.Client.Get(ctx, client.ObjectKey{Namespace: k.Namespace, Name: chunkName(source, set.Digest, i)}, &chunk); err != nil {
-			return nil, fmt.Errorf("read the kept objects of %s: %w", Short(set.Revision), err)
+		err := k.Client.Get(ctx, client.ObjectKey{Namespace: k.Namespace, Name: chunkName(source, set.Digest, i)}, &chunk)
+		if apierrors.IsNotFound(err) {
+			return nil, false, &LostError{set.Revision, "are gone"}
+		} else if err != nil {
+			return nil, false, fmt.Errorf("read the kept objects of %s: %w", Short(set.Revision), err)
 		}
 		chunks, _ = strconv.Atoi(chunk.Annotations[chunksAnnotation]) // a wrong count fails the digest
-		data = append(data, chunk.BinaryData[chunkKey]...)
+		data, keyID = append(data, chunk.BinaryData[chunkKey]...), chunk.Annotations[sealedAnnotation]
 	}
-	objects, err := unpack(data, k.Client.Scheme())
+	if keyID != "" {
+		if data, err = k.open(ctx, set, data, keyID); err != nil {
+			return nil, false, err
+		}
+	}
+	objects, err = unpack(data, k.Client.Scheme())
 	if err != nil || Digest(objects, SpecDigest) != set.Digest {
-		return nil, fmt.Errorf("the kept objects of %s do not match their digest", Short(set.Revision))
+		return nil, false, &LostError{set.Revision, "do not match their digest"}
 	}
 	for _, obj := range objects {
 		obj.SetLabels(map[string]string{v1alpha1.SourceLabel: source})
 		obj.SetAnnotations(nil) // the digest does not cover them
 	}
-	return objects, nil
+	return objects, keyID == "", nil
+}
+
+// Check returns the error that Load would. It reads a set once, and again only after Changed or Doubt.
+// Only one goroutine may call it.
+func (k *Keeper) Check(ctx context.Context, source string, set v1alpha1.KeptSet) error {
+	key, err := k.readKey(ctx)
+	if err != nil {
+		return err
+	}
+	stored, known := k.checked.LoadOrStore(setName(source, set.Digest), new(finding))
+	found := stored.(*finding)
+	if known && found.keyID == key.id {
+		return found.err
+	}
+	found.keyID = key.id
+	_, found.unsealed, found.err = k.load(ctx, source, set)
+	if _, lost := errors.AsType[*LostError](found.err); found.err != nil && !lost {
+		k.Doubt(source, set)
+	}
+	return found.err
+}
+
+// Doubt has the next Check read a set again.
+func (k *Keeper) Doubt(source string, set v1alpha1.KeptSet) {
+	k.checked.Delete(setName(source, set.Digest))
+}
+
+// Changed takes the name of a ConfigMap that was written or deleted, and has the next Check read its set again.
+func (k *Keeper) Changed(configMap string) {
+	k.checked.Delete(configMap[:max(0, strings.LastIndex(configMap, "-"))])
 }
 
 func unpack(data []byte, scheme *runtime.Scheme) ([]v1alpha1.Object, error) {
@@ -130,10 +214,15 @@ func unpack(data []byte, scheme *runtime.Scheme) ([]v1alpha1.Object, error) {
 	return objects, nil
 }
 
-// Prune deletes the sets of src that its status no longer names.
-func (k Keeper) Prune(ctx context.Context, src *v1alpha1.GitSource) error {
+// Prune deletes the sets of src that its status no longer names. In a rollback it spares the applied
+// one, which may have been kept just now for a commit that is about to replace it.
+func (k *Keeper) Prune(ctx context.Context, src *v1alpha1.GitSource) error {
 	query := fmt.Sprintf("%s=%s,%s", v1alpha1.SourceLabel, src.Name, setLabel)
-	for _, set := range src.Status.RolledOutSets {
+	spared := slices.Clone(src.Status.RolledOutSets)
+	if r := src.ActiveRollback(); r != nil {
+		spared = append(spared, r.From, v1alpha1.KeptSet{Digest: src.Status.AppliedDigest})
+	}
+	for _, set := range spared {
 		query += fmt.Sprintf(",%s!=%s", setLabel, setID(set.Digest))
 	}
 	selector, err := labels.Parse(query)

@@ -94,7 +94,7 @@ func SpecDigest(obj v1alpha1.Object) string { return Hash(Spec(obj)) }
 func Digest(objects []v1alpha1.Object, specDigest func(v1alpha1.Object) string) string {
 	lines := make([]string, len(objects))
 	for i, obj := range objects {
-		lines[i] = nodestate.RefOf(obj).String() + " " + specDigest(obj)
+		lines[i] = desired.RefOf(obj).String() + " " + specDigest(obj)
 	}
 	slices.Sort(lines)
 	return "sha256:" + Hash(lines)

@@ -22,7 +22,7 @@ import (
 // readGroups finds the groups that count. If it had to mend a built-in one, the pass ends there.
 func (p *pass) readGroups(ctx context.Context) (ready bool, err error) {
 	for _, obj := range p.objects {
-		if g, ok := obj.(*v1alpha1.ApplyGroup); ok && (objectset.Owner(g) != "" || nodestate.IsBuiltIn(g.Name)) {
+		if g, ok := obj.(*v1alpha1.ApplyGroup); ok && takesPart(g) {
 			p.groups = append(p.groups, g)
 		}
 	}
@@ -48,6 +48,10 @@ func (p *pass) readGroups(ctx context.Context) (ready bool, err error) {
 	return ready, nil
 }
 
+func takesPart(g *v1alpha1.ApplyGroup) bool {
+	return objectset.Owner(g) != "" || desired.IsBuiltIn(g.Name) || g.Retired()
+}
+
 func (p *pass) group(name string) *v1alpha1.ApplyGroup {
 	if i := slices.IndexFunc(p.groups, func(g *v1alpha1.ApplyGroup) bool { return g.Name == name }); i >= 0 {
 		return p.groups[i]
@@ -59,32 +63,43 @@ func (p *pass) group(name string) *v1alpha1.ApplyGroup {
 func (p *pass) writeGroups(ctx context.Context) error {
 	for _, plan := range p.plan.Groups {
 		old := p.group(plan.Name)
+		if plan.Delete {
+			if err := p.deleteGroup(ctx, old); err != nil {
+				return err
+			}
+			continue
+		}
 		g := old.DeepCopy()
 		g.Status = groupStatus(g, plan)
-		sameLedger := equality.Semantic.DeepEqual(old.Status.Marks, plan.Marks) && equality.Semantic.DeepEqual(old.Status.Reserved, plan.Turns)
-		if plan.Confirm || !sameLedger || !p.canWait(old.Status.Conditions, g.Status.Conditions) && !equality.Semantic.DeepEqual(old.Status, g.Status) {
+		if plan.Confirm || p.worthWriting(&old.Status, &g.Status) {
+			g.Status.AsOf = &metav1.MicroTime{Time: plan.AsOf}
 			if err := p.client.Status().Patch(ctx, g, cluster.Locked(old)); err != nil {
 				return fmt.Errorf("reserve turns in group %s: %w", g.Name, err)
 			}
 			p.writes.Wrote(g)
 			p.announceGroup(old, g)
+			p.announceVanished(old, g)
 		}
-		if plan.TookRetry {
-			base := g.DeepCopy()
-			delete(g.Annotations, v1alpha1.RetryAnnotation)
-			if err := p.client.Patch(ctx, g, cluster.Locked(base)); err != nil {
-				return fmt.Errorf("take the retry of group %s: %w", g.Name, err)
-			}
-			p.writes.Wrote(g)
-			p.recorder.Eventf(g, nil, corev1.EventTypeNormal, "Retried", "Retry", "failed nodes and blocked drains are tried again")
+		if err := p.writeLevers(ctx, g, plan); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
+// worthWriting reports whether a group's new status is: at once if its ledger differs, else at the pace of progress.
+func (p *pass) worthWriting(before, after *v1alpha1.ApplyGroupStatus) bool {
+	same := equality.Semantic.DeepEqual
+	if !same(before.Reserved, after.Reserved) || !same(before.Soaking, after.Soaking) || !same(before.Marks, after.Marks) {
+		return true
+	}
+	return !p.canWait(before.Conditions, after.Conditions) && !same(before, after)
+}
+
 func groupStatus(g *v1alpha1.ApplyGroup, plan schedule.GroupPlan) v1alpha1.ApplyGroupStatus {
 	status := v1alpha1.ApplyGroupStatus{
-		ObservedGeneration: g.Generation, Order: g.Order(), Reserved: plan.Turns, Marks: plan.Marks,
+		ObservedGeneration: g.Generation, Order: g.Order(),
+		Reserved: plan.Reserved, Soaking: plan.Soaking, Marks: plan.Marks, AsOf: g.Status.AsOf,
 		Nodes: int32(plan.Nodes), Updated: int32(plan.Updated), Updating: int32(plan.Updating), Failed: int32(plan.Failed),
 		Conditions: g.Status.Conditions,
 	}
@@ -119,11 +134,24 @@ func (p *pass) announceGroup(old, g *v1alpha1.ApplyGroup) {
 		return
 	}
 	switch schedule.Reason(after.Reason) {
-	case schedule.ReasonHalted, schedule.ReasonControlPlaneDown, schedule.ReasonNodesDown, schedule.ReasonDrainBlocked, schedule.ReasonFrozen:
+	case schedule.ReasonHalted, schedule.ReasonControlPlaneDown, schedule.ReasonNodesDown, schedule.ReasonDrainBlocked, schedule.ReasonFrozen,
+		schedule.ReasonQuorum, schedule.ReasonRelabelled, schedule.ReasonGit:
 		p.recorder.Eventf(g, nil, corev1.EventTypeWarning, after.Reason, "Rollout", "%s", after.Message)
 	case schedule.ReasonDone, schedule.ReasonPaused, schedule.ReasonWindow, schedule.ReasonRebootPending:
 		if g.Status.Nodes > 0 {
 			p.recorder.Eventf(g, nil, corev1.EventTypeNormal, after.Reason, "Rollout", "%s", after.Message)
+		}
+	}
+}
+
+func (p *pass) announceVanished(old, g *v1alpha1.ApplyGroup) {
+	known := map[string]bool{}
+	for _, m := range old.Status.Marks {
+		known[m.Node] = known[m.Node] || m.Kind == v1alpha1.Vanished
+	}
+	for _, m := range g.Status.Marks {
+		if m.Kind == v1alpha1.Vanished && !known[m.Node] {
+			p.recorder.Eventf(g, nil, corev1.EventTypeWarning, "Vanished", "Rollout", "%s was deleted, with no notice, before it had soaked", m.Node)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -25,11 +25,14 @@ func (p *pass) writeNodes(ctx context.Context) error {
 		return client.IgnoreNotFound(p.client.Delete(ctx, config.DeepCopy(), client.Preconditions{UID: &config.UID}))
 	})
 
-	items := map[*nodestate.Desired][]string{}
+	items := map[*desired.Desired][]string{}
 	var writes []func() error
 	for _, n := range p.nodes {
-		if n.describeSpec(items); n.Config == nil || !reflect.DeepEqual(&n.plan.Spec, &n.Config.Spec) {
+		if p.describeSpec(n, items); n.Config == nil || !reflect.DeepEqual(&n.plan.Spec, &n.Config.Spec) {
 			writes = append(writes, func() error { return p.writeNodeConfig(ctx, n) })
+		}
+		if n.plan.Cordon {
+			writes = append(writes, func() error { return p.cordonAgain(ctx, n) })
 		}
 		if n.plan.Uncordon || n.plan.Untaint {
 			writes = append(writes, func() error { return p.release(ctx, n) })
@@ -39,7 +42,7 @@ func (p *pass) writeNodes(ctx context.Context) error {
 }
 
 // describeSpec adds to the planned spec the fields that say where its revision comes from.
-func (n *node) describeSpec(items map[*nodestate.Desired][]string) {
+func (p *pass) describeSpec(n *node, items map[*desired.Desired][]string) {
 	spec := &n.plan.Spec
 	revision := spec.Revision
 	if revision == "" {
@@ -47,6 +50,9 @@ func (n *node) describeSpec(items map[*nodestate.Desired][]string) {
 	}
 	offer, offered := n.offer(revision)
 	if !offered {
+		if spec.Revision != n.view.Spec.Revision { // it goes back from a check that failed
+			spec.Commit = cmp.Or(p.stored[revision], revisionMetadata(revision)).Annotations[v1alpha1.CommitAnnotation]
+		}
 		return
 	}
 	// The planned spec starts with the stored list itself, which DeepEqual then need not go through.
@@ -70,7 +76,7 @@ func (n *node) describeSpec(items map[*nodestate.Desired][]string) {
 	}
 }
 
-func itemNames(objects []nodestate.Ref) (names []string) {
+func itemNames(objects []desired.Ref) (names []string) {
 	for _, ref := range objects[:min(len(objects), listedNames)] {
 		name := ref.String()
 		if ref.Kind == v1alpha1.NodeConfigItemKind {
@@ -119,12 +125,9 @@ func (p *pass) writeNodeConfig(ctx context.Context, n *node) error {
 func (p *pass) release(ctx context.Context, n *node) error {
 	node := n.Node.DeepCopy()
 	if n.plan.Uncordon {
-		patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:null}},"spec":{"unschedulable":null}}`,
-			node.ResourceVersion, v1alpha1.CordonedAnnotation)
-		if err := p.client.Patch(ctx, node, client.RawPatch(types.MergePatchType, patch)); err != nil {
+		if err := p.uncordon(ctx, n, node); err != nil {
 			return client.IgnoreNotFound(fmt.Errorf("uncordon %s: %w", node.Name, err))
 		}
-		p.recorder.Eventf(n.regarding(), nil, corev1.EventTypeNormal, "Uncordoned", "Uncordon", "the node takes pods again")
 	}
 	if n.plan.Untaint {
 		base := node.DeepCopy()

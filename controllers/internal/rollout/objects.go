@@ -13,6 +13,7 @@ import (
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/controllers/internal/cluster"
 	"github.com/nodeseal/nodeseal/controllers/internal/objectset"
+	"github.com/nodeseal/nodeseal/internal/changes"
 	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/schedule"
 )
@@ -28,7 +29,7 @@ const (
 
 // cohort is the nodes that want one state and have another.
 type cohort struct {
-	desired *nodestate.Desired
+	desired *desired.Desired
 	applied string
 }
 
@@ -36,7 +37,7 @@ type cohort struct {
 type lag struct {
 	nodes []string
 	// behind are the objects with a setting that the nodes lack.
-	behind map[nodestate.Ref]bool
+	behind map[desired.Ref]bool
 	// unowned is set when they must also lose a setting, which any changed object may have dropped.
 	unowned bool
 }
@@ -47,16 +48,13 @@ func (p *pass) writeObjects(ctx context.Context) error {
 	if p.anyMismatch() || p.holdProgress {
 		return nil
 	}
-	lags, err := p.lags(ctx)
-	if err != nil {
-		return err
-	}
+	lags := p.lags()
 	var writes []func() error
 	for _, old := range p.objects {
 		if configStatus(old) == nil {
 			continue
 		}
-		status := objectStatus(old, p.sets[objectset.Owner(old)], lags[nodestate.RefOf(old)])
+		status := objectStatus(old, p.sets[objectset.Owner(old)], lags[desired.RefOf(old)])
 		if equality.Semantic.DeepEqual(configStatus(old), &status) {
 			continue
 		}
@@ -64,7 +62,7 @@ func (p *pass) writeObjects(ctx context.Context) error {
 			obj := old.DeepCopyObject().(v1alpha1.Object)
 			*configStatus(obj) = status
 			if err := p.client.Status().Patch(ctx, obj, cluster.Locked(old)); err != nil {
-				return client.IgnoreNotFound(fmt.Errorf("write the status of %s: %w", nodestate.RefOf(obj), err))
+				return client.IgnoreNotFound(fmt.Errorf("write the status of %s: %w", desired.RefOf(obj), err))
 			}
 			p.writes.Wrote(obj)
 			return nil
@@ -74,7 +72,7 @@ func (p *pass) writeObjects(ctx context.Context) error {
 		writes = writes[:progressBatch]
 		p.wakeAt(p.progressDueAt)
 	}
-	err = cluster.Each(writes, func(write func() error) error { return write() })
+	err := cluster.Each(writes, func(write func() error) error { return write() })
 	return errors.Join(err, p.writeIgnoredGroups(ctx))
 }
 
@@ -92,16 +90,13 @@ func configStatus(obj v1alpha1.Object) *v1alpha1.ConfigStatus {
 }
 
 // lags returns, for each object, the cohorts that it selects.
-func (p *pass) lags(ctx context.Context) (map[nodestate.Ref][]*lag, error) {
+func (p *pass) lags() map[desired.Ref][]*lag {
 	cohorts := map[cohort]*lag{}
-	byObject := map[nodestate.Ref][]*lag{}
+	byObject := map[desired.Ref][]*lag{}
 	for _, n := range p.nodes {
-		c := cohort{n.live, n.view.Status.Revision}
+		c := cohort{n.live.Desired, n.view.Status.Revision}
 		if cohorts[c] == nil {
-			l, err := p.lag(ctx, c)
-			if err != nil {
-				return nil, err
-			}
+			l := p.lag(c)
 			cohorts[c] = l
 			for _, ref := range c.desired.Objects {
 				byObject[ref] = append(byObject[ref], l)
@@ -109,26 +104,29 @@ func (p *pass) lags(ctx context.Context) (map[nodestate.Ref][]*lag, error) {
 		}
 		cohorts[c].nodes = append(cohorts[c].nodes, n.Node.Name)
 	}
-	return byObject, nil
+	return byObject
 }
 
-func (p *pass) lag(ctx context.Context, c cohort) (*lag, error) {
-	l := &lag{behind: map[nodestate.Ref]bool{}, unowned: c.desired.Err != nil}
+func (p *pass) lag(c cohort) *lag {
+	l := &lag{behind: map[desired.Ref]bool{}, unowned: c.desired.Err != nil}
 	if l.unowned || c.desired.Revision == cmp.Or(c.applied, emptyRevision) {
-		return l, nil
+		return l
 	}
-	applied, err := p.state(ctx, c.applied)
-	if err != nil {
-		return nil, err
+	p.revisions.learn(c.desired.Revision, c.desired.State)
+	applied := cmp.Or(p.revisions.outlines[c.applied], p.revisions.outlines[emptyRevision]) // nothing is known of one that is gone
+	lacking := map[uint64]bool{}
+	for _, change := range changes.Diff(applied, p.revisions.outlines[c.desired.Revision]) {
+		lacking[change.Setting] = true
+		l.unowned = l.unowned || change.Value == changes.Absent
 	}
-	for _, setting := range nodestate.Changed(applied, c.desired.State) {
-		owners := c.desired.Owners[setting]
-		l.unowned = l.unowned || len(owners) == 0
-		for _, ref := range owners {
-			l.behind[ref] = true
+	for setting, owners := range c.desired.Owners {
+		if lacking[setting.Hash()] {
+			for _, ref := range owners {
+				l.behind[ref] = true
+			}
 		}
 	}
-	return l, nil
+	return l
 }
 
 func objectStatus(obj v1alpha1.Object, owner *set, lags []*lag) v1alpha1.ConfigStatus {
@@ -139,7 +137,7 @@ func objectStatus(obj v1alpha1.Object, owner *set, lags []*lag) v1alpha1.ConfigS
 		some := l.nodes[:min(len(l.nodes), listedNames)]
 		status.Selected += int32(len(l.nodes))
 		status.SelectedNodeConfigs = append(status.SelectedNodeConfigs, some...)
-		if !l.behind[nodestate.RefOf(obj)] && (settled || !l.unowned) {
+		if !l.behind[desired.RefOf(obj)] && (settled || !l.unowned) {
 			status.Updated += int32(len(l.nodes))
 			status.UpdatedNodeConfigs = append(status.UpdatedNodeConfigs, some...)
 		}

@@ -18,6 +18,7 @@ func passInterval(nodes int) time.Duration {
 
 // paceProgress decides whether this pass writes what only tells how far the rollout has got.
 func (p *pass) paceProgress() {
+	p.busy = p.churns
 	for _, g := range p.plan.Groups {
 		p.busy = p.busy || g.Updating > 0
 	}

@@ -4,12 +4,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/controllers/internal/cluster"
 	"github.com/nodeseal/nodeseal/internal/schedule"
+	"github.com/nodeseal/nodeseal/internal/turn"
 )
 
 var (
@@ -34,7 +34,7 @@ func (p *pass) report() {
 	drifted := map[string]float64{}
 	for _, n := range p.nodes {
 		counts[n.view.Group][n.plan.State]++
-		if c := meta.FindStatusCondition(n.view.Status.Conditions, v1alpha1.ConfigAppliedCondition); c != nil && c.Reason == v1alpha1.DriftedReason {
+		if turn.Reason(&n.view.Status) == v1alpha1.DriftedReason {
 			drifted[n.view.Group]++
 		}
 		states[n.Node.Name] = n.plan.State
@@ -63,10 +63,6 @@ func (p *pass) announceNode(n *node) {
 	case schedule.Draining:
 		p.recorder.Eventf(n.regarding(), nil, corev1.EventTypeNormal, "Draining", "Drain", "the change needs a %s", n.view.Status.Needs)
 	case schedule.Failed:
-		cause := "the node went down on " + n.view.Spec.Commit
-		if c := meta.FindStatusCondition(n.view.Status.Conditions, v1alpha1.ConfigAppliedCondition); c != nil && n.view.Status.FailedRevision != "" {
-			cause = c.Message
-		}
-		p.recorder.Eventf(n.regarding(), nil, corev1.EventTypeWarning, "Failed", "Apply", "%s", cluster.Brief(cause))
+		p.recorder.Eventf(n.regarding(), nil, corev1.EventTypeWarning, "Failed", "Apply", "%s", cluster.Brief(n.plan.Failure))
 	}
 }

@@ -8,12 +8,14 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -28,6 +30,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/controllers/internal/asked"
 	"github.com/nodeseal/nodeseal/controllers/internal/cluster"
 	"github.com/nodeseal/nodeseal/controllers/internal/objectset"
 	"github.com/nodeseal/nodeseal/controllers/internal/secrets"
@@ -41,6 +44,8 @@ type Options struct {
 	Namespace string
 	// Pod is the controller's own pod, which no drain evicts. It is zero outside a cluster.
 	Pod types.NamespacedName
+	// Git has a source polled at once, and tells when that was last done.
+	Git *asked.Git
 }
 
 // settleTime is how long a set may differ from its digest before that is reported. Every commit
@@ -57,14 +62,20 @@ type reconciler struct {
 	lender   secrets.Lender
 	drainer  *drainer
 
+	git            *asked.Git
+	notices        notices
+	historyDeleted atomic.Bool
+
 	// What one pass leaves for the next. All of it can be rebuilt from the cluster.
 	digests       objectset.Digests
 	roster        cluster.Roster
-	slots         []node // what pass.nodes point to
-	views         []schedule.Node
-	fleets        map[string]*nodestate.Fleet
+	byName        map[string]*node
+	views         []schedule.Node // what pass.view.Nodes reuses
+	sourceNames   []string        // those of pass.sets, sorted
+	fleets        map[string]*desired.Fleet
 	kept          map[string][]v1alpha1.Object
-	states        map[string]v1alpha1.NodeState
+	revisions     revisions
+	history       chronicle
 	nodeStates    map[string]schedule.State
 	counted       map[string]map[schedule.State]float64
 	unsettledAt   time.Time
@@ -74,16 +85,18 @@ type reconciler struct {
 
 // Setup adds the reconciler to a manager that package controllers made.
 func Setup(mgr manager.Manager, o Options) error {
-	clientset, err := kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	recorder := mgr.GetEventRecorder("nodeseal-controller")
+	drainer, err := newDrainer(mgr, recorder, o.Pod)
 	if err != nil {
 		return err
 	}
 	r := &reconciler{
-		client: mgr.GetClient(), informers: mgr.GetCache(), api: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("nodeseal-controller"),
+		client: mgr.GetClient(), informers: mgr.GetCache(), api: mgr.GetAPIReader(), recorder: recorder,
 		keeper:  objectset.Keeper{Client: mgr.GetClient(), Namespace: o.Namespace},
 		lender:  secrets.Lender{Client: mgr.GetClient()},
-		drainer: &drainer{clientset: clientset, self: o.Pod, drains: map[string]*nodeDrain{}},
-		states:  map[string]v1alpha1.NodeState{},
+		drainer: drainer,
+		git:     o.Git, notices: notices{given: map[string]time.Time{}},
+		byName: map[string]*node{}, revisions: newRevisions(),
 	}
 
 	all := reconcile.Request{NamespacedName: types.NamespacedName{Name: "cluster"}}
@@ -92,13 +105,17 @@ func Setup(mgr manager.Manager, o Options) error {
 		WithOptions(controller.Options{RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, 10*time.Second)}).
 		WatchesRawSource(source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 			r.drainer.start(ctx, func() { queue.Add(all) })
+			r.git.OnAnswer(func() { queue.Add(all) })
 			queue.Add(all) // the built-in groups are made even in an empty cluster
 			return nil
 		})).
 		Watches(&corev1.Node{}, enqueue, builder.WithPredicates(predicate.Funcs{UpdateFunc: notAHeartbeat})).
+		Watches(&corev1.Node{}, r.notices.handler()).
 		Watches(&v1alpha1.NodeConfig{}, enqueue).
 		Watches(&v1alpha1.GitSource{}, enqueue).
 		Watches(&corev1.Secret{}, enqueue).
+		WatchesMetadata(&corev1.ConfigMap{}, r.onKeptSetChange(all)).
+		WatchesMetadata(&corev1.ConfigMap{}, r.onHistoryDeleted(all)).
 		WatchesMetadata(&v1alpha1.NodeConfigRevision{}, enqueue)
 	for _, kind := range objectset.Kinds() {
 		b = b.Watches(kind, enqueue)
@@ -126,8 +143,17 @@ type pass struct {
 	groups []*v1alpha1.ApplyGroup
 	nodes  []*node
 	strays []*v1alpha1.NodeConfig
+	stored map[string]*metav1.PartialObjectMetadata // the NodeConfigRevisions, by name
+	view   schedule.Cluster
 	plan   schedule.Plan
-	// busy is set while any node is in a turn, and holdProgress if progress was written a moment ago too.
+	// answers are when Git last answered for each source; newestFound is what they must be later than.
+	answers     map[string]time.Time
+	newestFound time.Time
+	// found are the nodes that report a turn which the cluster does not know.
+	found []*node
+	// churns is set if a node has come or gone since the last pass.
+	churns bool
+	// busy is set then, and while any node is in a turn, and holdProgress if progress was written a moment ago too.
 	busy, holdProgress bool
 }
 
@@ -165,10 +191,11 @@ func isStale(err error) bool {
 		}
 		return true
 	}
-	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || errors.Is(err, errOldSources)
 }
 
 func (p *pass) run(ctx context.Context) error {
+	p.readAnswers()
 	if err := p.readSets(ctx); err != nil {
 		return err
 	}
@@ -178,11 +205,14 @@ func (p *pass) run(ctx context.Context) error {
 	if ready, err := p.readGroups(ctx); !ready {
 		return err
 	}
-	view, err := p.readNodes(ctx)
-	if err != nil {
+	if err := p.readNodes(ctx); err != nil {
 		return err
 	}
-	p.plan = schedule.Decide(view)
+	if err := p.readFound(ctx); err != nil {
+		return err
+	}
+	p.plan = schedule.Decide(p.view)
+	p.askGit()
 	p.wakeAt(p.plan.Wake)
 	p.paceProgress()
 	for i, n := range p.nodes {
@@ -190,13 +220,24 @@ func (p *pass) run(ctx context.Context) error {
 	}
 	p.planLeave()
 
+	if slices.ContainsFunc(p.plan.Groups, func(g schedule.GroupPlan) bool { return g.Confirm }) {
+		p.storeHistory(ctx) // before a ledger names its edits
+	}
 	// Reserve first: a stale view then ends in a conflict, not in one turn too many.
 	if err := p.writeGroups(ctx); err != nil {
 		return err
 	}
+	p.notices.forget(p.view.GaveNotice, p.byName)
 	p.report()
-	p.drainer.follow(p.nodes)
-	return errors.Join(p.lendSecrets(ctx), p.writeRevisions(ctx), p.writeNodes(ctx), p.writeObjects(ctx), p.writeSources(ctx))
+	p.followDrains()
+	inUse := p.revisionsInUse()
+	err := errors.Join(
+		p.lendSecrets(ctx, inUse), p.createRevisions(ctx), p.writeNodes(ctx),
+		p.writeObjects(ctx), p.writeSources(ctx), p.pruneRevisions(ctx, inUse),
+	)
+	p.noteSoaked()
+	p.storeHistory(ctx)
+	return err
 }
 
 // settling reports whether to sit out a set that is being applied right now.

@@ -26,6 +26,8 @@ type set struct {
 	fault string
 	// rollback is the kept set that an operator put in their place.
 	rollback *v1alpha1.KeptSet
+	// left names the settings that Git must change to end that rollback.
+	left string
 }
 
 func (s *set) applied() bool { return s.source != nil && s.source.Status.AppliedDigest != "" }
@@ -72,19 +74,16 @@ func (p *pass) readSets(ctx context.Context) error {
 			s.fault = fmt.Sprintf("GitSource %s is gone but its objects remain; create it again, or let another source adopt them", s.name)
 		case s.mismatch():
 			s.fault = fmt.Sprintf("the objects of GitSource %s are not the ones that it applied; see its Ready condition", s.name)
-		case s.applied() && s.source.Annotations[v1alpha1.RollbackAnnotation] == s.digest:
-			if i := slices.IndexFunc(s.source.Status.RolledOutSets, func(k v1alpha1.KeptSet) bool { return k.Digest != s.digest }); i >= 0 {
-				s.rollback = &s.source.Status.RolledOutSets[i]
-			}
 		}
 	}
 	p.digests.Sweep()
+	p.sourceNames = slices.Sorted(maps.Keys(p.sets))
 	return nil
 }
 
 // compiled is one choice of objects for every source.
 type compiled struct {
-	*nodestate.Fleet
+	*desired.Fleet
 	// commits holds the revision chosen for each source; faults, why a source's choice cannot be had.
 	commits, faults map[string]string
 }
@@ -111,8 +110,12 @@ func lastRolledOut(s *set) (*v1alpha1.KeptSet, bool) {
 // fleetCache compiles each choice of objects once, and forgets what a pass did not use.
 type fleetCache struct {
 	*pass
-	usedFleets map[string]*nodestate.Fleet
+	usedFleets map[string]*desired.Fleet
 	usedKept   map[string][]v1alpha1.Object
+}
+
+func (p *pass) newFleetCache() *fleetCache {
+	return &fleetCache{pass: p, usedFleets: map[string]*desired.Fleet{}, usedKept: map[string][]v1alpha1.Object{}}
 }
 
 func (c *fleetCache) compile(ctx context.Context, choose choice) *compiled {
@@ -120,7 +123,7 @@ func (c *fleetCache) compile(ctx context.Context, choose choice) *compiled {
 	var objects []v1alpha1.Object
 	var key strings.Builder
 	key.WriteString(c.shelf.Version())
-	for _, name := range slices.Sorted(maps.Keys(c.sets)) {
+	for _, name := range c.sourceNames {
 		s := c.sets[name]
 		chosen, digest := s.objects, s.digest
 		switch kept, live := choose(s); {
@@ -144,7 +147,7 @@ func (c *fleetCache) compile(ctx context.Context, choose choice) *compiled {
 		fmt.Fprintln(&key, name, digest)
 	}
 	if out.Fleet = cmp.Or(c.fleets[key.String()], c.usedFleets[key.String()]); out.Fleet == nil {
-		fleet, _ := nodestate.Compile(objects) // an invalid object freezes the nodes that it selects
+		fleet, _ := desired.Compile(objects) // an invalid object freezes the nodes that it selects
 		out.Fleet = fleet.WithSecrets(c.shelf.CopyName)
 	}
 	c.usedFleets[key.String()] = out.Fleet
@@ -156,6 +159,9 @@ func (c *fleetCache) load(ctx context.Context, s *set, kept v1alpha1.KeptSet) ([
 		return s.objects, nil
 	}
 	key := s.name + " " + kept.Digest
+	if objects, used := c.usedKept[key]; used {
+		return objects, nil
+	}
 	objects, known := c.kept[key]
 	if !known {
 		var err error

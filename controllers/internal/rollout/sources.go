@@ -23,7 +23,11 @@ func (p *pass) writeSources(ctx context.Context) error {
 	var errs []error
 	for _, s := range p.sets {
 		if s.applied() || s.leave() != "" {
-			if err := client.IgnoreNotFound(p.writeSource(ctx, s)); err != nil {
+			err := p.keepSets(ctx, s)
+			if err == nil {
+				err = p.writeSource(ctx, s)
+			}
+			if err := client.IgnoreNotFound(err); err != nil {
 				errs = append(errs, fmt.Errorf("record the rollout of %s: %w", s.name, err))
 			}
 		}
@@ -32,25 +36,28 @@ func (p *pass) writeSources(ctx context.Context) error {
 }
 
 func (p *pass) writeSource(ctx context.Context, s *set) error {
-	var concerned []*schedule.NodePlan
-	for _, n := range p.nodes {
+	var concerned []int
+	for i, n := range p.nodes {
 		if slices.Contains(n.sources, s.name) {
-			concerned = append(concerned, n.plan)
+			concerned = append(concerned, i)
 		}
 	}
 	old, src := s.source, s.source.DeepCopy()
-	recordRollout(src, s, schedule.Summarize(concerned))
+	recordRollout(src, s, p.plan.Progress(&p.view, s.name, concerned))
+	if conditions.IsTrue(src, v1alpha1.RolledOutCondition) {
+		p.history.History = p.history.Prove(s.name, p.now)
+	}
 
 	setsChanged := !slices.Equal(old.Status.RolledOutSets, src.Status.RolledOutSets)
 	if setsChanged && s.rollback == nil {
-		if err := p.keeper.Keep(ctx, src, s.objects); err != nil {
+		if err := p.keepLive(ctx, s, src); err != nil {
 			src, setsChanged = old.DeepCopy(), false
 			conditions.MarkFalse(src, v1alpha1.RolledOutCondition, "NotKept", "%s", cluster.Brief("the nodes are done, but: "+err.Error()))
 			p.wakeAt(p.now.Add(10 * time.Second))
 		}
 	}
-	// Any other part of the status changes only with RolledOut true, or in a rollback.
-	mereProgress := s.rollback == nil && conditions.IsFalse(src, v1alpha1.RolledOutCondition) && p.canWait(old.Status.Conditions, src.Status.Conditions)
+	sameCommit := old.Status.LastRolledOutRevision == src.Status.LastRolledOutRevision
+	mereProgress := sameCommit && !setsChanged && p.canWait(old.Status.Conditions, src.Status.Conditions)
 	if !mereProgress && !equality.Semantic.DeepEqual(old.Status, src.Status) {
 		if err := p.client.Status().Patch(ctx, src, cluster.Locked(old)); err != nil {
 			return err
@@ -66,14 +73,6 @@ func (p *pass) writeSource(ctx context.Context, s *set) error {
 			}
 		}
 	}
-
-	// A spent rollback must not come to life when the same objects return.
-	if asked, ok := src.Annotations[v1alpha1.RollbackAnnotation]; ok && (asked != src.Status.AppliedDigest || s.fault == "" && s.rollback == nil) {
-		base := src.DeepCopy()
-		delete(src.Annotations, v1alpha1.RollbackAnnotation)
-		delete(src.Annotations, v1alpha1.RollbackNowAnnotation)
-		return p.client.Patch(ctx, src, cluster.Locked(base))
-	}
 	return nil
 }
 
@@ -82,9 +81,6 @@ func recordRollout(src *v1alpha1.GitSource, s *set, nodes schedule.Summary) {
 	status, message := &src.Status, nodes.Wait.Message
 	if !nodes.Done {
 		message = fmt.Sprintf("%d of %d nodes updated; %s", nodes.Updated, nodes.Nodes, message)
-	}
-	without := func(digest string) []v1alpha1.KeptSet {
-		return slices.DeleteFunc(status.RolledOutSets, func(k v1alpha1.KeptSet) bool { return k.Digest == digest })
 	}
 	notDone := func(reason, message string) {
 		conditions.MarkFalse(src, v1alpha1.RolledOutCondition, reason, "%s", cluster.Brief(message))
@@ -96,19 +92,19 @@ func recordRollout(src *v1alpha1.GitSource, s *set, nodes schedule.Summary) {
 		recordLeave(src, nodes, message)
 	case s.rollback != nil:
 		// What was rolled back is no longer a good set to give a joining node, or to go back to.
-		status.RolledOutSets = without(s.digest)
+		status.RolledOutSets = status.RolledOutSets[max(0, slices.Index(status.RolledOutSets, *s.rollback)):]
 		reason, verb := "RollingBack", "rolling"
 		if nodes.Done {
 			reason, verb, status.LastRolledOutRevision = "RolledBack", "rolled", s.rollback.Revision
 		}
-		notDone(reason, fmt.Sprintf("%s back to %s until the objects change in Git: %s", verb, objectset.Short(s.rollback.Revision), message))
+		notDone(reason, fmt.Sprintf("%s back to %s until Git changes %s: %s", verb, objectset.Short(s.rollback.Revision), s.left, message))
 	case !nodes.Done:
 		notDone(string(nodes.Wait.Reason), message)
 	default:
 		status.LastRolledOutRevision = status.LastAppliedRevision
 		if len(status.RolledOutSets) == 0 || status.RolledOutSets[0].Digest != s.digest {
-			sets := append([]v1alpha1.KeptSet{{Revision: status.LastAppliedRevision, Digest: s.digest}}, without(s.digest)...)
-			status.RolledOutSets = sets[:min(len(sets), 2)]
+			older := slices.DeleteFunc(status.RolledOutSets, func(k v1alpha1.KeptSet) bool { return k.Digest == s.digest })
+			status.RolledOutSets = append([]v1alpha1.KeptSet{s.liveSet()}, older...)
 		}
 		conditions.MarkTrue(src, v1alpha1.RolledOutCondition, string(schedule.ReasonDone), "%s", cluster.Brief(message))
 	}

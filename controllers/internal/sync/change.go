@@ -28,6 +28,8 @@ const (
 // change is one object to write. With no want it is pruned; with no have it is new.
 type change struct {
 	want, have v1alpha1.Object
+	// olderValues is the desired.OlderValuesAnnotation of want.
+	olderValues string
 }
 
 // stored is the objects in the cluster, whoever owns them.
@@ -38,20 +40,20 @@ type stored struct {
 
 // diff returns what must be written for source to own exactly set: applies first, then prunes.
 func diff(source string, set *rendering, live stored) []change {
-	byRef := make(map[nodestate.Ref]v1alpha1.Object, len(live.objects))
+	byRef := make(map[desired.Ref]v1alpha1.Object, len(live.objects))
 	for _, obj := range live.objects {
-		byRef[nodestate.RefOf(obj)] = obj
+		byRef[desired.RefOf(obj)] = obj
 	}
 	var changes []change
 	for _, want := range set.objects {
-		c := change{want: want, have: byRef[nodestate.RefOf(want)]}
-		delete(byRef, nodestate.RefOf(want))
+		c := change{want: want, have: byRef[desired.RefOf(want)]}
+		delete(byRef, desired.RefOf(want))
 		if c.have == nil || live.specDigest(c.have) != set.digests[want] || !hasMetadata(c.have, want, set.specsOnly) {
 			changes = append(changes, c)
 		}
 	}
 	for _, have := range live.objects {
-		if byRef[nodestate.RefOf(have)] != nil && objectset.Owner(have) == source {
+		if byRef[desired.RefOf(have)] != nil && objectset.Owner(have) == source {
 			changes = append(changes, change{have: have})
 		}
 	}
@@ -67,12 +69,12 @@ func hasMetadata(have, want v1alpha1.Object, specsOnly bool) bool {
 		}
 		return true
 	}
-	return contains(have.GetLabels(), want.GetLabels()) && contains(have.GetAnnotations(), want.GetAnnotations()) &&
+	return contains(have.GetLabels(), want.GetLabels()) && contains(have.GetAnnotations(), storedAnnotations(want)) &&
 		(specsOnly || have.GetAnnotations()[metadataAnnotation] == metadataDigest(want))
 }
 
 func metadataDigest(obj v1alpha1.Object) string {
-	return objectset.Hash([]map[string]string{obj.GetLabels(), obj.GetAnnotations()})[:16]
+	return objectset.Hash([]map[string]string{obj.GetLabels(), storedAnnotations(obj)})[:16]
 }
 
 type writer struct {
@@ -91,7 +93,7 @@ func (w *writer) write(ctx context.Context, c change) error {
 		err = w.put(ctx, c)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", nodestate.RefOf(obj), err)
+		return fmt.Errorf("%s: %w", desired.RefOf(obj), err)
 	}
 	return nil
 }
@@ -100,11 +102,11 @@ func (w *writer) put(ctx context.Context, c change) error {
 	annotations := map[string]string{
 		metadataAnnotation: metadataDigest(c.want), v1alpha1.CommitAnnotation: objectset.Short(w.revision),
 	}
-	if older := nodestate.OlderValues(c.have, c.want); older != "" {
-		annotations[nodestate.OlderValuesAnnotation] = older
+	if c.olderValues != "" {
+		annotations[desired.OlderValuesAnnotation] = c.olderValues
 	}
-	maps.Copy(annotations, c.want.GetAnnotations())
-	manifest := newManifest(nodestate.RefOf(c.want), objectset.Spec(c.want))
+	maps.Copy(annotations, storedAnnotations(c.want))
+	manifest := newManifest(desired.RefOf(c.want), objectset.Spec(c.want))
 	manifest.SetLabels(c.want.GetLabels())
 	manifest.SetAnnotations(annotations)
 	_, err := w.applyExactly(ctx, manifest, c.have)
@@ -129,7 +131,7 @@ func (w *writer) applyExactly(ctx context.Context, manifest *unstructured.Unstru
 	return applied, err
 }
 
-func newManifest(ref nodestate.Ref, spec map[string]any) *unstructured.Unstructured {
+func newManifest(ref desired.Ref, spec map[string]any) *unstructured.Unstructured {
 	manifest := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
 	manifest.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(ref.Kind))
 	manifest.SetName(ref.Name)
@@ -168,17 +170,10 @@ func (w *writer) replaceSpec(ctx context.Context, obj v1alpha1.Object, spec map[
 	return nil
 }
 
-// prune deletes an object. A built-in group is reset instead, which keeps its turns and its pause.
+// prune deletes an object, but for a group, which holds its nodes' turns, failures and pause.
 func (w *writer) prune(ctx context.Context, obj v1alpha1.Object) error {
-	if ref := nodestate.RefOf(obj); ref.Kind == v1alpha1.ApplyGroupKind && nodestate.IsBuiltIn(ref.Name) {
-		reset, err := w.applyExactly(ctx, newManifest(ref, map[string]any{}), obj)
-		if err != nil || w.dryRun || objectset.Owner(reset) == "" {
-			return err
-		}
-		// The label was put there by hand, so the apply left it.
-		base := reset.DeepCopyObject().(v1alpha1.Object)
-		delete(reset.GetLabels(), v1alpha1.SourceLabel)
-		return w.client.Patch(ctx, reset, client.MergeFrom(base))
+	if desired.RefOf(obj).Kind == v1alpha1.ApplyGroupKind {
+		return w.disownGroup(ctx, obj)
 	}
 	uid := obj.GetUID()
 	if err := w.client.Delete(ctx, obj.DeepCopyObject().(v1alpha1.Object), client.Preconditions{UID: &uid}); client.IgnoreNotFound(err) != nil {
@@ -188,4 +183,21 @@ func (w *writer) prune(ctx context.Context, obj v1alpha1.Object) error {
 		w.writes.Deleted(obj)
 	}
 	return nil
+}
+
+// disownGroup resets a built-in group. Any other it retires, for the rollout to delete.
+func (w *writer) disownGroup(ctx context.Context, g v1alpha1.Object) error {
+	manifest := newManifest(desired.RefOf(g), map[string]any{})
+	if !desired.IsBuiltIn(g.GetName()) {
+		manifest = newManifest(desired.RefOf(g), objectset.Spec(g))
+		manifest.SetAnnotations(map[string]string{v1alpha1.RetiredAnnotation: objectset.Short(w.revision)})
+	}
+	disowned, err := w.applyExactly(ctx, manifest, g)
+	if err != nil || w.dryRun || objectset.Owner(disowned) == "" {
+		return err
+	}
+	// The label was put there by hand, so the apply left it.
+	base := disowned.DeepCopyObject().(v1alpha1.Object)
+	delete(disowned.GetLabels(), v1alpha1.SourceLabel)
+	return w.client.Patch(ctx, disowned, client.MergeFrom(base))
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -85,9 +86,15 @@ func (r *reconciler) apply(ctx context.Context, src *v1alpha1.GitSource, set *re
 	if len(changes) == 0 {
 		return nil
 	}
+	if set.unstorable != nil {
+		return &failure{reason: reasonApplyFailed, err: at(revision, set.unstorable), stalled: true}
+	}
 	if failed := r.checkOwners(ctx, src.Name, changes); failed != nil {
 		failed.err = at(revision, failed.err)
 		return failed
+	}
+	if err := r.noteOlderValues(ctx, src.Name, set, live.objects, changes); err != nil {
+		return &failure{reason: reasonApplyFailed, err: at(revision, err)}
 	}
 	w := &writer{client: client.NewDryRunClient(r.client), revision: revision, dryRun: true}
 	if set.digest != src.Status.AppliedDigest {
@@ -99,6 +106,9 @@ func (r *reconciler) apply(ctx context.Context, src *v1alpha1.GitSource, set *re
 			refused := apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
 			return &failure{reason: reasonDryRunFailed, err: at(revision, err), stalled: refused}
 		}
+		if err := r.keepOutgoing(ctx, src, live); err != nil {
+			return &failure{reason: reasonApplyFailed, err: at(revision, err)}
+		}
 	}
 
 	w.client, w.dryRun = r.client, false
@@ -107,11 +117,20 @@ func (r *reconciler) apply(ctx context.Context, src *v1alpha1.GitSource, set *re
 	firstPrune := slices.IndexFunc(append(changes, change{}), func(c change) bool { return c.want == nil })
 	for _, batch := range [][]change{changes[:firstPrune], changes[firstPrune:]} {
 		if err := cluster.Each(batch, func(c change) error { return w.write(ctx, c) }); err != nil {
-			return &failure{reason: reasonApplyFailed, err: at(revision, err)}
+			// Giving up lets the last set be put back, which ends the freeze of a set that is half applied.
+			if set.digest != src.Status.AppliedDigest && tooLargeForEtcd(err) {
+				set.unstorable = err
+			}
+			return &failure{reason: reasonApplyFailed, err: at(revision, err), stalled: set.unstorable != nil}
 		}
 	}
 	r.announceChanges(src, set, revision, changes)
 	return nil
+}
+
+// tooLargeForEtcd goes by the text, since the API server passes the refusal on as an internal error.
+func tooLargeForEtcd(err error) bool {
+	return strings.Contains(err.Error(), "etcdserver: request is too large")
 }
 
 // checkOwners refuses to take an object from a source that still exists.
@@ -123,7 +142,7 @@ func (r *reconciler) checkOwners(ctx context.Context, source string, changes []c
 		owner := objectset.Owner(c.have)
 		err := r.client.Get(ctx, client.ObjectKey{Name: owner}, &v1alpha1.GitSource{})
 		if err == nil {
-			err = fmt.Errorf("%s belongs to GitSource %s; rename it, or remove it there first", nodestate.RefOf(c.have), owner)
+			err = fmt.Errorf("%s belongs to GitSource %s; rename it, or remove it there first", desired.RefOf(c.have), owner)
 			return &failure{reason: reasonOwnedElsewhere, err: err, stalled: true}
 		} else if !apierrors.IsNotFound(err) {
 			return &failure{reason: reasonApplyFailed, err: err}
@@ -139,34 +158,21 @@ func (r *reconciler) checkNodes(ctx context.Context, source string, set *renderi
 	if err != nil {
 		return &failure{reason: reasonApplyFailed, err: err}
 	}
-	incoming := map[nodestate.Ref]bool{}
-	for _, obj := range set.objects {
-		incoming[nodestate.RefOf(obj)] = true
-	}
-	var before []v1alpha1.Object
-	after := slices.Clone(set.objects)
-	for _, obj := range live {
-		if owner := objectset.Owner(obj); owner != "" {
-			before = append(before, obj)
-			if owner != source && !incoming[nodestate.RefOf(obj)] {
-				after = append(after, obj)
-			}
-		}
-	}
+	before, after := beforeAndAfter(source, set, live)
 	// Invalid objects show in For.
-	next, _ := nodestate.Compile(after)
-	var current *nodestate.Fleet
+	next, _ := desired.Compile(after)
+	var current *desired.Fleet
 	for _, m := range members {
 		err := next.For(m.Traits()).Err
 		if err == nil {
 			continue
 		}
 		if current == nil {
-			current, _ = nodestate.Compile(before)
+			current, _ = desired.Compile(before)
 		}
 		if old := current.For(m.Traits()).Err; old == nil || old.Error() != err.Error() {
 			reason := reasonInvalid
-			if errors.As(err, new(*nodestate.ConflictError)) {
+			if errors.As(err, new(*desired.ConflictError)) {
 				reason = reasonConflict
 			}
 			return &failure{reason: reason, err: fmt.Errorf("on the node %s: %w", m.Node.Name, err), stalled: true}

@@ -50,7 +50,7 @@ func (r *reconciler) readInputs(ctx context.Context, src *v1alpha1.GitSource) in
 func (in inputs) request(src *v1alpha1.GitSource) (source.Request, *failure) {
 	verify := src.Spec.Verify
 	req := source.Request{
-		URL: src.Spec.URL, Credentials: in.credentials, Ref: source.Ref(ref(src)), Anchor: anchor(src),
+		URL: src.Spec.URL, Credentials: in.credentials, InsecureHTTP: src.Spec.InsecureHTTP, Ref: source.Ref(ref(src)), Anchor: anchor(src),
 		Policy: trust.Policy{Mode: trust.Mode(verify.Mode), Threshold: int(verify.Threshold), KeysPath: string(verify.KeysPath)},
 	}
 	if in.failure != nil || verify.Mode == v1alpha1.VerifyNone {

@@ -1,6 +1,7 @@
 package sync
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -11,7 +12,7 @@ import (
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
-	"github.com/nodeseal/nodeseal/controllers/internal/objectset"
+	"github.com/nodeseal/nodeseal/controllers/internal/asked"
 	"github.com/nodeseal/nodeseal/render"
 	"github.com/nodeseal/nodeseal/source"
 	"github.com/nodeseal/nodeseal/source/trust"
@@ -21,6 +22,7 @@ import (
 type poller struct {
 	store  *source.Store
 	limits render.Options
+	asked  *asked.Git
 	// life ends with the controller, and ended asks it to reconcile a source.
 	life  context.Context
 	ended func(source string)
@@ -32,6 +34,8 @@ type poll struct {
 	started              time.Time
 	cancel               context.CancelFunc
 	done                 chan struct{}
+	// fetchedSince is a time before which the fetch did not begin: started, or earlier if it may be another source's.
+	fetchedSince time.Time
 
 	finished time.Time
 	// verdict is nil if the repository could not be judged.
@@ -45,37 +49,6 @@ type poll struct {
 	// rejected says why the cluster would not take the objects. The next poll tries them again.
 	rejected *failure
 	counted  bool
-}
-
-// rendering is the outcome of one render, kept so that it need not be repeated.
-type rendering struct {
-	commit, path string
-	inputs       render.Inputs
-	warnings     []string
-	// invalid is what was wrong with the commit, if anything.
-	invalid error
-
-	// objects carry their source's label; digest is that of the whole set.
-	objects []v1alpha1.Object
-	digests map[v1alpha1.Object]string
-	digest  string
-	// specsOnly is set when the objects' own labels and annotations are not known.
-	specsOnly bool
-}
-
-func newRendering(source string, objects []v1alpha1.Object) *rendering {
-	r := &rendering{objects: objects, digests: make(map[v1alpha1.Object]string, len(objects))}
-	for _, obj := range objects {
-		labels := obj.GetLabels()
-		if labels == nil {
-			labels = map[string]string{}
-		}
-		labels[v1alpha1.SourceLabel] = source
-		obj.SetLabels(labels)
-		r.digests[obj] = objectset.SpecDigest(obj)
-	}
-	r.digest = objectset.Digest(objects, func(obj v1alpha1.Object) string { return r.digests[obj] })
-	return r
 }
 
 func (t *tracked) stop() {
@@ -116,6 +89,11 @@ func delay(interval time.Duration, failures int) time.Duration {
 	return min(interval, 30*time.Second) << min(failures-1, 2)
 }
 
+// owesFetch reports whether a question cuts the pause short. It does so once, and not while polls fail.
+func (t *tracked) owesFetch(askedAfter time.Time) bool {
+	return t.failures == 0 && !t.last.fetchedSince.After(askedAfter)
+}
+
 // schedule starts a poll if one is due, or returns how long that will take.
 func (p *poller) schedule(src *v1alpha1.GitSource, t *tracked, in inputs) time.Duration {
 	if t.running != nil {
@@ -123,19 +101,28 @@ func (p *poller) schedule(src *v1alpha1.GitSource, t *tracked, in inputs) time.D
 	}
 	requestedAt, _ := fluxmeta.ReconcileAnnotationValue(src.Annotations)
 	var reuseSince time.Time
-	if t.last != nil && t.last.requestedAt == requestedAt {
+	askedAfter, asking := p.asked.Question(src.Name)
+	urgent := t.last == nil || t.last.requestedAt != requestedAt
+	if !urgent && asking {
+		urgent = t.owesFetch(askedAfter)
+	}
+	if !urgent {
 		if wait := time.Until(t.last.finished.Add(delay(src.Spec.Interval.Or(30*time.Second), t.failures))); wait > 0 {
 			return wait
 		}
-		reuseSince = t.last.finished // another source's fetch of the same URL will do
+		if !asking {
+			reuseSince = t.last.finished // another source's fetch of the same URL will do
+		}
 	}
 	req, failed := in.request(src)
 	req.NotBefore = reuseSince
 
 	ctx, cancel := context.WithCancel(p.life)
 	run := &poll{version: in.version, requestedAt: requestedAt, started: time.Now(), cancel: cancel, done: make(chan struct{}), failure: failed}
+	run.fetchedSince = cmp.Or(reuseSince, run.started)
 	t.running = run
-	o := overlay{source: src.Name, path: string(src.Spec.Path), previous: t.rendered, tipOnly: onlyRefMoved(src)}
+	o := overlay{source: src.Name, path: string(src.Spec.Path), previous: t.rendered, past: pastOf(src), tipOnly: onlyRefMoved(src)}
+	o.requested = t.last != nil && t.last.requestedAt != requestedAt
 	go func() {
 		defer cancel()
 		if run.failure == nil {
@@ -152,8 +139,11 @@ func (p *poller) schedule(src *v1alpha1.GitSource, t *tracked, in inputs) time.D
 type overlay struct {
 	source, path string
 	previous     *rendering
+	past         past
 	// tipOnly keeps what is applied unless the tip itself is approved.
 	tipOnly bool
+	// requested is set when a person or a webhook asked for the poll, which ends the pause after a failed render.
+	requested bool
 }
 
 func (p *poller) resolve(ctx context.Context, run *poll, req source.Request, o overlay) {
@@ -176,29 +166,6 @@ func (p *poller) resolve(ctx context.Context, run *poll, req source.Request, o o
 	if run.revision = "sha1:" + result.Verdict.Deploy; result.RefName != "" {
 		run.revision = result.RefName + "@" + run.revision
 	}
-	if run.rendered, err = p.render(ctx, result, o); err != nil {
-		run.failure = &failure{reason: reasonRenderFailed, err: at(run.revision, err)}
-	} else if run.rendered.invalid != nil {
-		run.failure = &failure{reason: reasonInvalid, err: at(run.revision, run.rendered.invalid), stalled: true}
-	}
-}
-
-// render spares the work when the commit changes nothing that the last render read.
-func (p *poller) render(ctx context.Context, result *source.Result, o overlay) (*rendering, error) {
-	commit := result.Verdict.Deploy
-	if last := o.previous; last != nil && last.path == o.path && (last.commit == commit || last.inputs.Unchanged(result.Snapshot)) {
-		same := *last
-		same.commit = commit
-		return &same, nil
-	}
-	renders.WithLabelValues(o.source).Inc()
-	built, err := render.Build(ctx, result.Snapshot, o.path, p.limits)
-	if errors.Is(err, render.ErrInvalid) {
-		return &rendering{commit: commit, path: o.path, invalid: err}, nil
-	} else if err != nil {
-		return nil, err
-	}
-	r := newRendering(o.source, built.Objects)
-	r.commit, r.path, r.inputs, r.warnings = commit, o.path, built.Inputs, built.Warnings
-	return r, nil
+	run.rendered = p.render(ctx, result, o)
+	run.failure = run.rendered.failure(run.revision)
 }

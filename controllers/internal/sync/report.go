@@ -94,9 +94,9 @@ func (r *reconciler) announceChanges(src *v1alpha1.GitSource, set *rendering, re
 	names := make([]string, len(changes))
 	for i, c := range changes {
 		if c.want != nil {
-			names[i] = nodestate.RefOf(c.want).String()
+			names[i] = desired.RefOf(c.want).String()
 		} else {
-			names[i] = nodestate.RefOf(c.have).String() + " (pruned)"
+			names[i] = desired.RefOf(c.have).String() + " (pruned)"
 		}
 	}
 	kind, reason := corev1.EventTypeNormal, reasonApplied

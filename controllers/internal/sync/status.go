@@ -39,6 +39,8 @@ type failure struct {
 	err    error
 	// stalled is set when trying again is useless until a person changes something.
 	stalled bool
+	// tentative is set while it is too early to tell the forge that the commit is refused.
+	tentative bool
 }
 
 func fetchFailure(err error) *failure {
@@ -68,12 +70,15 @@ func recordApplied(src *v1alpha1.GitSource, run *poll) {
 	} else if conditions.IsTrue(src, v1alpha1.RolledOutCondition) {
 		src.Status.LastRolledOutRevision = run.revision
 	}
+	if src.Status.Baseline = baselineOf(src); pastOf(src) == (past{}) {
+		src.Status.Baseline = &v1alpha1.Baseline{Revision: run.revision, Path: run.rendered.path}
+	}
 	src.Status.AppliedDigest, src.Status.LastAppliedRevision = run.rendered.digest, run.revision
 }
 
 // recordPoll notes how a poll went. trouble is what went wrong with the cluster just now, if anything.
 func recordPoll(src *v1alpha1.GitSource, run *poll, trouble *failure) {
-	src.Status.ObservedGeneration = src.Generation
+	src.Status.ObservedGeneration, src.Status.Baseline = src.Generation, baselineOf(src)
 	src.Status.LastHandledReconcileAt = cmp.Or(run.requestedAt, src.Status.LastHandledReconcileAt)
 	if run.revision != "" {
 		src.Status.LastVerifiedRevision, src.Status.AnchoredBy = run.revision, anchoredBy(src)
@@ -112,7 +117,7 @@ func recordRefused(src *v1alpha1.GitSource, run *poll) {
 			refused = append(refused, v1alpha1.RefusedCommit{Commit: commit, Reason: reason, Message: cluster.Brief(message)})
 		}
 	}
-	if f := cmp.Or(run.failure, run.rejected); f != nil {
+	if f := cmp.Or(run.failure, run.rejected); f != nil && !f.tentative {
 		add(run.verdict.Deploy, f.reason, strings.TrimPrefix(f.err.Error(), at(run.revision, errors.New("")).Error()))
 	}
 	if r := run.verdict.Refusal; r != nil {

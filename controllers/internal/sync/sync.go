@@ -29,6 +29,7 @@ import (
 	ctrlsource "sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/controllers/internal/asked"
 	"github.com/nodeseal/nodeseal/controllers/internal/cluster"
 	"github.com/nodeseal/nodeseal/controllers/internal/objectset"
 	"github.com/nodeseal/nodeseal/render"
@@ -43,6 +44,8 @@ type Options struct {
 	CacheDir string
 	Git      source.Options
 	Render   render.Options
+	// Asked brings the rollout's requests for a poll, and takes the answers.
+	Asked *asked.Git
 }
 
 // reconciler has one worker: so two sources cannot both claim an object, or conflict unseen.
@@ -77,7 +80,7 @@ func Setup(mgr manager.Manager, o Options) error {
 	r := &reconciler{
 		client: mgr.GetClient(), informers: mgr.GetCache(), recorder: mgr.GetEventRecorder("nodeseal-controller"), namespace: o.Namespace,
 		keeper:  objectset.Keeper{Client: mgr.GetClient(), Namespace: o.Namespace},
-		poller:  &poller{store: store, limits: o.Render},
+		poller:  &poller{store: store, limits: o.Render, asked: o.Asked},
 		tracked: map[string]*tracked{},
 	}
 	b := builder.ControllerManagedBy(mgr).Named("sync").
@@ -85,6 +88,7 @@ func Setup(mgr manager.Manager, o Options) error {
 		For(&v1alpha1.GitSource{}, builder.WithPredicates(predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicates.ReconcileRequestedPredicate{}))).
 		WatchesRawSource(ctrlsource.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 			r.poller.life, r.poller.ended = ctx, func(name string) { queue.Add(request(name)) }
+			o.Asked.OnAsk(r.poller.ended)
 			return nil
 		})).
 		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(r.usersOf))
@@ -150,6 +154,7 @@ func (r *reconciler) forgetAllBut(sources []v1alpha1.GitSource) {
 			t.stop()
 			delete(r.tracked, name)
 			forgetMetrics(name)
+			r.poller.asked.Forget(name)
 		}
 	}
 	r.poller.store.Retain(urls)
@@ -180,8 +185,23 @@ func (r *reconciler) reconcile(ctx context.Context, old *v1alpha1.GitSource) (ti
 		t.last.counted = true
 		count(old, src, t.last)
 	}
+	if convergeErr == nil && r.cacheShowsApplied(ctx, src.Name, t.last) {
+		r.poller.asked.Answer(src.Name, t.last.fetchedSince)
+	}
 	// A poll starts only now, from an anchor that is stored.
 	return r.poller.schedule(src, t, in), convergeErr
+}
+
+// cacheShowsApplied reports whether the rollout, reading the cache, would find the commit of a poll applied.
+func (r *reconciler) cacheShowsApplied(ctx context.Context, name string, run *poll) bool {
+	if run == nil || run.failure != nil || run.rendered == nil {
+		return false
+	}
+	var cached v1alpha1.GitSource
+	if err := r.client.Get(ctx, client.ObjectKey{Name: name}, &cached); err != nil {
+		return false
+	}
+	return cached.Status.LastAppliedRevision == run.revision && cached.Status.AppliedDigest == run.rendered.digest
 }
 
 // leave polls no more. It still mends the applied set, since nodes are not restored from a damaged one.

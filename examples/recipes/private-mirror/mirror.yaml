@@ -8,6 +8,8 @@
 #        --from-literal=username=nodes --from-file=password=./password
 #
 # Every pod on these nodes can then run any image that this account can pull.
+# Every node gets the password. To keep it to some, select them by a label that no kubelet can set:
+#   selector: node-restriction.kubernetes.io/pool=private
 apiVersion: nodeseal.io/v1alpha1
 kind: ContainerdConfig
 metadata:

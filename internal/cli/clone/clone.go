@@ -18,15 +18,26 @@ type Clone struct{ Dir string }
 
 // Git runs git and returns its output, trimmed.
 func (c Clone) Git(ctx context.Context, args ...string) (string, error) {
+	out, err := output(c.command(ctx, args...), args[0])
+	return strings.TrimSpace(out), err
+}
+
+func (c Clone) command(ctx context.Context, args ...string) *exec.Cmd {
 	git := exec.CommandContext(ctx, "git", append([]string{"--no-replace-objects"}, args...)...)
-	var stderr bytes.Buffer
-	git.Dir, git.Stderr, git.WaitDelay = c.Dir, &stderr, time.Second
+	git.Dir, git.WaitDelay = c.Dir, time.Second
 	git.Env = append(git.Environ(), "GIT_TERMINAL_PROMPT=0")
+	return git
+}
+
+// output runs git. Its error has the name of the subcommand, and what git said.
+func output(git *exec.Cmd, subcommand string) (string, error) {
+	var stderr bytes.Buffer
+	git.Stderr = &stderr
 	out, err := git.Output()
 	if err != nil {
-		return "", fmt.Errorf("git %s: %w", args[0], described{err, strings.TrimSpace(stderr.String())})
+		return "", fmt.Errorf("git %s: %w", subcommand, described{err, strings.TrimSpace(stderr.String())})
 	}
-	return strings.TrimSpace(string(out)), nil
+	return string(out), nil
 }
 
 // described is an exit with what the program said.

@@ -29,7 +29,9 @@ type demo struct {
 
 	// Each scene starts these afresh.
 	history history
-	before  map[string]disk
+	// gap is set when the watch was listed anew and missed a turn, so that history lacks the true order.
+	gap    bool
+	before map[string]disk
 
 	// broken is the node on which the bad commit failed.
 	broken string
@@ -77,7 +79,7 @@ func (d *demo) play(ctx context.Context) error {
 		if d.before, err = d.readDisks(); err != nil {
 			return err
 		}
-		d.history = nil
+		d.history, d.gap = nil, false
 		d.screen.heading(fmt.Sprintf("%d. %s", i+1, scene.title))
 		if err := scene.play(ctx); err != nil {
 			return fmt.Errorf("scene %d: %w", i+1, err)

@@ -32,6 +32,11 @@ func phaseOf(nc *v1alpha1.NodeConfig) phase {
 	}
 }
 
+// missedTurn reports whether a turn began and ended between two sightings of a node.
+func missedTurn(before, now *v1alpha1.NodeConfig) bool {
+	return before != nil && phaseOf(before) != applying && now.Status.Turn > before.Status.Turn
+}
+
 // A step is a node entering a phase.
 type step struct {
 	node  string

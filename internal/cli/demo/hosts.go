@@ -42,7 +42,7 @@ const plainFile = "/etc/issue"
 // freshHost is what a node has after "kubeadm join", as far as the demo goes.
 var freshHost = map[string]string{
 	plainFile: "Debian GNU/Linux 12 \\n \\l\n",
-	nodestate.KubeletConfigPath: `apiVersion: kubelet.config.k8s.io/v1beta1
+	desired.KubeletConfigPath: `apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 authentication:
   anonymous:
@@ -60,7 +60,7 @@ clusterDomain: cluster.local
 rotateCertificates: true
 staticPodPath: /etc/kubernetes/manifests
 `,
-	nodestate.ContainerdConfigPath: `version = 2
+	desired.ContainerdConfigPath: `version = 2
 
 [plugins."io.containerd.grpc.v1.cri"]
   sandbox_image = "registry.example.com/pause:3.10"
@@ -88,7 +88,7 @@ func readDisk(root string) (disk, error) {
 		if err != nil {
 			return err
 		}
-		if "/"+name == nodestate.StateDir {
+		if "/"+name == desired.StateDir {
 			return fs.SkipDir
 		}
 		if !entry.Type().IsRegular() {
@@ -129,11 +129,11 @@ func (d disk) checkMaxPods(want int) error {
 		MaxPods       int    `json:"maxPods"`
 		ClusterDomain string `json:"clusterDomain"`
 	}
-	if err := yaml.Unmarshal([]byte(d[nodestate.KubeletConfigPath].content), &config); err != nil {
+	if err := yaml.Unmarshal([]byte(d[desired.KubeletConfigPath].content), &config); err != nil {
 		return err
 	}
 	if config.MaxPods != want || config.ClusterDomain != "cluster.local" {
-		return fmt.Errorf("%s has maxPods %d and clusterDomain %q, want %d and kubeadm's", nodestate.KubeletConfigPath, config.MaxPods, config.ClusterDomain, want)
+		return fmt.Errorf("%s has maxPods %d and clusterDomain %q, want %d and kubeadm's", desired.KubeletConfigPath, config.MaxPods, config.ClusterDomain, want)
 	}
 	return nil
 }

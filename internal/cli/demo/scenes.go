@@ -48,16 +48,19 @@ func (d *demo) signedCommit(ctx context.Context) error {
 		return err
 	}
 	controlPlane := pools[0].nodes
-	if err := d.history.checkOrder(controlPlane, allNodes()); err != nil {
+	if d.gap {
+		d.screen.event("demo", "missed some turns, so only the times of the nodes' files show their order")
+	} else if err := d.history.checkOrder(controlPlane, allNodes()); err != nil {
 		return err
+	} else {
+		d.screen.proven("the control plane went one node at a time, and no worker began before it was done")
 	}
-	d.screen.proven("the control plane went one node at a time, and no worker began before it was done")
 
 	disks, err := d.readDisks()
 	if err != nil {
 		return err
 	}
-	const config = nodestate.KubeletConfigPath
+	const config = desired.KubeletConfigPath
 	for node, disk := range disks {
 		if err := disk.checkMaxPods(raisedMaxPods); err != nil {
 			return fmt.Errorf("%s: %w", node, err)

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -73,6 +75,9 @@ func (d *demo) follow(ctx context.Context, done func() bool) error {
 
 func (d *demo) record(nc *v1alpha1.NodeConfig) {
 	before, now := phaseOf(d.nodes[nc.Name]), phaseOf(nc)
+	if missedTurn(d.nodes[nc.Name], nc) {
+		d.history, d.gap, before = append(d.history, step{nc.Name, applying}), true, applying
+	}
 	d.nodes[nc.Name] = nc
 	// A node is ready with no commit while nothing has been rolled out.
 	if now == before || now == applied && nc.Status.Commit == "" {
@@ -100,7 +105,9 @@ func (d *demo) poll(ctx context.Context) error {
 		}
 	}
 	var source v1alpha1.GitSource
-	if err := d.client.Get(ctx, client.ObjectKey{Name: sourceName}, &source); client.IgnoreNotFound(err) != nil {
+	if err := d.client.Get(ctx, client.ObjectKey{Name: sourceName}, &source); overloaded(err) {
+		return nil
+	} else if client.IgnoreNotFound(err) != nil {
 		return err
 	}
 	if revision := source.Status.LastAppliedRevision; revision != d.source.LastAppliedRevision {
@@ -120,11 +127,22 @@ func (d *demo) poll(ctx context.Context) error {
 	return nil
 }
 
+// overloaded reports whether an error is one that the API server gives on a busy machine, and that passes.
+func overloaded(err error) bool {
+	var status apierrors.APIStatus
+	if !errors.As(err, &status) {
+		return false
+	}
+	code := status.Status().Code
+	return code == http.StatusTooManyRequests || code >= http.StatusInternalServerError
+}
+
 // rolledOut reports whether the GitSource and every NodeConfig say that the commit is done.
 func (d *demo) rolledOut(commit string) func() bool {
 	return func() bool {
 		for _, node := range allNodes() {
-			if phaseOf(d.nodes[node]) != applied {
+			// A watch that lags may still show a node as it was before any commit.
+			if phaseOf(d.nodes[node]) != applied || d.nodes[node].Status.Commit == "" {
 				return false
 			}
 		}

@@ -16,7 +16,7 @@ var configKeys = []string{
 
 func (c *converter) toml(data []byte) error {
 	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
-	tree, err := nodestate.ParseTOML(data)
+	tree, err := desired.ParseTOML(data)
 	has := func(key string) bool { return tree[key] != nil }
 	switch {
 	case err != nil:

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/nodeseal/nodeseal/render"
@@ -78,7 +79,11 @@ func (o *Overlay) Write(dir string) error {
 		return err
 	}
 	for name, text := range o.Contents() {
-		file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+		mode := fs.FileMode(0o644)
+		if slices.ContainsFunc(o.Files, func(f File) bool { return f.Name == name && f.private }) {
+			mode = 0o600
+		}
+		file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 		if err != nil {
 			return err
 		}

@@ -49,14 +49,14 @@ func (c *converter) hostsFile(data []byte, tree map[string]any) error {
 	} else if !registryName.MatchString(name) {
 		return fmt.Errorf("%q is not a registry's host or host:port", name)
 	}
-	dir := path.Join(nodestate.RegistryDir, name)
+	dir := path.Join(desired.RegistryDir, name)
 	hosts := hostsReader{dir: dir}
 	config := hosts.read(data, name, server, tree)
 	if len(hosts.certificates) > 0 {
 		c.leaveOut("the certificate files that it names (%s): add them as files, if the nodes do not have them", strings.Join(hosts.certificates, ", "))
 	}
 	if hosts.obstacle != "" {
-		c.warn("it is carried over as the whole file %s/hosts.toml, since %s; containerd reads it if its config_path is %s", dir, hosts.obstacle, nodestate.RegistryDir)
+		c.warn("it is carried over as the whole file %s/hosts.toml, since %s; containerd reads it if its config_path is %s", dir, hosts.obstacle, desired.RegistryDir)
 		file := v1alpha1.File{Path: v1alpha1.HostPath(dir + "/hosts.toml"), Content: new(string(data))}
 		if bytes.Contains(data, []byte("header")) {
 			file.Mode = "0600" // which also keeps it out of plans

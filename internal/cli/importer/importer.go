@@ -48,6 +48,9 @@ type File struct {
 	Object string `json:"object"`
 	From   string `json:"from"`
 	Text   string `json:"text"`
+
+	// private is set if it seems to hold a credential.
+	private bool
 }
 
 // A Note is about one input. It never holds a credential.
@@ -99,7 +102,7 @@ func (c *converter) convert(in Input) error {
 	case ".yaml", ".yml", ".json":
 		return c.yaml(data)
 	}
-	if tree, err := nodestate.ParseTOML(data); err == nil && len(tree) > 0 {
+	if tree, err := desired.ParseTOML(data); err == nil && len(tree) > 0 {
 		return c.toml(data)
 	}
 	if _, err := parseYAML(data); err != nil {
@@ -142,6 +145,9 @@ func (c *converter) check(ctx context.Context) error {
 		})
 	}
 	result, err := render.Build(ctx, repo, ".", render.Options{})
+	if err == nil {
+		err = result.Refused()
+	}
 	if errors.Is(err, render.ErrInvalid) {
 		return errors.New("the result would not render: " + traced(err.Error()))
 	} else if err != nil {

@@ -86,6 +86,12 @@ spec:
 			has:   []string{"path: /etc/containerd/certs.d/docker.io/hosts.toml", "server = 'https://inside.io'"},
 			notes: []string{"as the whole file"},
 		},
+		"trust.yaml": {
+			text: `{apiVersion: node.shturval.tech/v1beta2, kind: NodeConfigItem, metadata: {name: a}, spec: {certificates: [
+  {name: port, url: "a.example:443"}, {name: plain, url: "http://b.example/ca"}, {name: verified, url: "https://c.example/ca"}]}}`,
+			has: []string{"c.example"}, lacks: []string{"a.example", "b.example"},
+			notes: []string{"openssl s_client -showcerts -connect 'a.example:443'", "curl -fsSL 'http://b.example/ca'"},
+		},
 		"ca.crt":     {text: "-----BEGIN CERTIFICATE-----\nAA\n", notes: []string{"no format that import knows"}},
 		"Cargo.toml": {text: "[package]\nname = 'a'", notes: []string{"neither a config.toml nor a hosts.toml"}},
 		"bad.toml":   {text: "version = 2\npassword = hunter2", err: []string{"bad.toml: line 2 is not valid TOML"}},

@@ -63,7 +63,7 @@ func (c *converter) dropRefused(prefix string, parents []string, table *yaml.Nod
 		for _, name := range slices.Backward(path[1:]) {
 			value = map[string]any{name: value}
 		}
-		switch errs := nodestate.CheckKubeletField(path[0], value); {
+		switch errs := desired.CheckKubeletField(path[0], value); {
 		case n.ShortTag() == "!!null":
 			take(table, key)
 			c.leaveOut("%s%s: it has no value", prefix, strings.Join(path, "."))

@@ -8,6 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/desired"
 )
 
 const unknown = "it is no format that import knows"
@@ -98,7 +99,28 @@ func (c *converter) adopt(doc *yaml.Node) error {
 	if text(doc, "kind") != v1alpha1.NodeConfigItemKind && c.Selector == "" {
 		c.warn("%s/%s selects every node, and a change to it now reaches nodes that are running", text(doc, "kind"), text(metadata, "name"))
 	}
+	c.leaveOutUnpinned(text(doc, "kind")+"/"+text(metadata, "name"), get(doc, "spec"))
 	return c.add(doc)
+}
+
+// leaveOutUnpinned takes out the certificates that a node would accept from whoever answers.
+func (c *converter) leaveOutUnpinned(object string, spec *yaml.Node) {
+	list := get(spec, "certificates")
+	if len(items(list)) == 0 {
+		return
+	}
+	list.Content = slices.DeleteFunc(list.Content, func(entry *yaml.Node) bool {
+		command := desired.FingerprintCommand(text(entry, "url"))
+		if command == "" || text(entry, "sha256") != "" || strings.EqualFold(text(entry, "exist"), "false") {
+			return false
+		}
+		c.leaveOut("%s: the certificate %s from %s, since the nodes would trust whoever answers; add it with the sha256 that this prints: %s",
+			object, text(entry, "name"), text(entry, "url"), command)
+		return true
+	})
+	if len(list.Content) == 0 {
+		take(spec, "certificates")
+	}
 }
 
 // leaveOutRest lists the keys of a map that are not among those taken, and that have a value.

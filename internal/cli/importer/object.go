@@ -69,9 +69,11 @@ func (c *converter) add(doc *yaml.Node) error {
 	if c.Selector != "" {
 		put(child(doc, "spec"), "selector", scalar(strings.Trim(text(doc, "spec", "selector")+","+c.Selector, ",")))
 	}
+	warned := len(c.Warnings)
 	c.warnOfCredentials(kind+"/"+name, "spec", get(doc, "spec"))
+	private := len(c.Warnings) > warned
 	manifest, err := encode(doc)
-	c.Files = append(c.Files, File{Name: fileName(), Object: kind + "/" + name, From: c.from, Text: manifest})
+	c.Files = append(c.Files, File{Name: fileName(), Object: kind + "/" + name, From: c.from, Text: manifest, private: private})
 	return err
 }
 
@@ -139,7 +141,7 @@ func (c *converter) warnOfCredential(object, field string) {
 func decoded(content string) []byte {
 	data, _ := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(content), ""))
 	if r, err := gzip.NewReader(bytes.NewReader(data)); err == nil {
-		data, _ = io.ReadAll(io.LimitReader(r, nodestate.MaxSize))
+		data, _ = io.ReadAll(io.LimitReader(r, desired.MaxSize))
 	}
 	return data
 }

@@ -35,8 +35,8 @@ type sample struct {
 }
 
 const (
-	kubeletFile = nodestate.KubeletConfigPath
-	certsDir    = nodestate.RegistryDir + "/"
+	kubeletFile = desired.KubeletConfigPath
+	certsDir    = desired.RegistryDir + "/"
 	capiRefusal = `"nodeseal import" converts`
 )
 
@@ -46,12 +46,15 @@ var expectations = map[string]sample{
 		"/etc/systemd/system/kubelet.service.d/99-zz-nodeseal.conf": "ExecStart=/usr/bin/kubelet --bootstrap-kubeconfig=",
 	}},
 	"bke/cct-online.yaml": {host: map[string]string{
-		nodestate.ContainerdConfigPath:                              `sandbox_image = "registry.k8s.io/pause:3.9"`,
+		desired.ContainerdConfigPath:                                `sandbox_image = "registry.k8s.io/pause:3.9"`,
 		"/etc/systemd/system/containerd.service.d/10-override.conf": "TimeoutStopSec=90s",
 	}},
 	"bke/cct-offline.yaml": {host: map[string]string{certsDir + "quay.io/hosts.toml": `[host."https://deploy.bocloud.k8s:40443"]`}},
 
-	"shturval/nci-generic-init-config.yaml": {host: map[string]string{certsDir + "r.shturval.tech/hosts.toml": `[host."https://repo.su:443"]`}},
+	"shturval/nci-generic-init-config.yaml": {
+		refusal: "add sha256", notes: []string{"-connect 'repo.su:443'"},
+		host: map[string]string{certsDir + "r.shturval.tech/hosts.toml": `[host."https://repo.su:443"]`},
+	},
 	"shturval/nci-init-capsm-worker.yaml": {
 		refusal: "apiVersion is missing", notes: []string{"registries[0].license seems to hold a credential"},
 		host: map[string]string{certsDir + "r.shturval.tech/hosts.toml": "Basic dXNlcjpleGFtcGxl"},
@@ -82,6 +85,7 @@ var expectations = map[string]sample{
 
 	"eks/kubelet-config.json": {notes: []string{"providerID: its value is one node's own"}, host: map[string]string{kubeletFile: "maxPods: 58"}},
 	"k3s/config-v2.toml":      {notes: []string{"k3s and RKE2 write this file afresh"}},
+	"github/web-flow.asc":     {notes: []string{"no format that import knows"}, nothing: true},
 
 	"hosts/containerd-docs-all-keys.hosts.toml": {notes: []string{"give --registry"}, nothing: true},
 	"hosts/containerd-docs-docker-mirror.hosts.toml": {notes: []string{"certificate files"}, host: map[string]string{
@@ -137,7 +141,7 @@ func checkOnHost(t *testing.T, name, text string, state v1alpha1.NodeState, want
 	}
 	path, format := kubeletFile, keyfile.YAML
 	if strings.HasSuffix(name, ".toml") && !strings.HasSuffix(name, "hosts.toml") {
-		path, format = nodestate.ContainerdConfigPath, keyfile.TOML
+		path, format = desired.ContainerdConfigPath, keyfile.TOML
 	} else if doc, _ := format.Parse([]byte(text)); doc.Text("kind") != "KubeletConfiguration" {
 		if len(want.host) == 0 {
 			t.Error("the test knows nothing to expect of this file")
@@ -180,20 +184,20 @@ func build(t *testing.T, contents map[string]string) ([]v1alpha1.Object, error) 
 	if err != nil {
 		return nil, err
 	}
-	return result.Objects, nil
+	return result.Objects, result.Refused()
 }
 
 // stateOf returns the state of a worker.
 func stateOf(t *testing.T, objects []v1alpha1.Object) v1alpha1.NodeState {
-	fleet, err := nodestate.Compile(objects)
+	fleet, err := desired.Compile(objects)
 	must(t, err)
-	desired := fleet.For(nodestate.Node{Labels: map[string]string{"kubernetes.io/os": "linux", "custom-kubelet": "small-pods"}})
+	desired := fleet.For(desired.Node{Labels: map[string]string{"kubernetes.io/os": "linux", "custom-kubelet": "small-pods"}})
 	must(t, desired.Err)
 	return desired.State
 }
 
 // apply applies a state to a new folder, made from pairs of path and content.
-func apply(t *testing.T, state v1alpha1.NodeState, pairs ...string) (root string, _ host.Result) {
+func apply(t *testing.T, state v1alpha1.NodeState, pairs ...string) (root string, _ transaction.Result) {
 	t.Helper()
 	root = t.TempDir()
 	for i := 0; i < len(pairs); i += 2 {
@@ -207,11 +211,11 @@ func apply(t *testing.T, state v1alpha1.NodeState, pairs ...string) (root string
 		}
 	}
 	state.Certificates = nil // they are fetched from real hosts
-	h, err := host.OpenFolder(root)
+	h, err := transaction.OpenFolder(root)
 	must(t, err)
 	defer h.Close()
-	result, err := h.Apply(t.Context(), host.Request{ID: rand.Text(), State: state})
-	if must(t, err); result.Outcome != host.Committed {
+	result, err := h.Apply(t.Context(), transaction.Request{ID: rand.Text(), State: state})
+	if must(t, err); result.Outcome != transaction.Committed {
 		t.Fatalf("%s: %s", result.Outcome, result.Message)
 	}
 	return root, result

@@ -55,17 +55,23 @@ type facts struct {
 	config  *v1alpha1.NodeConfig
 	labels  map[string]string
 	objects []v1alpha1.Object
+	ledger  ledger
 	// onNode is the state that the agent last applied.
 	onNode v1alpha1.NodeState
 }
 
 // Explain returns the settings of a node that lie at or below a path, key or area, or with "" all of them.
 func Explain(ctx context.Context, c client.Reader, node, below string) (*Explanation, error) {
-	f := facts{config: new(v1alpha1.NodeConfig), onNode: nodestate.Empty()}
+	f := facts{config: new(v1alpha1.NodeConfig), onNode: desired.Empty()}
 	var err error
 	if f.objects, err = readObjects(ctx, c); err != nil {
 		return nil, err
 	}
+	var groups v1alpha1.ApplyGroupList
+	if err := list(ctx, c, &groups); err != nil {
+		return nil, err
+	}
+	f.ledger = ledgerOf(groups.Items)
 	var n corev1.Node
 	if err := c.Get(ctx, client.ObjectKey{Name: node}, &n); apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("there is no node %s; 'nodeseal status --all' lists them", node)
@@ -76,7 +82,7 @@ func Explain(ctx context.Context, c client.Reader, node, below string) (*Explana
 		return nil, err
 	}
 	f.labels, f.config.Name = n.Labels, node
-	if name := f.config.Status.Revision; name != "" && name != nodestate.Digest(f.onNode) {
+	if name := f.config.Status.Revision; name != "" && name != desired.Digest(f.onNode) {
 		var revision v1alpha1.NodeConfigRevision
 		if err := c.Get(ctx, client.ObjectKey{Name: name}, &revision); err != nil {
 			return nil, fmt.Errorf("read the state that %s is on: %w", node, err)
@@ -107,11 +113,15 @@ func readObjects(ctx context.Context, c client.Reader) (objects []v1alpha1.Objec
 	return objects, nil
 }
 
-func (f facts) desire(objects []v1alpha1.Object) *nodestate.Desired {
-	fleet, _ := nodestate.Compile(objects) // an invalid object shows in Err, if it selects this node
-	// A Secret's value is not ours to read, so it is taken to be the one that the node has.
-	onNode := nodestate.Secrets(f.onNode)
-	fleet = fleet.WithSecrets(func(wanted v1alpha1.SecretState) (string, error) {
+func (f facts) desire(objects []v1alpha1.Object) *desired.Desired {
+	fleet, _ := desired.Compile(objects) // an invalid object shows in Err, if it selects this node
+	return withSecretsOf(fleet, f.onNode).For(desired.Node{Labels: f.labels, ControlPlane: f.config.Status.ControlPlane})
+}
+
+// withSecretsOf takes a Secret's value to be the one that a node has, since it is not ours to read.
+func withSecretsOf(fleet *desired.Fleet, state v1alpha1.NodeState) *desired.Fleet {
+	onNode := desired.Secrets(state)
+	return fleet.WithSecrets(func(wanted v1alpha1.SecretState) (string, error) {
 		for _, had := range onNode {
 			if wanted.Copy = had.Copy; wanted == had {
 				return had.Copy, nil
@@ -119,41 +129,40 @@ func (f facts) desire(objects []v1alpha1.Object) *nodestate.Desired {
 		}
 		return "", nil
 	})
-	return fleet.For(nodestate.Node{Labels: f.labels, ControlPlane: f.config.Status.ControlPlane})
 }
 
 func (f facts) explain(below string) (*Explanation, error) {
-	desired := f.desire(f.objects)
-	if desired.Err != nil {
-		return nil, fmt.Errorf("%s has no desired state: %w", f.config.Name, desired.Err)
+	wanted := f.desire(f.objects)
+	if wanted.Err != nil {
+		return nil, fmt.Errorf("%s has no desired state: %w", f.config.Name, wanted.Err)
 	}
-	byRef, commits := map[nodestate.Ref]v1alpha1.Object{}, map[nodestate.Ref]func(nodestate.Setting) string{}
+	byRef, commits := map[desired.Ref]v1alpha1.Object{}, map[desired.Ref]func(desired.Setting) string{}
 	for _, obj := range f.objects {
-		byRef[nodestate.RefOf(obj)], commits[nodestate.RefOf(obj)] = obj, nodestate.Commits(obj)
+		byRef[desired.RefOf(obj)], commits[desired.RefOf(obj)] = obj, desired.Commits(obj)
 	}
-	origins := func(s nodestate.Setting, refs []nodestate.Ref) []Origin {
+	origins := func(s desired.Setting, refs []desired.Ref) []Origin {
 		found := []Origin{}
 		for _, ref := range refs {
 			found = append(found, Origin{ref.String(), byRef[ref].GetLabels()[v1alpha1.SourceLabel], commits[ref](s)})
 		}
 		return found
 	}
-	wanted, had, losers := nodestate.Values(desired.State), nodestate.Values(f.onNode), f.losers(desired, byRef)
-	pending := map[nodestate.Setting]bool{}
-	for setting := range desired.Owners {
+	values, had, losers := desired.Values(wanted.State), desired.Values(f.onNode), f.losers(wanted, byRef)
+	pending := map[desired.Setting]bool{}
+	for setting := range wanted.Owners {
 		pending[setting] = false
 	}
-	for _, setting := range nodestate.Changed(f.onNode, desired.State) {
+	for _, setting := range desired.Changed(f.onNode, wanted.State) {
 		pending[setting] = true
 	}
 
-	e := &Explanation{Node: nodeOf(f.config), Settings: []Value{}}
-	e.Node.Group = desired.Group
-	for _, s := range slices.SortedFunc(maps.Keys(pending), func(a, b nodestate.Setting) int { return cmp.Compare(a.String(), b.String()) }) {
+	e := &Explanation{Node: nodeOf(f.config, f.ledger), Settings: []Value{}}
+	e.Node.Group = wanted.Group
+	for _, s := range slices.SortedFunc(maps.Keys(pending), func(a, b desired.Setting) int { return cmp.Compare(a.String(), b.String()) }) {
 		if !within(s, below) {
 			continue
 		}
-		v := Value{Area: s.Area, Name: s.Name, Value: wanted[s], SetBy: origins(s, desired.Owners[s]), Overrides: origins(s, losers[s]), Pending: pending[s]}
+		v := Value{Area: s.Area, Name: s.Name, Value: values[s], SetBy: origins(s, wanted.Owners[s]), Overrides: origins(s, losers[s]), Pending: pending[s]}
 		if old, ok := had[s]; ok && v.Pending {
 			v.OnNode = &old
 		}
@@ -166,12 +175,12 @@ func (f facts) explain(below string) (*Explanation, error) {
 }
 
 // losers asks what each object would set if it stood alone, and keeps what it did not win.
-func (f facts) losers(desired *nodestate.Desired, byRef map[nodestate.Ref]v1alpha1.Object) map[nodestate.Setting][]nodestate.Ref {
-	groups := slices.DeleteFunc(slices.Clone(f.objects), func(obj v1alpha1.Object) bool { return nodestate.RefOf(obj).Kind != v1alpha1.ApplyGroupKind })
-	lost := map[nodestate.Setting][]nodestate.Ref{}
-	for _, ref := range desired.Objects {
+func (f facts) losers(wanted *desired.Desired, byRef map[desired.Ref]v1alpha1.Object) map[desired.Setting][]desired.Ref {
+	groups := slices.DeleteFunc(slices.Clone(f.objects), func(obj v1alpha1.Object) bool { return desired.RefOf(obj).Kind != v1alpha1.ApplyGroupKind })
+	lost := map[desired.Setting][]desired.Ref{}
+	for _, ref := range wanted.Objects {
 		for setting := range f.desire(append(groups, byRef[ref])).Owners {
-			if !slices.Contains(desired.Owners[setting], ref) {
+			if !slices.Contains(wanted.Owners[setting], ref) {
 				lost[setting] = append(lost[setting], ref)
 			}
 		}
@@ -181,14 +190,14 @@ func (f facts) losers(desired *nodestate.Desired, byRef map[nodestate.Ref]v1alph
 
 // within reports whether a setting is what a person means by query: its area, its name, the start
 // of its name up to a separator, or the path on the host at which it lands.
-func within(s nodestate.Setting, query string) bool {
+func within(s desired.Setting, query string) bool {
 	if strings.HasPrefix(query, "/") {
 		query = strings.TrimSuffix(path.Clean(query), "/")
 	}
 	lands := map[string]string{
-		"kubelet":    nodestate.KubeletConfigPath,
-		"containerd": nodestate.ContainerdConfigPath,
-		"registry":   path.Join(nodestate.RegistryDir, s.Name, "hosts.toml"),
+		"kubelet":    desired.KubeletConfigPath,
+		"containerd": desired.ContainerdConfigPath,
+		"registry":   path.Join(desired.RegistryDir, s.Name, "hosts.toml"),
 		"sysctl":     "/proc/sys/" + strings.ReplaceAll(s.Name, ".", "/"),
 	}[s.Area]
 	return query == "" || slices.ContainsFunc([]string{s.Name, s.String(), s.Area + "." + s.Name, lands}, func(name string) bool {

@@ -114,7 +114,7 @@ func TestExplainNamesWinnersLosersAndWhatIsPending(t *testing.T) {
 		item(t, "db", "main@2222222", `{selector: pool=db, priority: 1, sysctl: {param: {vm.swappiness: "1"}}}`),
 		item(t, "web", "main@3333333", `{selector: pool=web, priority: 2, sysctl: {param: {vm.swappiness: "9"}}}`),
 	}}
-	f.onNode = nodestate.Empty()
+	f.onNode = desired.Empty()
 	f.onNode.Sysctl = map[string]string{"vm.swappiness": "60", "vm.max_map_count": "7"}
 	e, err := f.explain("")
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -47,6 +48,8 @@ type Source struct {
 	RolledOutRevision string `json:"rolledOutRevision"`
 	// OnNodes says in words what the nodes have, which a rollback or a restore makes differ from RolledOutRevision.
 	OnNodes string `json:"onNodes"`
+	// SettingsLeft are the first 100 of those that Git must change to end a rollback.
+	SettingsLeft []string `json:"settingsLeft,omitempty"`
 
 	Signatures State `json:"signatures"`
 	Sync       State `json:"sync"`
@@ -65,21 +68,12 @@ type Group struct {
 	Updating int32  `json:"updating"`
 	Failed   int32  `json:"failed"`
 	Paused   bool   `json:"paused"`
+	// OpenUntil is the end of a window that a person opened.
+	OpenUntil time.Time `json:"openUntil,omitzero"`
 	State
 
 	// retrying is set until the controller has seen a "nodeseal retry".
 	retrying bool
-}
-
-// Node is what one node's agent reports.
-type Node struct {
-	Name  string `json:"name"`
-	Group string `json:"group"`
-	// Commit is the one that last changed the node, which may be older than its source's.
-	Commit string `json:"commit"`
-	State
-
-	failed bool
 }
 
 func stateOf(conditions []metav1.Condition, kind string) State {
@@ -101,6 +95,9 @@ func sourceOf(src *v1alpha1.GitSource) Source {
 		Stalled:    stateOf(status.Conditions, fluxmeta.StalledCondition).OK,
 	}
 	s.OnNodes = s.onNodes(src.Spec.Leave)
+	if r := src.ActiveRollback(); r != nil {
+		s.SettingsLeft = r.SettingsLeft
+	}
 	if status.ObservedGeneration != src.Generation {
 		s.Warnings = append(s.Warnings, "the controller has not acted on the latest spec yet")
 	}
@@ -129,33 +126,6 @@ func (s Source) onNodes(leave v1alpha1.Leave) string {
 	return Short(s.RolledOutRevision)
 }
 
-func nodeOf(nc *v1alpha1.NodeConfig) Node {
-	n := Node{
-		Name: nc.Name, Group: nc.Spec.ApplyGroup, Commit: nc.Status.Commit, failed: nc.Status.FailedRevision != "",
-		State: stateOf(nc.Status.Conditions, v1alpha1.ConfigAppliedCondition),
-	}
-	switch {
-	case n.Reason == "":
-		n.State = State{Reason: "NoAgent", Message: "its agent has not reported"}
-	case nc.Spec.Turn > max(nc.Status.Turn, nc.Status.StartedTurn):
-		n.State = State{Reason: "WaitingForAgent", Message: "its agent has not taken up the turn for " + nc.Spec.Commit}
-	case nc.Spec.Hold && n.OK:
-		n.State = State{Reason: v1alpha1.HeldReason, Message: "until 'nodeseal release " + nc.Name + "'"}
-	}
-	return n
-}
-
-func (n Node) urgency() int {
-	switch {
-	case n.failed:
-		return 0
-	case !n.OK:
-		return 1
-	default:
-		return 2
-	}
-}
-
 func list(ctx context.Context, c client.Reader, into client.ObjectList) error {
 	return IfAbsent(c.List(ctx, into))
 }
@@ -173,18 +143,25 @@ func readGroups(ctx context.Context, c client.Reader) ([]Group, error) {
 	if err := list(ctx, c, &all); err != nil {
 		return nil, err
 	}
+	return groupsOf(all.Items), nil
+}
+
+func groupsOf(all []v1alpha1.ApplyGroup) []Group {
 	groups := []Group{}
-	for _, g := range all.Items {
-		paused, annotated := g.Annotations[v1alpha1.PausedAnnotation]
+	for _, g := range all {
+		if g.Retired() {
+			continue
+		}
+		openUntil, _ := g.OpenUntil()
 		_, retrying := g.Annotations[v1alpha1.RetryAnnotation]
 		groups = append(groups, Group{
-			Name: g.Name, Order: g.Order(), Paused: annotated && !strings.EqualFold(paused, "false"), retrying: retrying,
+			Name: g.Name, Order: g.Order(), Paused: g.Paused(), OpenUntil: openUntil, retrying: retrying,
 			Nodes: g.Status.Nodes, Updated: g.Status.Updated, Updating: g.Status.Updating, Failed: g.Status.Failed,
 			State: stateOf(g.Status.Conditions, v1alpha1.ReadyCondition),
 		})
 	}
 	slices.SortStableFunc(groups, func(a, b Group) int { return cmp.Compare(a.Order, b.Order) })
-	return groups, nil
+	return groups
 }
 
 // ReadStatus needs only the rights of the role nodeseal-viewer.
@@ -193,22 +170,18 @@ func ReadStatus(ctx context.Context, c client.Reader) (*Status, error) {
 	if err := list(ctx, c, &sources); err != nil {
 		return nil, err
 	}
-	groups, err := readGroups(ctx, c)
-	if err != nil {
+	var groups v1alpha1.ApplyGroupList
+	if err := list(ctx, c, &groups); err != nil {
 		return nil, err
 	}
 	var configs v1alpha1.NodeConfigList
 	if err := list(ctx, c, &configs); err != nil {
 		return nil, err
 	}
-	s := &Status{Sources: []Source{}, Groups: groups, Nodes: []Node{}}
+	s := &Status{Sources: []Source{}, Groups: groupsOf(groups.Items), Nodes: nodesOf(configs.Items, groups.Items)}
 	for i := range sources.Items {
 		s.Sources = append(s.Sources, sourceOf(&sources.Items[i]))
 	}
-	for i := range configs.Items {
-		s.Nodes = append(s.Nodes, nodeOf(&configs.Items[i]))
-	}
-	slices.SortStableFunc(s.Nodes, func(a, b Node) int { return a.urgency() - b.urgency() })
 	return s, nil
 }
 
@@ -236,20 +209,23 @@ func (s *Status) Print(w io.Writer, allNodes bool) error {
 		if g.Paused && g.Reason != "Paused" {
 			state += " (paused)"
 		}
+		if !g.OpenUntil.IsZero() {
+			state += " (open until " + g.OpenUntil.UTC().Format(time.RFC3339) + ")"
+		}
 		p.row(g.Name, bar(g.Nodes, g.Updated, g.Failed, g.Updating), fmt.Sprintf("%d/%d", g.Updated, g.Nodes), state)
 	}
 
 	nodes, more := s.Nodes, 0
 	if !allNodes {
-		nodes = slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return n.OK })
+		nodes = slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return n.urgency() == inOrder })
 		more = max(0, len(nodes)-mostNodes)
 	}
 	if len(nodes) > 0 {
 		p.row()
-		p.row("NODE", "GROUP", "COMMIT", "STATE")
+		p.row("NODE", "GROUP", "COMMIT", "TURN", "STATE")
 	}
 	for _, n := range nodes[:len(nodes)-more] {
-		p.row(n.Name, n.Group, cmp.Or(n.Commit, "-"), n.words())
+		p.row(n.Name, n.Group, cmp.Or(n.Commit, "-"), string(n.Turn), n.words())
 	}
 	if more > 0 {
 		p.line("and %d more; --all lists every node", more)
@@ -267,6 +243,9 @@ func (s Source) print(p page) {
 	}
 	p.row("  rollout", s.Rollout.words())
 	p.row("  on the nodes", s.OnNodes)
+	for _, setting := range s.SettingsLeft {
+		p.row("  to change", setting)
+	}
 	for _, warning := range s.Warnings {
 		p.row("  warning", warning)
 	}

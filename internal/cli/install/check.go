@@ -51,20 +51,33 @@ func (s *Setup) Check(ctx context.Context, limits render.Options, say func(strin
 	}
 	overlay := cleanPath(string(s.Source.Spec.Path))
 	built, err := render.Build(ctx, result.Snapshot, overlay, limits)
+	if err == nil && !s.hasApplied() {
+		err = built.Refused()
+	}
 	if err != nil {
 		return fmt.Errorf("render %s as it is pushed, at %s: %w", overlay, at, err)
 	}
-	for _, warning := range built.Warnings {
+	for _, warning := range append(built.Excuses(), built.Warnings...) {
 		say("warning: " + warning)
 	}
 	say(fmt.Sprintf("%s renders %d objects", overlay, len(built.Objects)))
 	return nil
 }
 
+// hasApplied reports whether the cluster runs this overlay already. A refusal then holds up no upgrade,
+// since the nodes keep what they have.
+func (s *Setup) hasApplied() bool {
+	old := s.present.Source
+	if old == nil || old.Status.LastAppliedRevision == "" {
+		return false
+	}
+	return cleanPath(string(old.Spec.Path)) == cleanPath(string(s.Source.Spec.Path))
+}
+
 func (s *Setup) request() (source.Request, error) {
 	spec := s.Source.Spec
 	req := source.Request{
-		URL: spec.URL, Credentials: s.secret(spec.SecretRef), Ref: source.Ref(*cmp.Or(spec.Ref, &v1alpha1.GitRef{})), Anchor: spec.Verify.Since,
+		URL: spec.URL, Credentials: s.secret(spec.SecretRef), InsecureHTTP: spec.InsecureHTTP, Ref: source.Ref(*cmp.Or(spec.Ref, &v1alpha1.GitRef{})), Anchor: spec.Verify.Since,
 		Policy: trust.Policy{Mode: trust.Mode(spec.Verify.Mode), Threshold: int(spec.Verify.Threshold), KeysPath: string(spec.Verify.KeysPath)},
 	}
 	if old := s.present.Source; old != nil {

@@ -25,7 +25,8 @@ import (
 
 // Cluster is where to install.
 type Cluster struct {
-	Client client.Client
+	Client    client.Client
+	Discovery discovery.DiscoveryInterface
 	// Say reports a step that is done, and Tell what is being waited for.
 	Say, Tell func(string)
 }
@@ -111,6 +112,8 @@ func (c Cluster) Read(ctx context.Context, name string) (Present, error) {
 	for i, src := range sources.Items {
 		if names = append(names, src.Name); src.Name == name || name == "" {
 			p.Source = &sources.Items[i]
+		} else {
+			p.Others = append(p.Others, &sources.Items[i])
 		}
 	}
 	if name == "" && len(names) > 1 {
@@ -143,7 +146,7 @@ func (c Cluster) Apply(ctx context.Context, s *Setup) error {
 	}
 	err = inspect.Await(ctx, c.Tell, func(ctx context.Context) (string, error) {
 		err := c.writeSource(ctx, s)
-		if absent(err) || apierrors.IsMethodNotSupported(err) {
+		if absent(err) || apierrors.IsMethodNotSupported(err) || isUnknownField(err) {
 			return "waiting for the API server to serve the new kinds", nil
 		} else if err != nil {
 			return "", inspect.Final(fmt.Errorf("write the GitSource %s: %w", s.Source.Name, err))
@@ -157,10 +160,24 @@ func (c Cluster) Apply(ctx context.Context, s *Setup) error {
 }
 
 func (c Cluster) writeSource(ctx context.Context, s *Setup) error {
-	if s.present.Source == nil {
-		return c.Client.Create(ctx, s.Source.DeepCopy())
+	// An API server that has yet to load the new kind would otherwise drop a new field in silence.
+	strict := client.WithFieldValidation(c.Client, client.FieldValidation("Strict"))
+	for _, other := range s.AlsoInsecure {
+		allowed := other.DeepCopy()
+		allowed.Spec.InsecureHTTP = true
+		if err := strict.Patch(ctx, allowed, client.MergeFrom(other)); err != nil {
+			return err
+		}
+		c.Say("warning: the GitSource " + other.Name + " uses plain HTTP too, and now has insecureHTTP")
 	}
-	return c.Client.Patch(ctx, s.Source.DeepCopy(), client.MergeFrom(s.present.Source))
+	if s.present.Source == nil {
+		return strict.Create(ctx, s.Source.DeepCopy())
+	}
+	return strict.Patch(ctx, s.Source.DeepCopy(), client.MergeFrom(s.present.Source))
+}
+
+func isUnknownField(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "unknown field")
 }
 
 func imageOf(objects []*unstructured.Unstructured) string {

@@ -104,3 +104,28 @@ func TestAnImageThatCannotBePulledEndsTheWait(t *testing.T) {
 		t.Errorf("the pod of the last attempt counts: %v", err)
 	}
 }
+
+func TestAnUpgradeStopsAtAnySourceThatSendsCredentialsInTheClear(t *testing.T) {
+	const plain = "http://git.example.com/team/nodes.git"
+	for name, spoil := range map[string]func(*Present){
+		"Git": func(p *Present) { p.Source.Spec.URL = plain },
+		"statuses": func(p *Present) {
+			p.Source.Spec.URL = "https://gitea.example.com/team/nodes.git"
+			p.Source.Spec.CommitStatus = &v1alpha1.CommitStatus{APIURL: "http://gitea.example.com/api/v1"}
+		},
+		"another source": func(p *Present) {
+			p.Others = append(p.Others, p.Source.DeepCopy())
+			p.Others[0].Spec.URL = plain
+		},
+	} {
+		present := installed()
+		spoil(&present)
+		if _, err := Decide(Wishes{Image: "new"}, present); err == nil || !strings.Contains(err.Error(), "--insecure-http") {
+			t.Errorf("%s: %v", name, err)
+		}
+		s := must(Decide(Wishes{Image: "new", InsecureHTTP: new(true)}, present))
+		if !s.Source.Spec.InsecureHTTP || len(s.AlsoInsecure) != len(present.Others) || !s.OnlyUpgrades() {
+			t.Errorf("%s, with --insecure-http: %+v", name, s)
+		}
+	}
+}

@@ -29,12 +29,15 @@ type Wishes struct {
 	StatusToken     []byte
 	WebhookSecret   []byte
 	ReplaceLocation bool
+	InsecureHTTP    *bool
 }
 
 // Present is what a cluster has already. Its zero value is a cluster with no Nodeseal.
 type Present struct {
 	Image  string
 	Source *v1alpha1.GitSource
+	// Others are the GitSources besides Source.
+	Others []*v1alpha1.GitSource
 	// Secrets are those of the namespace, by name.
 	Secrets map[string]map[string][]byte
 }
@@ -45,6 +48,8 @@ type Setup struct {
 	Image string
 	// Source is nil for the manifests alone.
 	Source *v1alpha1.GitSource
+	// AlsoInsecure are the other GitSources that use plain HTTP already, and get leave to go on.
+	AlsoInsecure []*v1alpha1.GitSource
 
 	// secrets are those to write.
 	secrets map[string]map[string][]byte
@@ -73,6 +78,9 @@ func Decide(w Wishes, present Present) (*Setup, error) {
 	if err := s.connectForge(w); err != nil {
 		return nil, err
 	}
+	if err := s.allowCleartext(w.InsecureHTTP); err != nil {
+		return nil, err
+	}
 	return s, s.trust(w)
 }
 
@@ -91,7 +99,7 @@ func (s *Setup) locate(w Wishes) error {
 				cleanPath(string(spec.Path)), spec.URL, cleanPath(path), url)
 		}
 		if host(url) != host(spec.URL) { // one server's credentials are not for another
-			spec.SecretRef, spec.CommitStatus = nil, nil
+			spec.SecretRef, spec.CommitStatus, spec.InsecureHTTP = nil, nil, false
 		}
 	}
 	spec.URL, spec.Path = url, v1alpha1.RepositoryPath(path)
@@ -192,6 +200,6 @@ func (s *Setup) OnlyUpgrades() bool {
 		return false
 	}
 	before := s.present.Source.Spec
-	before.Leave = ""
+	before.Leave, before.InsecureHTTP = "", s.Source.Spec.InsecureHTTP
 	return equality.Semantic.DeepEqual(before, s.Source.Spec)
 }

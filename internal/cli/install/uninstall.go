@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -47,12 +48,31 @@ func (c Cluster) Leave(ctx context.Context, how v1alpha1.Leave) error {
 	if err := inspect.Await(ctx, c.Tell, func(ctx context.Context) (string, error) { return c.left(ctx, how) }); err != nil {
 		return fmt.Errorf("%w\nNothing was removed, and Git is not followed for now. Run this again to go on, or 'nodeseal install' to stay", err)
 	}
-	if how == v1alpha1.LeaveRestore {
-		c.Say("the nodes have their first settings back")
-	} else {
+	if how != v1alpha1.LeaveRestore {
 		c.Say("the nodes keep their settings")
+		return nil
 	}
+	var configs v1alpha1.NodeConfigList
+	if err := c.Client.List(ctx, &configs); err != nil {
+		return err
+	}
+	c.Say(restored(configs.Items))
 	return nil
+}
+
+// restored names the nodes that keep encryption keys, since their own word goes with their NodeConfigs.
+func restored(configs []v1alpha1.NodeConfig) string {
+	const done = "the nodes have their first settings back"
+	var keeping []string
+	for _, nc := range configs {
+		if nc.Status.Encryption != nil && nc.Status.Encryption.Kept {
+			keeping = append(keeping, nc.Name)
+		}
+	}
+	if len(keeping) == 0 {
+		return done
+	}
+	return fmt.Sprintf("%s, but encryption at rest stays on %s: stored objects may need its keys, flag and volume", done, strings.Join(keeping, ", "))
 }
 
 // left says what keeps Nodeseal on some node.
@@ -136,13 +156,16 @@ func whyStill(node corev1.Node, nc v1alpha1.NodeConfig, report *metav1.Condition
 	return "has yet to answer"
 }
 
-// Remove deletes all that Apply made, with every object of Nodeseal's kinds and all in its namespace.
+// Remove deletes all that Apply and the controller made, with every object of Nodeseal's kinds.
 func (c Cluster) Remove(ctx context.Context) error {
 	objects, err := manifests("")
 	if err != nil {
 		return err
 	}
 	for _, obj := range slices.Backward(objects) {
+		if obj.GetKind() == "Namespace" {
+			continue
+		}
 		if err := c.Client.Delete(ctx, obj, client.PropagationPolicy(metav1.DeletePropagationBackground)); err != nil && !absent(err) {
 			return fmt.Errorf("delete %s %s: %w", obj.GetKind(), obj.GetName(), err)
 		}
@@ -161,7 +184,9 @@ func (c Cluster) Remove(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.Say("removed Nodeseal from the cluster; its namespace goes as its pods end")
+	if err := c.removeNamespace(ctx); err != nil {
+		return err
+	}
 	var nodes corev1.NodeList
 	err = c.Client.List(ctx, &nodes)
 	for _, node := range nodes.Items {

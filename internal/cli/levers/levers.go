@@ -12,6 +12,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -29,7 +30,7 @@ func annotate(ctx context.Context, c client.Client, obj client.Object, annotatio
 	return c.Patch(ctx, obj, client.RawPatch(types.MergePatchType, patch))
 }
 
-// groups returns the named groups, or all, in the order of rollout.
+// groups returns the named groups, or all, in the order of rollout. A retired one cannot be named.
 func groups(ctx context.Context, c client.Client, names []string) ([]v1alpha1.ApplyGroup, error) {
 	var list v1alpha1.ApplyGroupList
 	if err := c.List(ctx, &list); err != nil {
@@ -38,7 +39,9 @@ func groups(ctx context.Context, c client.Client, names []string) ([]v1alpha1.Ap
 	slices.SortStableFunc(list.Items, func(a, b v1alpha1.ApplyGroup) int { return int(a.Order() - b.Order()) })
 	var known []string
 	for _, g := range list.Items {
-		known = append(known, g.Name)
+		if !g.Retired() {
+			known = append(known, g.Name)
+		}
 	}
 	if len(known) == 0 {
 		return nil, errors.New("there is no ApplyGroup, so the controller has never run in this cluster")
@@ -49,30 +52,6 @@ func groups(ctx context.Context, c client.Client, names []string) ([]v1alpha1.Ap
 		}
 	}
 	return slices.DeleteFunc(list.Items, func(g v1alpha1.ApplyGroup) bool { return len(names) > 0 && !slices.Contains(names, g.Name) }), nil
-}
-
-// Pause stops new turns in the named groups, or in all.
-func Pause(ctx context.Context, c client.Client, names []string) ([]string, error) {
-	return setOnGroups(ctx, c, names, ptr.To("true"), "paused; turns under way will finish")
-}
-
-// Resume undoes Pause.
-func Resume(ctx context.Context, c client.Client, names []string) ([]string, error) {
-	return setOnGroups(ctx, c, names, nil, "resumed")
-}
-
-func setOnGroups(ctx context.Context, c client.Client, names []string, paused *string, outcome string) (done []string, err error) {
-	chosen, err := groups(ctx, c, names)
-	if err != nil {
-		return nil, err
-	}
-	for _, g := range chosen {
-		if err := annotate(ctx, c, &g, map[string]*string{v1alpha1.PausedAnnotation: paused}); err != nil {
-			return done, err
-		}
-		done = append(done, g.Name+" "+outcome)
-	}
-	return done, nil
 }
 
 // Hold leaves nodes alone until a time, or with the zero time until Release.
@@ -90,12 +69,17 @@ func Release(ctx context.Context, c client.Client, nodes []string) ([]string, er
 }
 
 func setOnNodes(ctx context.Context, c client.Client, names []string, hold *string, outcome string) (done []string, err error) {
+	deleted := map[string]bool{}
 	for _, name := range names {
-		if err := c.Get(ctx, client.ObjectKey{Name: name}, &corev1.Node{}); err != nil {
+		if deleted[name], err = isDeleted(ctx, c, name); err != nil {
 			return nil, err
 		}
 	}
 	for _, name := range names {
+		if deleted[name] {
+			done = append(done, fmt.Sprintf("%s is deleted, so it gets no turn; nodeseal retry %[1]s goes on without it", name))
+			continue
+		}
 		if err := annotate(ctx, c, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}, map[string]*string{v1alpha1.HoldAnnotation: hold}); err != nil {
 			return done, err
 		}
@@ -104,37 +88,76 @@ func setOnNodes(ctx context.Context, c client.Client, names []string, hold *stri
 	return done, nil
 }
 
-// Retry tries failed nodes and blocked drains again: the nodes given by name or address, or all.
-func Retry(ctx context.Context, c client.Client, nodes []string) (done []string, err error) {
-	if err := checkNodes(ctx, c, nodes); err != nil {
-		return nil, err
+// isDeleted reports whether a node is gone but a group remembers it. A name that nothing knows is an error.
+func isDeleted(ctx context.Context, c client.Client, name string) (bool, error) {
+	absent := c.Get(ctx, client.ObjectKey{Name: name}, &corev1.Node{})
+	if !apierrors.IsNotFound(absent) {
+		return false, absent
 	}
+	all, err := groups(ctx, c, nil)
+	if err != nil {
+		return false, errors.Join(absent, err)
+	}
+	if !marked(all, name) {
+		return false, absent
+	}
+	return true, nil
+}
+
+func marked(groups []v1alpha1.ApplyGroup, node string) bool {
+	return slices.ContainsFunc(groups, func(g v1alpha1.ApplyGroup) bool {
+		return slices.ContainsFunc(g.Status.Marks, func(m v1alpha1.Mark) bool { return m.Node == node })
+	})
+}
+
+// Retry tries failed nodes and blocked drains again, ends the wait of relabelled nodes, and forgets
+// those that vanished: the nodes given by name or address, or all.
+func Retry(ctx context.Context, c client.Client, nodes []string) (done []string, err error) {
 	all, err := groups(ctx, c, nil)
 	if err != nil {
 		return nil, err
 	}
-	// Every group is told, since a node may have moved; each looks only at its own.
-	for _, g := range all {
-		if err := annotate(ctx, c, &g, map[string]*string{v1alpha1.RetryAnnotation: ptr.To(strings.Join(nodes, ","))}); err != nil {
-			return nil, err
-		}
-	}
+	var existing map[string]bool
 	if len(nodes) == 0 {
-		return []string{"every failed node and blocked drain will be tried again"}, nil
+		done = []string{"every failed node and blocked drain will be tried again"}
+	} else if existing, err = namesAndAddresses(ctx, c); err != nil {
+		return nil, err
 	}
 	for _, node := range nodes {
-		done = append(done, node+" will be tried again, if it failed or its drain is blocked")
+		switch {
+		case existing[node]:
+			done = append(done, node+" will be tried again, if it failed or its drain is blocked")
+		case marked(all, node):
+			done = append(done, node+" is deleted; the rollout goes on without it")
+		default:
+			return nil, fmt.Errorf("no node has the name or address %s", node)
+		}
+	}
+	// Every group is told, since a node may have moved; each looks only at its own.
+	for _, g := range all {
+		if err := annotate(ctx, c, &g, map[string]*string{v1alpha1.RetryAnnotation: ptr.To(retryRequest(&g, nodes))}); err != nil {
+			return nil, err
+		}
 	}
 	return done, nil
 }
 
-func checkNodes(ctx context.Context, c client.Client, namesOrAddresses []string) error {
-	if len(namesOrAddresses) == 0 {
-		return nil
+// retryRequest adds nodes to a request that the controller has not taken yet. An empty one is for all.
+func retryRequest(g *v1alpha1.ApplyGroup, nodes []string) string {
+	pending, waiting := g.Annotations[v1alpha1.RetryAnnotation]
+	if !waiting || len(nodes) == 0 {
+		return strings.Join(nodes, ",")
 	}
+	if pending == "" {
+		return ""
+	}
+	return pending + "," + strings.Join(nodes, ",")
+}
+
+func namesAndAddresses(ctx context.Context, c client.Client) (map[string]bool, error) {
 	var list corev1.NodeList
 	if err := c.List(ctx, &list); err != nil {
-		return err
+		return nil, err
 	}
 	known := map[string]bool{}
 	for _, node := range list.Items {
@@ -143,10 +166,5 @@ func checkNodes(ctx context.Context, c client.Client, namesOrAddresses []string)
 			known[a.Address] = true
 		}
 	}
-	for _, name := range namesOrAddresses {
-		if !known[name] {
-			return fmt.Errorf("no node has the name or address %s", name)
-		}
-	}
-	return nil
+	return known, nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -69,7 +68,7 @@ type Change struct {
 	Effect
 }
 
-func newChange(c nodestate.Change) Change {
+func newChange(c desired.Change) Change {
 	out := Change{Action: Modify, Area: c.Area, Name: c.Name, Details: c.Details, Effect: Effect{
 		Needs: Level(c.Needs), If: c.If, Restarts: c.Restarts, Reloads: c.Reloads, Lasting: c.Lasting, Unsigned: c.Unsigned,
 	}}
@@ -95,14 +94,12 @@ func newChange(c nodestate.Change) Change {
 	return out
 }
 
-var urlPassword = regexp.MustCompile(`(://[^\s/:@]*:)[^\s/]+@`)
-
-// withoutPasswords hides those in URLs, as a comment reaches more people and places than the repository.
+// withoutPasswords hides them, as a comment reaches more people and places than the repository.
 func withoutPasswords(text *string) string {
 	if text == nil {
 		return ""
 	}
-	return urlPassword.ReplaceAllString(*text, "${1}xxxxx@")
+	return desired.Mask(*text)
 }
 
 // diff tells of a missing line break at the end only where that is all that differs.
@@ -136,7 +133,7 @@ func (e *Effect) tidy() {
 
 func newClass(from, to v1alpha1.NodeState) Class {
 	var class Class
-	for _, c := range nodestate.Forecast(from, to) {
+	for _, c := range desired.Forecast(from, to) {
 		class.Changes = append(class.Changes, newChange(c))
 		class.add(class.Changes[len(class.Changes)-1].Effect)
 	}
@@ -183,7 +180,8 @@ func (c *Cluster) note(class Class, shown map[string]bool) (news bool) {
 		case change.Action == Remove:
 			c.warn("%s %s is removed, so nodes get back what they had before it", change.Area, change.Name)
 		case change.Action == Keep:
-			c.warn("%s %s is removed from Git, but stays on the nodes", change.Area, change.Name)
+			c.warn("%s %s is removed from Git, but stays on the nodes that have had its onremove: keep; "+
+				"merge this only once that has reached them all, held and dead ones too", change.Area, change.Name)
 		}
 		for _, input := range change.Unsigned {
 			c.warn("%s %s takes unsigned input: %s", change.Area, change.Name, input)

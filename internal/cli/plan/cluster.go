@@ -17,11 +17,11 @@ import (
 // A side is an overlay before or after the change.
 type side struct {
 	rendered *render.Result
-	fleet    *nodestate.Fleet
+	fleet    *desired.Fleet
 	// groups has the built-in ones too.
 	groups map[string]*v1alpha1.ApplyGroup
 	// desired is in the order of the cluster's nodes.
-	desired []*nodestate.Desired
+	desired []*desired.Desired
 }
 
 // refusal is a fault that the controller finds only with the nodes at hand.
@@ -30,7 +30,7 @@ type refusal struct{ error }
 func (refusal) Is(target error) bool { return target == render.ErrInvalid }
 
 func newSide(rendered *render.Result, nodes []Node) (*side, error) {
-	fleet, err := nodestate.Compile(rendered.Objects)
+	fleet, err := desired.Compile(rendered.Objects)
 	if err != nil {
 		return nil, refusal{err}
 	}
@@ -52,9 +52,9 @@ func newSide(rendered *render.Result, nodes []Node) (*side, error) {
 }
 
 // of returns the desired state of node i. Nodes are asked for in their order.
-func (s *side) of(i int, n Node) *nodestate.Desired {
+func (s *side) of(i int, n Node) *desired.Desired {
 	if i == len(s.desired) {
-		s.desired = append(s.desired, s.fleet.For(nodestate.Node{Labels: n.Labels}))
+		s.desired = append(s.desired, s.fleet.For(desired.Node{Labels: n.Labels}))
 	}
 	return s.desired[i]
 }
@@ -63,7 +63,7 @@ func (s *side) observes(group string) bool { return s.groups[group].Spec.Mode ==
 
 // A cohort is the nodes that have the same objects and group as each other, before and after.
 type cohort struct {
-	before, after *nodestate.Desired
+	before, after *desired.Desired
 	nodes         []string
 	// mixed is set for made-up nodes that no one selector implies.
 	mixed bool
@@ -78,9 +78,9 @@ func (c *Cluster) compare(before, after *side, nodes []Node) {
 		plain, nodes = len(nodes), append(nodes, mixed...)
 	}
 	var cohorts []*cohort
-	found := map[[2]*nodestate.Desired]*cohort{}
+	found := map[[2]*desired.Desired]*cohort{}
 	for i, n := range nodes {
-		pair := [2]*nodestate.Desired{before.of(i, n), after.of(i, n)}
+		pair := [2]*desired.Desired{before.of(i, n), after.of(i, n)}
 		if found[pair] == nil {
 			found[pair] = &cohort{before: pair[0], after: pair[1], mixed: i >= plain}
 			cohorts = append(cohorts, found[pair])
@@ -127,19 +127,19 @@ func (c *Cluster) conflicts(k *cohort) bool {
 }
 
 func (c *Cluster) warnOfIdleObjects(s *side, cohorts []*cohort) {
-	idle := map[nodestate.Ref]bool{}
+	idle := map[desired.Ref]bool{}
 	for _, object := range s.rendered.Objects {
-		if ref := nodestate.RefOf(object); ref.Kind != v1alpha1.ApplyGroupKind || !nodestate.IsBuiltIn(ref.Name) {
+		if ref := desired.RefOf(object); ref.Kind != v1alpha1.ApplyGroupKind || !desired.IsBuiltIn(ref.Name) {
 			idle[ref] = true
 		}
 	}
 	for _, k := range cohorts {
-		delete(idle, nodestate.Ref{Kind: v1alpha1.ApplyGroupKind, Name: k.after.Group})
+		delete(idle, desired.Ref{Kind: v1alpha1.ApplyGroupKind, Name: k.after.Group})
 		for _, ref := range k.after.Objects {
 			delete(idle, ref)
 		}
 	}
-	for _, ref := range slices.SortedFunc(maps.Keys(idle), func(a, b nodestate.Ref) int { return cmp.Compare(a.String(), b.String()) }) {
+	for _, ref := range slices.SortedFunc(maps.Keys(idle), func(a, b desired.Ref) int { return cmp.Compare(a.String(), b.String()) }) {
 		c.warn("the selector of %s matches no node", ref)
 	}
 }
@@ -147,7 +147,7 @@ func (c *Cluster) warnOfIdleObjects(s *side, cohorts []*cohort) {
 // start returns the state that a cohort's hosts have. Nothing was written to those that were only observed.
 func (k *cohort) start(before, after *side) (state v1alpha1.NodeState, revision string) {
 	if before.observes(k.before.Group) && !after.observes(k.after.Group) {
-		return nodestate.Empty(), nodestate.Digest(nodestate.Empty())
+		return desired.Empty(), desired.Digest(desired.Empty())
 	}
 	return k.before.State, k.before.Revision
 }

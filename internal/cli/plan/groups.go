@@ -7,6 +7,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/changes"
 	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/schedule"
 )
@@ -38,8 +39,8 @@ func (c *Cluster) compareGroups(before, after *side, cohorts []*cohort) {
 	for _, name := range slices.Compact(names) {
 		was, is := showGroup(before.groups[name]), showGroup(after.groups[name])
 		if was == nil || is == nil || *was != *is {
-			setting := nodestate.Setting{Area: v1alpha1.ApplyGroupKind, Name: name}
-			c.Groups = append(c.Groups, newChange(nodestate.Change{Setting: setting, Before: was, After: is}))
+			setting := desired.Setting{Area: v1alpha1.ApplyGroupKind, Name: name}
+			c.Groups = append(c.Groups, newChange(desired.Change{Setting: setting, Before: was, After: is}))
 		}
 	}
 	for _, k := range cohorts {
@@ -74,15 +75,16 @@ func showGroup(g *v1alpha1.ApplyGroup) *string {
 // pace works out the waves.
 func (c *Cluster) pace(before, after *side, cohorts []*cohort) {
 	loads := map[string]schedule.Load{}
-	for name, g := range after.groups {
-		loads[name] = schedule.Load{Group: g, Changing: map[string]int{}, Settled: map[string]int{}}
+	outlines := map[string]*changes.Outline{}
+	outline := func(state v1alpha1.NodeState, revision string) *changes.Outline {
+		if outlines[revision] == nil {
+			outlines[revision] = desired.Outline(state)
+		}
+		return outlines[revision]
 	}
 	for _, k := range cohorts {
-		if _, revision := k.start(before, after); revision == k.after.Revision {
-			loads[k.after.Group].Settled[revision] += len(k.nodes)
-		} else {
-			loads[k.after.Group].Changing[k.after.Revision] += len(k.nodes)
-		}
+		cohort := schedule.Cohort{From: outline(k.start(before, after)), To: outline(k.after.State, k.after.Revision), Nodes: k.nodes}
+		loads[k.after.Group] = schedule.Load{Group: after.groups[k.after.Group], Cohorts: append(loads[k.after.Group].Cohorts, cohort)}
 	}
 	paces, least := schedule.Estimate(slices.Collect(maps.Values(loads)))
 	c.LeastSeconds = int(least.Seconds())

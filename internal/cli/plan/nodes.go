@@ -13,6 +13,8 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
 )
 
 // A Node is what a plan needs to know of one.
@@ -26,6 +28,10 @@ type Nodes struct {
 	// From says where they were read. Without it, the nodes are the classes that the selectors imply.
 	From string
 	List []Node
+	// Rollback is the one in force for the overlay, if the nodes were read from its cluster.
+	Rollback *v1alpha1.Rollback
+	// Backlog is known only of nodes that were read from a cluster.
+	Backlog Backlog
 }
 
 // manifest is a Node, or a list of them.

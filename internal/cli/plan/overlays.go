@@ -113,7 +113,9 @@ func (l *layout) readKustomization(name string) {
 		l.use(k.Resources[i])
 	}
 	for _, patch := range k.Patches {
-		l.use(path.Join(dir, patch.Path))
+		if patch.Path != "" { // an inline patch has none
+			l.use(path.Join(dir, patch.Path))
+		}
 	}
 	l.kustomizations[dir] = k.kustomization
 }

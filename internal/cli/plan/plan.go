@@ -92,6 +92,9 @@ type Cluster struct {
 	Classes []Class  `json:"classes"`
 
 	warnings []string
+	// untouched is set if the change leaves the overlay's files alone. standing is then its refusal, if it has one.
+	untouched bool
+	standing  error
 }
 
 // Make renders both sides of each overlay and compares them. An overlay that is invalid is part of the plan.
@@ -108,6 +111,7 @@ func Make(ctx context.Context, req Request) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	refuseStanding(clusters)
 	signers := req.changedSigners()
 	p := &Plan{Base: req.Bases[0].Name, Warnings: append([]Warning{}, signers...), Clusters: []Cluster{}}
 	warned := map[string]int{}
@@ -176,6 +180,9 @@ func (r planner) plan(ctx context.Context, overlay string, nodes Nodes) (Cluster
 		return c, nil
 	}
 	after, err := r.side(ctx, r.Head, overlay, nodes)
+	if err == nil {
+		err = r.builder.Admit(ctx, after.rendered, overlay, r.history)
+	}
 	if errors.Is(err, render.ErrInvalid) {
 		c.Status, c.Error = Invalid, err.Error()
 		return c, nil
@@ -183,17 +190,26 @@ func (r planner) plan(ctx context.Context, overlay string, nodes Nodes) (Cluster
 		return c, err
 	}
 	before := after
-	if !after.rendered.Inputs.Unchanged(r.Bases[0].Files) {
+	c.warnings = after.rendered.Excuses()
+	if held := r.judgeRollback(ctx, &c, after, nodes); held != nil {
+		before = held
+	} else if c.untouched = after.rendered.Inputs.Unchanged(r.Bases[0].Files); !c.untouched {
 		if before, err = r.base(ctx, &c, nodes); err != nil {
 			return c, err
 		}
-	} else if len(r.Overlays) == 0 {
+		c.warnOfRefusedBase(before, after)
+	} else if c.standing = after.rendered.Refused(); len(r.Overlays) == 0 {
 		return c, nil
 	}
 	c.warnings = append(c.warnings, after.rendered.Warnings...)
 	c.compare(before, after, nodes.List)
+	c.warnOfPauses(before, after, nodes)
+	c.warnOfWindows(before, after, nodes)
 	return c, nil
 }
+
+// maxStandIns bounds the search for a base that renders.
+const maxStandIns = 21
 
 // base returns what the cluster has now.
 func (r planner) base(ctx context.Context, c *Cluster, nodes Nodes) (*side, error) {
@@ -201,7 +217,7 @@ func (r planner) base(ctx context.Context, c *Cluster, nodes Nodes) (*side, erro
 		c.Status = Added
 		return newSide(&render.Result{}, nil)
 	}
-	for i, commit := range r.Bases {
+	for i, commit := range r.Bases[:min(len(r.Bases), maxStandIns)] {
 		s, err := r.side(ctx, commit.Files, c.Overlay, nodes)
 		if errors.Is(err, render.ErrInvalid) {
 			continue

@@ -85,15 +85,15 @@ var workerSlots = []slot{
 	kubeletKey("cpuManagerPolicy: ?", "none", "static"),
 	kubeletKey("?", "memoryManagerPolicy: None", "reservedMemory: [{numaNode: 0}]", "topologyManagerPolicy: none", "systemCgroups: /a", `systemCgroups: ""`),
 	slices.Concat(
-		file(nodestate.KubeletConfigPath, kubeletHeader, "# the same\n"+kubeletHeader, kubeletHeader+"systemReserved: {cpu: '2'}\n", kubeletHeader+"systemCgroups: /b\n"),
-		vary("files: [{path: ?, mode: \"0640\", onchange: {restart: [other]}}]", nodestate.KubeletConfigPath)),
+		file(desired.KubeletConfigPath, kubeletHeader, "# the same\n"+kubeletHeader, kubeletHeader+"systemReserved: {cpu: '2'}\n", kubeletHeader+"systemCgroups: /b\n"),
+		vary("files: [{path: ?, mode: \"0640\", onchange: {restart: [other]}}]", desired.KubeletConfigPath)),
 	file("/etc/kubernetes/kubelet.conf.d/50-fleet.conf", kubeletHeader+"maxPods: 50\n", kubeletHeader+"kubeReserved: {cpu: '1'}\n"),
 
 	vary("main: {?}", "root: /var/lib/containerd", "root: /other", "snapshotter: overlayfs", "snapshotter: btrfs", "metricsAddress: '127.0.0.1:1338'"),
 	vary("main: {runtimes: {gpu: {type: io.containerd.runc.v2, options: {SystemdCgroup: ?}}}}", "true", "false"),
 	vary("registry: {configs: {docker.io: {mirrors: [{host: ?}]}}}", "one.example", "two.example"),
 	vary("registry: {?}", "configs: {quay.io: {host: one.example}}", "configPath: /etc/containerd/certs.d"),
-	file(nodestate.ContainerdConfigPath, "version = 2\n", "# the same\nversion = 2\n", "version = 3\n", "version = 3\nroot = '/third'\n"),
+	file(desired.ContainerdConfigPath, "version = 2\n", "# the same\nversion = 2\n", "version = 3\n", "version = 3\nroot = '/third'\n"),
 	file("/etc/containerd/conf.d/fleet.toml", "oom_score = 1\n", "state = '/run/other'\n"),
 	vary("main: {rawTOML: ?}", `"oom_score = 2"`, `"state = '/run/raw'"`),
 	vary("service: {?}", "killMode: mixed", "killMode: process", "restart: always"),
@@ -155,24 +155,24 @@ func stateOf(t *testing.T, specs []string) (v1alpha1.NodeState, bool) {
 			objects = append(objects, objectOf(t, i, spec))
 		}
 	}
-	fleet, err := nodestate.Compile(objects)
+	fleet, err := desired.Compile(objects)
 	if err != nil {
 		t.Fatal(err)
 	}
-	desired := fleet.For(nodestate.Node{})
+	desired := fleet.For(desired.Node{})
 	return desired.State, desired.Err == nil
 }
 
 // A promise is all that a forecast allows.
 type promise struct {
-	changes []nodestate.Change
+	changes []desired.Change
 	needs   v1alpha1.Disruption
 	units   []string
 	lasting []string
 }
 
 func promised(from, to v1alpha1.NodeState) promise {
-	p := promise{changes: nodestate.Forecast(from, to)}
+	p := promise{changes: desired.Forecast(from, to)}
 	for _, c := range p.changes {
 		if c.Needs.Exceeds(p.needs) {
 			p.needs = c.Needs
@@ -197,7 +197,7 @@ var landsIn = map[string]string{
 }
 
 func (p promise) writes(name string) bool {
-	return slices.ContainsFunc(p.changes, func(c nodestate.Change) bool {
+	return slices.ContainsFunc(p.changes, func(c desired.Change) bool {
 		if c.Area != "file" {
 			return landsIn[c.Area] != "" && regexp.MustCompile(landsIn[c.Area]).MatchString(name)
 		}
@@ -209,7 +209,7 @@ func (p promise) writes(name string) bool {
 }
 
 // beyond lists what a host's plan does that the promise does not allow.
-func (p promise) beyond(real *setting.Plan) (excess []string) {
+func (p promise) beyond(real *draft.Plan) (excess []string) {
 	note := func(allowed bool, format string, args ...any) {
 		if !allowed {
 			excess = append(excess, fmt.Sprintf(format, args...))
@@ -285,21 +285,21 @@ func (w *walk) step(t *testing.T, random *rand.Rand, apply bool) {
 		return // the host refuses it, and does nothing
 	}
 	p := promised(w.state, state)
-	excess, result := p.beyond(real), host.Result{}
+	excess, result := p.beyond(real), transaction.Result{}
 	if real.Needs == p.needs {
 		w.reached[p.needs]++
 	}
 	if w.Calls(); apply && len(excess) == 0 {
-		if result = w.apply(state, p.needs); result.Outcome == host.NeedsMore {
+		if result = w.apply(state, p.needs); result.Outcome == transaction.NeedsMore {
 			excess = append(excess, result.Message)
-		} else if result.Outcome == host.Committed {
+		} else if result.Outcome == transaction.Committed {
 			excess = p.beyondCalls(w.Calls())
 		}
 	}
 	if len(excess) > 0 {
 		t.Errorf("the host %s\nbut the plan says %s, %v\n%s", strings.Join(excess, ", "), cmp.Or(p.needs, "nothing"), p.units, difference(w.specs, specs))
 	}
-	if result.Outcome != host.Committed {
+	if result.Outcome != transaction.Committed {
 		return
 	}
 	for _, c := range p.changes {
@@ -308,14 +308,14 @@ func (w *walk) step(t *testing.T, random *rand.Rand, apply bool) {
 	w.specs, w.state = specs, state
 }
 
-func (w *walk) apply(state v1alpha1.NodeState, allow v1alpha1.Disruption) host.Result {
+func (w *walk) apply(state v1alpha1.NodeState, allow v1alpha1.Disruption) transaction.Result {
 	if w.live {
 		return w.Try(state, allow)
 	}
-	folder, err := host.OpenFolder(w.Root)
+	folder, err := transaction.OpenFolder(w.Root)
 	w.Must(err)
 	defer folder.Close()
-	result, err := folder.Apply(w.Context(), host.Request{ID: fmt.Sprint(time.Now().UnixNano(), nodestate.Digest(state)), State: state})
+	result, err := folder.Apply(w.Context(), transaction.Request{ID: fmt.Sprint(time.Now().UnixNano(), desired.Digest(state)), State: state})
 	w.Must(err)
 	time.Sleep(time.Second)
 	return result
@@ -339,10 +339,10 @@ func TestApplyNeverExceedsThePlan(t *testing.T) {
 		name, controlPlane := names[seed%len(names)], seed%6 == 5
 		t.Run(fmt.Sprint(seed, "-", name), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { // so that no wait for health takes time
-				w := &walk{machine: newMachine(t, originals[name]), slots: workerSlots, live: true, state: nodestate.Empty(), reached: reached, applied: applied}
+				w := &walk{machine: newMachine(t, originals[name]), slots: workerSlots, live: true, state: desired.Empty(), reached: reached, applied: applied}
 				if controlPlane {
 					w.slots, w.live = controlPlaneSlots, false
-					for _, component := range nodestate.Components {
+					for _, component := range desired.Components {
 						w.Write("/etc/kubernetes/manifests/"+component+".yaml", staticPod(component, "--v=1"))
 					}
 				}
@@ -362,7 +362,7 @@ func TestApplyNeverExceedsThePlan(t *testing.T) {
 	}
 	for _, slot := range slices.Concat(workerSlots, controlPlaneSlots) {
 		state, _ := stateOf(t, slot[:1])
-		for _, c := range nodestate.Forecast(nodestate.Empty(), state) {
+		for _, c := range desired.Forecast(desired.Empty(), state) {
 			if applied[c.Area] == 0 {
 				t.Errorf("no change of %s was ever applied, so the test says little of it", c.Area)
 			}
@@ -380,7 +380,7 @@ func TestARenewalIsInThePlan(t *testing.T) {
 	state, _ := stateOf(t, []string{"kubecerts: {renewbefore: 1440h}"})
 	real, err := m.Plan(state)
 	m.Must(err)
-	if excess := promised(nodestate.Empty(), state).beyond(real); len(real.Steps) != 1 || len(excess) > 0 {
+	if excess := promised(desired.Empty(), state).beyond(real); len(real.Steps) != 1 || len(excess) > 0 {
 		t.Errorf("the host does %v, and beyond the plan: %v", real.Steps, excess)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/desired"
 )
 
 // This file words the parts of a plan, as plain text, for both the terminal and Markdown.
@@ -75,7 +76,7 @@ func (m Members) which() string {
 	if len(m.Nodes) > 0 {
 		return few(m.Nodes, 3)
 	}
-	return few(slices.DeleteFunc(slices.Clone(m.Labels), func(l string) bool { return l == noLabels || l == controlPlaneLabel+"=" }), 4)
+	return few(slices.DeleteFunc(slices.Clone(m.Labels), func(l string) bool { return l == noLabels || l == desired.ControlPlaneLabel+"=" }), 4)
 }
 
 func (m Move) String() string {

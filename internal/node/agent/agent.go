@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/node/agent/decide"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
 	"github.com/nodeseal/nodeseal/internal/node/transaction"
 )
@@ -34,40 +36,62 @@ type Options struct {
 const tick = time.Second
 
 type agent struct {
-	host    *host.Host
+	host    *transaction.Host
 	api     *api
 	log     *slog.Logger
 	metrics *metrics
+	monitor *monitor
 
 	// unrecorded is the end of a turn that the journal does not hold.
-	unrecorded *host.Result
+	unrecorded *transaction.Result
 	// revision is the last one fetched and found sound.
 	revision *v1alpha1.NodeConfigRevision
 	// secrets are the values that it uses.
-	secrets setting.Secrets
+	secrets draft.Secrets
+	// keyKept is set once there is no more point in writing the agent's key to the host.
+	keyKept bool
 	// deniedSince is when the API server began to withhold one.
 	deniedSince time.Time
 	survey      survey
+	origin      origin
+	inheritance inheritance
 	// settleAfter holds off the next attempt at a transaction that cannot be settled.
 	settleAfter time.Time
 }
 
 // Run serves a node until ctx ends.
 func Run(ctx context.Context, opts Options) error {
-	h, err := openHost(opts.Root)
+	h, err := openHost(opts.Root, draft.Chroot)
 	if err != nil {
 		return err
 	}
 	defer h.Close()
-	a := &agent{host: h, log: opts.Log, metrics: newMetrics()}
-	if a.log == nil {
-		a.log = slog.Default()
-	}
-	if a.api, err = newAPI(opts.Config, opts.NodeName); err != nil {
+	// Checks are written for the host, so they must see its mounts and not the pod's.
+	monitored, err := openHost(opts.Root, draft.Enter)
+	if err != nil {
 		return err
 	}
-	h.Log, h.Witness = a.log, a.api.witness
+	defer monitored.Close()
+	a, err := newAgent(opts, h, monitored)
+	if err != nil {
+		return err
+	}
+	return a.run(ctx, opts)
+}
 
+func newAgent(opts Options, h, monitored *transaction.Host) (*agent, error) {
+	key, keyKept := loadKey(h)
+	api, err := newAPI(opts.Config, opts.NodeName, key)
+	if err != nil {
+		return nil, err
+	}
+	log := cmp.Or(opts.Log, slog.Default())
+	h.Log, h.Witness = log, api.witness
+	return &agent{host: h, api: api, keyKept: keyKept, log: log, metrics: newMetrics(), monitor: &monitor{host: monitored, log: log}}, nil
+}
+
+func (a *agent) run(ctx context.Context, opts Options) error {
+	defer a.monitor.running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if err := a.serve(ctx, opts); err != nil {
@@ -116,25 +140,34 @@ func (a *agent) step(ctx context.Context) (again bool, err error) {
 	}
 	nc := a.api.nodeConfig()
 	if nc == nil {
+		a.monitor.rest()
 		return false, nil
 	}
-	f := facts{Journal: status, JournalErr: err, Held: a.host.Held(), ControlPlane: a.host.ControlPlane(), Unrecorded: a.unrecorded}
-	if leaves(nc, f) {
-		return false, a.api.writeStatus(ctx, nc, left(nc, a.host.Leave(ctx, nc.Spec.Leave)))
+	f := a.facts(status, err)
+	a.inherit(ctx, nc)
+	if decide.Leaves(nc, f) && !a.awaitsKey(ctx, nc) {
+		a.monitor.rest()
+		return false, a.api.writeStatus(ctx, nc, decide.Left(nc, a.leave(ctx, nc.Spec.Leave)))
 	}
 	passive := nc.Spec.Hold || nc.Spec.Mode == v1alpha1.Observe || nc.Spec.Mode == v1alpha1.ApplyOnce
 	if err := a.host.SetPassive(passive); err != nil {
 		a.log.Error("cannot tell the boot unit of the group's mode", "error", err)
 	}
 
-	switch nextMove(nc, f) {
-	case takeUp:
+	a.keepSources(ctx, nc, f)
+	a.keepKey(nc, f)
+	a.monitor.follow(ctx, nc, f)
+	f.FailingCheck, f.Checking = a.monitor.failingCheck(), a.monitor.soak != nil
+
+	switch decide.NextMove(nc, f) {
+	case decide.TakeUp:
 		return true, a.takeUp(ctx, nc, f)
-	case carryOut:
+	case decide.CarryOut:
+		a.monitor.rest()
 		return true, a.carryOut(ctx, nc)
-	case endTurn:
+	case decide.EndTurn:
 		f.Ending = true
-	case watch:
+	case decide.Watch:
 	}
 	if !f.Ending { // the end of a turn is reported as the transaction left the host
 		if f.Drift, again, err = a.look(ctx, nc, f); again || err != nil {
@@ -142,9 +175,9 @@ func (a *agent) step(ctx context.Context) (again bool, err error) {
 		}
 	}
 	if !f.Ending && a.survey.plan != nil {
-		f.Warnings = a.survey.plan.Warnings
+		f.Warnings = append(a.inheritance.warnings(), a.survey.plan.Warnings...)
 	}
-	next := report(nc, f)
+	next := decide.Report(nc, f)
 	a.metrics.observe(next)
 	return f.Ending, a.api.writeStatus(ctx, nc, next)
 }

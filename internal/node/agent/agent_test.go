@@ -57,11 +57,14 @@ type node struct {
 	*testing.T
 	name, root string
 	stop       func()
+	// run is agent.Run or what stands for it, and ctx what it runs under.
+	run func(context.Context, agent.Options) error
+	ctx context.Context
 }
 
 func newNode(t *testing.T) *node {
 	t.Parallel()
-	n := &node{T: t, name: strings.ToLower(t.Name()), root: t.TempDir()}
+	n := &node{T: t, name: strings.ToLower(t.Name()), root: t.TempDir(), run: agent.Run, ctx: context.Background()}
 	n.start(agent.Options{})
 	t.Cleanup(func() { n.stop() })
 	n.create()
@@ -76,12 +79,12 @@ func (n *node) must(err error) {
 }
 
 func (n *node) start(opts agent.Options) {
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(n.ctx)
 	done := make(chan struct{})
 	opts.Config, opts.NodeName, opts.Root, opts.Log = cluster.Config, n.name, n.root, slog.New(slog.NewTextHandler(n.Output(), nil))
 	go func() {
 		defer close(done)
-		if err := agent.Run(ctx, opts); err != nil {
+		if err := n.run(ctx, opts); err != nil {
 			n.Error(err)
 		}
 	}()
@@ -120,11 +123,15 @@ func fileState(path, content string) v1alpha1.NodeState {
 }
 
 func (n *node) file(path, content string) string {
-	return n.revision(nodestate.Digest(fileState(path, content)), fileState(path, content))
+	return n.revision(desired.Digest(fileState(path, content)), fileState(path, content))
 }
 
 func (n *node) give(revision string) {
+	found := n.get().Status.Found
 	n.edit(func(s *v1alpha1.NodeConfigSpec) {
+		if found != nil {
+			s.Acknowledged = found.Turn
+		}
 		s.Turn, s.Revision, s.Commit, s.Allow, s.NodeConfigItems = s.Turn+1, revision, "c1", v1alpha1.Restart, []string{"item"}
 	})
 }
@@ -228,7 +235,7 @@ func TestAFailureStandsUntilATurnSucceeds(t *testing.T) {
 
 func TestARevisionThatIsNotItsDigestIsNotApplied(t *testing.T) {
 	n := newNode(t)
-	forged := n.revision(nodestate.Digest(fileState("/etc/a", "signed")), fileState("/etc/a", "forged"))
+	forged := n.revision(desired.Digest(fileState("/etc/a", "signed")), fileState("/etc/a", "forged"))
 	n.turn(forged)
 	n.stop()
 	n.start(agent.Options{})

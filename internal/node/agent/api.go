@@ -7,12 +7,14 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -22,10 +24,10 @@ import (
 	"k8s.io/client-go/util/connrotation"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
-	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
 	"github.com/nodeseal/nodeseal/internal/node/transaction"
 	"github.com/nodeseal/nodeseal/internal/redial"
+	"github.com/nodeseal/nodeseal/internal/sealed"
 )
 
 const requestTimeout = 15 * time.Second
@@ -37,6 +39,8 @@ var errStale = errors.New("the NodeConfig has changed")
 type api struct {
 	name   string
 	client rest.Interface
+	// key opens what the controller seals for this node. Every status tells of its public half.
+	key sealed.Key
 	// fresh is a client whose connections are closed after each use, by hangUp.
 	fresh  rest.Interface
 	hangUp func()
@@ -46,9 +50,12 @@ type api struct {
 	changed  chan struct{}
 	// written is the answer to the last write, which the watch may not have brought yet.
 	written *v1alpha1.NodeConfig
+	// listed says that the informer has listed since that write. Resource versions go back when the
+	// store is restored, so written may then look newer than it is.
+	listed atomic.Bool
 }
 
-func newAPI(config *rest.Config, name string) (*api, error) {
+func newAPI(config *rest.Config, name string, key sealed.Key) (*api, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(v1alpha1.AddToScheme(scheme), corev1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme)); err != nil {
 		return nil, err
@@ -59,7 +66,7 @@ func newAPI(config *rest.Config, name string) (*api, error) {
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	config.UserAgent, config.QPS = "nodeseal-agent", -1
 
-	a := &api{name: name, changed: make(chan struct{}, 1)}
+	a := &api{name: name, key: key, changed: make(chan struct{}, 1)}
 	var err error
 	if a.client, err = rest.RESTClientFor(config); err != nil {
 		return nil, err
@@ -78,8 +85,14 @@ func newAPI(config *rest.Config, name string) (*api, error) {
 		default:
 		}
 	}
+	own := cache.NewFilteredListWatchFromClient(a.client, "nodeconfigs", "", func(o *metav1.ListOptions) {
+		o.FieldSelector = fields.OneTermEqualSelector("metadata.name", name).String()
+		if !o.Watch || o.SendInitialEvents != nil {
+			a.listed.Store(true)
+		}
+	})
 	a.store, a.informer = cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: redial.Promptly(cache.NewListWatchFromClient(a.client, "nodeconfigs", "", fields.OneTermEqualSelector("metadata.name", name))),
+		ListerWatcher: redial.Promptly(own),
 		ObjectType:    &v1alpha1.NodeConfig{},
 		Handler: cache.ResourceEventHandlerFuncs{
 			AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, obj any) { notify(obj) },
@@ -92,7 +105,7 @@ func newAPI(config *rest.Config, name string) (*api, error) {
 func (a *api) nodeConfig() *v1alpha1.NodeConfig {
 	obj, _, _ := a.store.GetByKey(a.name)
 	nc, _ := obj.(*v1alpha1.NodeConfig)
-	if nc != nil && a.written != nil && a.written.UID == nc.UID {
+	if nc != nil && a.written != nil && a.written.UID == nc.UID && !a.listed.Load() {
 		if order, err := resourceversion.CompareResourceVersion(a.written.ResourceVersion, nc.ResourceVersion); err == nil && order > 0 {
 			return a.written
 		}
@@ -103,6 +116,7 @@ func (a *api) nodeConfig() *v1alpha1.NodeConfig {
 
 // writeStatus writes a status that differs, under the resourceVersion of nc.
 func (a *api) writeStatus(ctx context.Context, nc *v1alpha1.NodeConfig, status v1alpha1.NodeConfigStatus) error {
+	status.PublicKey = a.key.Public()
 	if equality.Semantic.DeepEqual(nc.Status, status) {
 		return nil
 	}
@@ -111,6 +125,8 @@ func (a *api) writeStatus(ctx context.Context, nc *v1alpha1.NodeConfig, status v
 	for i := range next.Status.Conditions {
 		next.Status.Conditions[i].ObservedGeneration = nc.Generation
 	}
+	a.written = nil
+	a.listed.Store(false)
 	err := a.client.Put().Timeout(requestTimeout).Resource("nodeconfigs").Name(a.name).SubResource("status").Body(next).Do(ctx).Into(written)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return errStale
@@ -129,29 +145,12 @@ func (a *api) revision(ctx context.Context, name string) (*v1alpha1.NodeConfigRe
 	return revision, nil
 }
 
-// secrets reads the copies that the controller made of the values that a state uses.
-func (a *api) secrets(ctx context.Context, state v1alpha1.NodeState) (setting.Secrets, error) {
-	values := setting.Secrets{}
-	for _, s := range nodestate.Secrets(state) {
-		if _, known := values[s.Copy]; known {
-			continue
-		}
-		var secret corev1.Secret
-		namespace, name, _ := strings.Cut(s.Copy, "/")
-		if err := a.client.Get().Timeout(requestTimeout).AbsPath("/api/v1/namespaces", namespace, "secrets", name).Do(ctx).Into(&secret); err != nil {
-			return nil, fmt.Errorf("get the copy of Secret %s: %w", s.Name, err)
-		}
-		values[s.Copy] = secret.Data[v1alpha1.SecretCopyKey]
-	}
-	return values, nil
-}
-
-func (a *api) node(ctx context.Context) (setting.Node, error) {
+func (a *api) node(ctx context.Context) (draft.Node, error) {
 	var node corev1.Node
 	if err := a.client.Get().Timeout(requestTimeout).AbsPath("/api/v1/nodes", a.name).Do(ctx).Into(&node); err != nil && !apierrors.IsNotFound(err) {
-		return setting.Node{}, fmt.Errorf("get Node %s: %w", a.name, err)
+		return draft.Node{}, fmt.Errorf("get Node %s: %w", a.name, err)
 	}
-	known := setting.Node{Name: a.name, ProviderID: node.Spec.ProviderID}
+	known := draft.Node{Name: a.name, ProviderID: node.Spec.ProviderID}
 	if i := slices.IndexFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalIP }); i >= 0 {
 		known.IP = node.Status.Addresses[i].Address
 	}
@@ -159,7 +158,7 @@ func (a *api) node(ctx context.Context) (setting.Node, error) {
 }
 
 // witness looks at the node over a new connection, since a firewall lets an old one live on.
-func (a *api) witness(ctx context.Context) (s host.Sighting, err error) {
+func (a *api) witness(ctx context.Context) (s transaction.Sighting, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	defer a.hangUp()

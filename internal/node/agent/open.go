@@ -4,14 +4,15 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/nodeseal/nodeseal/internal/node/draft"
 	"github.com/nodeseal/nodeseal/internal/node/transaction"
 )
 
 // openHost reaches a live host through the root of its first process. That shows the host's own
 // mounts as they come and go, and holds none of them busy as a volume would.
-func openHost(root string) (*host.Host, error) {
+func openHost(root string, run draft.Runner) (*transaction.Host, error) {
 	if root != "" {
-		return host.OpenFolder(root)
+		return transaction.OpenFolder(root)
 	}
 	// What /proc/sys shows depends on the namespaces of whoever reads it.
 	for namespace, field := range map[string]string{"net": "hostNetwork", "ipc": "hostIPC"} {
@@ -20,5 +21,5 @@ func openHost(root string) (*host.Host, error) {
 			return nil, fmt.Errorf("the agent's pod needs %s to see the host's kernel parameters", field)
 		}
 	}
-	return host.OpenLive("/proc/1/root")
+	return transaction.OpenAsRoot("/proc/1/root", run)
 }

@@ -48,7 +48,7 @@ func newMetrics() *metrics {
 	}
 }
 
-func (m *metrics) transaction(cause string, outcome host.Outcome, began time.Time) {
+func (m *metrics) transaction(cause string, outcome transaction.Outcome, began time.Time) {
 	m.transactions.WithLabelValues(cause, string(outcome)).Inc()
 	m.seconds.Observe(time.Since(began).Seconds())
 }

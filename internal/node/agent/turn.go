@@ -12,21 +12,16 @@ import (
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/desired"
+	"github.com/nodeseal/nodeseal/internal/node/agent/decide"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
 	"github.com/nodeseal/nodeseal/internal/node/transaction"
 )
 
-// Outcomes that only the agent gives a turn.
-const (
-	mismatched host.Outcome = v1alpha1.DigestMismatchReason
-	held       host.Outcome = v1alpha1.HeldReason
-)
-
-var errMismatch = errors.New("does not match its digest")
+var emptyRevision = desired.Digest(desired.Empty())
 
 // fetch returns the state of a revision whose content is what its name promises.
-func (a *agent) fetch(ctx context.Context, name string) (v1alpha1.NodeState, error) {
-	if status, err := a.host.Status(); err == nil && status.Applied.Revision == name {
+func (a *agent) fetch(ctx context.Context, nc *v1alpha1.NodeConfig, name string) (v1alpha1.NodeState, error) {
+	if status, err := a.host.Status(); err == nil && cmp.Or(status.Applied.Revision, emptyRevision) == name {
 		return status.State, nil
 	}
 	if a.revision == nil || a.revision.Name != name {
@@ -34,16 +29,14 @@ func (a *agent) fetch(ctx context.Context, name string) (v1alpha1.NodeState, err
 		if err != nil {
 			return v1alpha1.NodeState{}, err
 		}
-		// A field that this agent does not know is dropped in decoding, and so shows here too.
-		if revision.Spec.Format != nodestate.Format || nodestate.Digest(revision.Spec) != name {
-			return v1alpha1.NodeState{}, fmt.Errorf("revision %.12s %w, or is newer than this agent (its format is %d, the agent's %d)",
-				name, errMismatch, revision.Spec.Format, nodestate.Format)
+		if err := checkDigest(revision); err != nil {
+			return v1alpha1.NodeState{}, err
 		}
 		node, err := a.api.node(ctx)
 		if err != nil {
 			return v1alpha1.NodeState{}, err
 		}
-		secrets, err := a.api.secrets(ctx, revision.Spec)
+		secrets, err := a.values(ctx, nc, revision.Spec)
 		if err != nil {
 			return v1alpha1.NodeState{}, a.judgeDenial(err)
 		}
@@ -53,6 +46,15 @@ func (a *agent) fetch(ctx context.Context, name string) (v1alpha1.NodeState, err
 	return a.revision.Spec, nil
 }
 
+// checkDigest also notices a field that this agent does not know, since that is dropped in decoding.
+func checkDigest(revision *v1alpha1.NodeConfigRevision) error {
+	if revision.Spec.Format != desired.Format || desired.Digest(revision.Spec) != revision.Name {
+		return fmt.Errorf("revision %.12s %w, or is newer than this agent (its format is %d, the agent's %d)",
+			revision.Name, decide.ErrMismatch, revision.Spec.Format, desired.Format)
+	}
+	return nil
+}
+
 // denialGrace is how long a new copy of a Secret, and the right to read it, may take to show.
 const denialGrace = 20 * time.Second
 
@@ -60,7 +62,7 @@ const denialGrace = 20 * time.Second
 type lastingDenial struct{ error }
 
 func (a *agent) judgeDenial(err error) error {
-	if !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
+	if !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) && !errors.Is(err, errUnreadable) {
 		return err
 	}
 	if a.deniedSince = cmp.Or(a.deniedSince, time.Now()); time.Since(a.deniedSince) < denialGrace {
@@ -71,45 +73,46 @@ func (a *agent) judgeDenial(err error) error {
 
 // passing reports whether an error of fetch is one to wait out.
 func passing(err error) bool {
-	return err != nil && !errors.Is(err, errMismatch) && !errors.As(err, new(lastingDenial))
+	return err != nil && !errors.Is(err, decide.ErrMismatch) && !errors.As(err, new(lastingDenial))
 }
 
 // takeUp claims the open turn. The revision is fetched first: until the claim, the controller can
 // still withdraw a turn that cannot be carried out.
-func (a *agent) takeUp(ctx context.Context, nc *v1alpha1.NodeConfig, f facts) error {
-	if _, err := a.fetch(ctx, nc.Spec.Revision); passing(err) {
+func (a *agent) takeUp(ctx context.Context, nc *v1alpha1.NodeConfig, f decide.Facts) error {
+	if _, err := a.fetch(ctx, nc, nc.Spec.Revision); passing(err) {
 		return err
 	}
 	claimed := nc.DeepCopy()
 	claimed.Status.StartedTurn = nc.Spec.Turn
-	next := report(claimed, f)
+	next := decide.Report(claimed, f)
 	a.metrics.observe(next)
 	return a.api.writeStatus(ctx, nc, next)
 }
 
 // carryOut runs a turn that is taken up. The host knows the turn by its id, and never runs it twice.
 func (a *agent) carryOut(ctx context.Context, nc *v1alpha1.NodeConfig) error {
-	id, began := turnID(nc, nc.Spec.Turn), time.Now()
-	state, err := a.fetch(ctx, nc.Spec.Revision)
+	id, began := decide.TurnID(nc, nc.Spec.Turn), time.Now()
+	state, err := a.fetch(ctx, nc, nc.Spec.Revision)
 	if passing(err) {
 		return err
 	}
-	var result host.Result
+	var result transaction.Result
 	if err == nil {
 		a.log.Info("taking a turn", "turn", nc.Spec.Turn, "revision", nc.Spec.Revision, "allow", nc.Spec.Allow)
-		result, err = a.host.Apply(ctx, host.Request{
+		result, err = a.host.Apply(ctx, transaction.Request{
 			ID: id, State: state, Secrets: a.secrets, Commit: nc.Spec.Commit, Allow: nc.Spec.Allow, NoReboot: nc.Spec.NoReboot,
+			Inherited: a.inheritance.setups, GoesBack: nc.Spec.Purpose == v1alpha1.GoBack || nc.Spec.Purpose == v1alpha1.Revert,
 		})
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	if err != nil {
-		result = host.Result{ID: id, Revision: nc.Spec.Revision, Outcome: host.Refused, Message: host.Line(err.Error())}
-		if errors.Is(err, errMismatch) {
-			result.Outcome = mismatched
-		} else if errors.Is(err, host.ErrHeld) {
-			result.Outcome = held
+		result = transaction.Result{ID: id, Revision: nc.Spec.Revision, Outcome: transaction.Refused, Message: transaction.Line(err.Error())}
+		if errors.Is(err, decide.ErrMismatch) {
+			result.Outcome = decide.Mismatched
+		} else if errors.Is(err, transaction.ErrHeld) {
+			result.Outcome = decide.Held
 		}
 		a.unrecorded, a.deniedSince = &result, time.Time{}
 	}
@@ -121,23 +124,24 @@ func (a *agent) carryOut(ctx context.Context, nc *v1alpha1.NodeConfig) error {
 // A survey is the last comparison of the host with a revision.
 type survey struct {
 	revision string
-	journal  *host.Status
-	plan     *setting.Plan
+	journal  *transaction.Status
+	plan     *draft.Plan
 	err      error
 	at       time.Time
+	lacksKey bool
 	// repairErr is why the last repair failed, and repairAfter when to try the next.
 	repairErr   error
 	repairAfter time.Time
 }
 
-func (s *survey) drift() *drift {
+func (s *survey) drift() *decide.Drift {
 	switch {
 	case s.err != nil:
-		return &drift{Err: s.err}
+		return &decide.Drift{Err: s.err}
 	case s.plan.Empty():
 		return nil
 	default:
-		return &drift{What: s.plan.Summary(), Needs: s.plan.Needs}
+		return &decide.Drift{What: s.plan.Summary(), Needs: s.plan.Needs, LacksKey: s.lacksKey}
 	}
 }
 
@@ -146,7 +150,7 @@ const surveyAge = time.Minute
 
 // look compares the host with its revision, and repairs what it may. It returns nil if they match
 // or there is nothing to compare.
-func (a *agent) look(ctx context.Context, nc *v1alpha1.NodeConfig, f facts) (d *drift, repaired bool, err error) {
+func (a *agent) look(ctx context.Context, nc *v1alpha1.NodeConfig, f decide.Facts) (d *decide.Drift, repaired bool, err error) {
 	if f.Journal == nil || f.Journal.Unsettled || f.Journal.Staged {
 		return nil, false, nil
 	}
@@ -154,23 +158,27 @@ func (a *agent) look(ctx context.Context, nc *v1alpha1.NodeConfig, f facts) (d *
 	if nc.Spec.Mode == v1alpha1.Observe {
 		revision = nc.Spec.Revision
 	}
+	if revision == "" && len(nc.Spec.EncryptionKeys) > 0 {
+		revision = emptyRevision // a node that nothing selects gets those keys too
+	}
 	if revision == "" {
 		return nil, false, nil
 	}
 	if s.revision != revision || s.journal != f.Journal || time.Since(s.at) > surveyAge || s.plan.Stale() {
-		state, err := a.fetch(ctx, revision)
-		if s.plan, s.revision = new(setting.Plan), ""; err == nil {
-			a.host.Secrets = a.secrets
+		state, err := a.fetch(ctx, nc, revision)
+		if s.plan, s.revision = new(draft.Plan), ""; err == nil {
+			a.host.Secrets, a.host.Inherited, a.host.GoesBack = a.secrets, a.inheritance.setups, false
 			s.plan, err = a.host.Plan(ctx, state)
 		} else if passing(err) {
 			return nil, false, err
 		}
 		s.revision, s.journal, s.err, s.at = revision, f.Journal, err, time.Now()
+		s.lacksKey = err == nil && a.lacksKey(s.plan)
 	}
 	if d = s.drift(); d == nil {
 		s.repairErr, s.repairAfter = nil, time.Time{}
 	}
-	if d == nil || d.What == "" || d.Needs != v1alpha1.NoDisruption || !enforces(nc, f) {
+	if d == nil || d.What == "" || d.Needs != v1alpha1.NoDisruption || !decide.Repairs(nc, f, d) {
 		return d, false, ctx.Err()
 	}
 	if time.Now().After(s.repairAfter) {
@@ -184,9 +192,9 @@ func (a *agent) look(ctx context.Context, nc *v1alpha1.NodeConfig, f facts) (d *
 func (a *agent) repair(ctx context.Context, what string) {
 	a.log.Info("repairing drift", "what", what)
 	began := time.Now()
-	result, err := a.host.Apply(ctx, host.Request{ID: rand.Text(), Repair: true})
+	result, err := a.host.Apply(ctx, transaction.Request{ID: rand.Text(), Repair: true, Inherited: a.inheritance.setups})
 	if err != nil {
-		result = host.Result{Outcome: host.Refused, Message: err.Error()}
+		result = transaction.Result{Outcome: transaction.Refused, Message: err.Error()}
 	}
 	a.metrics.transaction("repair", result.Outcome, began)
 	// Even after a success there is a pause, lest this be a fight with another writer.

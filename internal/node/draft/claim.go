@@ -1,4 +1,4 @@
-package setting
+package draft
 
 import (
 	"context"
@@ -28,6 +28,7 @@ func Link(target string) hostfs.Entry {
 
 // Own claims a whole path, and makes its folders. A link at the path is replaced, unless a folder
 // is wanted and it leads to one. An attribute that is Any stays, or gets the default on a new path.
+// For a file in place of a link, see inPlaceOfLink.
 func (d *Draft) Own(name string, want hostfs.Entry) error {
 	resolved, err := d.claimable(name, false)
 	if err != nil {
@@ -59,9 +60,12 @@ func (d *Draft) Own(name string, want hostfs.Entry) error {
 		if err := d.makeParents(resolved, true); err != nil {
 			return err
 		}
-		if have.Type != want.Type || d.madeByUs(resolved) {
+		if have.Type == hostfs.Symlink && want.Type == hostfs.File {
+			have = d.inPlaceOfLink(resolved)
+		} else if have.Type != want.Type || d.madeByUs(resolved) {
 			have = d.fresh(want.Type)
 		}
+		d.modeGiven[resolved] = want.Mode != hostfs.Any
 		have.Content, have.Blob, have.Unread, have.Target = want.Content, want.Blob, false, want.Target
 		want = have.With(want.Mode, want.UID, want.GID)
 	}
@@ -105,6 +109,7 @@ func (d *Draft) OwnAttributes(name string, mode, uid, gid int) error {
 		d.plan.Owned.Attributes[resolved] = was.With(original(was.Mode, mode, e.Mode), original(was.UID, uid, e.UID), original(was.GID, gid, e.GID))
 	}
 	d.over[resolved] = e.With(mode, uid, gid)
+	d.modeGiven[resolved] = d.modeGiven[resolved] || mode != hostfs.Any
 	return nil
 }
 
@@ -214,7 +219,7 @@ func (d *Draft) claimable(name string, follow bool) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if resolved == "/" || strings.HasPrefix(resolved+"/", d.follow(nodestate.StateDir)+"/") {
+	if resolved == "/" || strings.HasPrefix(resolved+"/", d.follow(desired.StateDir)+"/") {
 		return "", fmt.Errorf("%s cannot be set: it is the root, or Nodeseal's own", name)
 	}
 	return resolved, nil

@@ -1,4 +1,4 @@
-package setting
+package draft
 
 import (
 	"cmp"
@@ -32,7 +32,7 @@ type Draft struct {
 
 	before              Owned
 	released            View
-	claimed             map[string]bool
+	claimed, modeGiven  map[string]bool
 	changes             map[string]FileChange
 	plan                *Plan
 	putFirst, announced []string
@@ -52,25 +52,22 @@ func newDraft(m *Machine, base Base, want v1alpha1.NodeState) *Draft {
 	host := m.Disk()
 	return &Draft{
 		Machine: m, Host: host, Want: want, Base: base, before: base.Owned,
-		repairs: sync.OnceValue(func() bool { return nodestate.Digest(want) == nodestate.Digest(base.State) }),
+		repairs: sync.OnceValue(func() bool { return desired.Digest(want) == desired.Digest(base.State) }),
 		View:    View{disk: host.disk, over: map[string]hostfs.Entry{}},
-		claimed: map[string]bool{}, changes: map[string]FileChange{},
+		claimed: map[string]bool{}, modeGiven: map[string]bool{}, changes: map[string]FileChange{},
 		plan: &Plan{fs: m.FS, stamps: host.disk.stamps, Owned: Owned{
 			Paths: map[string]hostfs.Entry{}, Attributes: map[string]hostfs.Entry{},
 			Shared: map[string]Shared{}, Values: map[string]map[string]Value{},
+			FromLinks: map[string]hostfs.Entry{}, Private: map[string]bool{},
 		}},
 	}
 }
 
 func (d *Draft) complete(ctx context.Context, kinds []Kind) error {
-	for _, kind := range kinds {
-		if kind.Keep != nil {
-			if err := kind.Keep(d); err != nil {
-				return err
-			}
-		}
-	}
 	if err := d.claim(ctx, kinds); err != nil {
+		return err
+	}
+	if err := d.amend(ctx, kinds); err != nil {
 		return err
 	}
 	if err := d.compare(); err != nil {
@@ -91,6 +88,13 @@ func (d *Draft) complete(ctx context.Context, kinds []Kind) error {
 }
 
 func (d *Draft) claim(ctx context.Context, kinds []Kind) error {
+	for _, kind := range kinds {
+		if kind.Keep != nil {
+			if err := kind.Keep(d); err != nil {
+				return err
+			}
+		}
+	}
 	if err := d.release(); err != nil {
 		return err
 	}
@@ -107,7 +111,10 @@ func (d *Draft) claim(ctx context.Context, kinds []Kind) error {
 			}
 		}
 	}
-	return d.keepLayouts()
+	if err := d.keepLayouts(); err != nil {
+		return err
+	}
+	return d.protectCredentials()
 }
 
 // compare lists removals from the deepest path up, then the rest from the shallowest down. Read

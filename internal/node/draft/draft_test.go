@@ -1,4 +1,4 @@
-package setting
+package draft
 
 import (
 	"runtime"
@@ -9,12 +9,12 @@ import (
 )
 
 func TestADraftEncodesItsStatesOnlyWhenAskedWhetherItRepairs(t *testing.T) {
-	large := v1alpha1.NodeState{Files: []v1alpha1.FileState{{Content: make([]byte, nodestate.MaxSize)}}}
+	large := v1alpha1.NodeState{Files: []v1alpha1.FileState{{Content: make([]byte, desired.MaxSize)}}}
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	d := newDraft(new(Machine), Base{State: large}, large)
 	runtime.ReadMemStats(&after)
-	if used := after.TotalAlloc - before.TotalAlloc; used > nodestate.MaxSize {
+	if used := after.TotalAlloc - before.TotalAlloc; used > desired.MaxSize {
 		t.Errorf("a new draft took %d bytes", used)
 	}
 	if !d.Repairs() || newDraft(new(Machine), Base{}, large).Repairs() {

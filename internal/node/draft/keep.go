@@ -1,4 +1,4 @@
-package setting
+package draft
 
 import (
 	"fmt"

@@ -1,10 +1,10 @@
-// Package setting is what every kind of setting is built on.
+// Package draft is what every kind of setting is built on.
 //
 // A Draft starts as the host would be without Nodeseal: all that earlier transactions changed is
 // taken back. Each kind then claims what the wanted state asks for. The difference between the
 // draft and the real host is the Plan. So adopting, changing, repairing and removing a setting are
 // one computation, and no kind needs code for its own removal or undoing.
-package setting
+package draft
 
 import (
 	"context"
@@ -20,6 +20,8 @@ type Kind struct {
 	Keep func(d *Draft) error
 	// Claim puts what d.Want asks for into the draft.
 	Claim func(ctx context.Context, d *Draft) error
+	// Amend runs once every kind has claimed. If it returns anything, they all claim again for that.
+	Amend func(ctx context.Context, d *Draft) (*Amendment, error)
 	// React runs once every kind has claimed. It says what the changes need, or refuses them.
 	React func(ctx context.Context, d *Draft) error
 	// Check may refuse a plan just before it is carried out on a live host.
@@ -30,6 +32,12 @@ type Kind struct {
 	Values []*Values
 	// Actions are what the kind's steps do.
 	Actions []*Action
+}
+
+// An Amendment is a state that the host gets in place of the wanted one, and what people are told of it.
+type Amendment struct {
+	Want    v1alpha1.NodeState
+	Warning string
 }
 
 // Values is a family of named settings of a live host, such as kernel parameters.
@@ -61,6 +69,8 @@ type Trial struct {
 	Changed bool
 	// Booted says that the host has just started.
 	Booted bool
+	// Later says that Plan was undone a while ago, and that the host may have moved on since.
+	Later bool
 	// Since is when the change began.
 	Since time.Time
 }

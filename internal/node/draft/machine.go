@@ -1,4 +1,4 @@
-package setting
+package draft
 
 import (
 	"bytes"
@@ -25,6 +25,10 @@ type Machine struct {
 	Node   Node
 	// Secrets are the values that the wanted state uses.
 	Secrets Secrets
+	// Inherited are the setups with which other nodes' API servers have encrypted.
+	Inherited []EncryptionSetup
+	// GoesBack says that the wanted state returns to earlier values.
+	GoesBack bool
 }
 
 // Node is what Kubernetes calls a host. A field that is not known is empty.
@@ -84,6 +88,14 @@ func Chroot(ctx context.Context, fs *hostfs.FS, program string, args ...string) 
 	default:
 		return string(stdout), err
 	}
+}
+
+// Enter is Chroot for a program that must also see the mounts of the host's first process as its own.
+func Enter(ctx context.Context, fs *hostfs.FS, program string, args ...string) (string, error) {
+	if !path.IsAbs(lookPath(fs, "nsenter")) {
+		return Chroot(ctx, fs, program, args...)
+	}
+	return Chroot(ctx, fs, "nsenter", append([]string{"--target=1", "--mount", "--", program}, args...)...)
 }
 
 // tail keeps the end of what is written to it, a mebibyte at least.

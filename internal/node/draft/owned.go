@@ -1,4 +1,4 @@
-package setting
+package draft
 
 import (
 	"crypto/sha256"
@@ -18,12 +18,18 @@ type Owned struct {
 	// Attributes holds only a mode and ids, and Any for those that are not owned.
 	Attributes map[string]hostfs.Entry `json:"attributes,omitempty"`
 	Shared     map[string]Shared       `json:"shared,omitempty"`
+	// FromLinks holds the mode and ids that each file took when it replaced a link.
+	FromLinks map[string]hostfs.Entry `json:"fromLinks,omitempty"`
+	// Private holds the files that were closed to others for a credential in them.
+	Private map[string]bool `json:"private,omitempty"`
 	// Values are by family, then by name.
 	Values map[string]map[string]Value `json:"values,omitempty"`
 	// Notes are the kinds' own memory, by topic, then by name.
 	Notes map[string]map[string]string `json:"notes,omitempty"`
 	// Secrets are the values in use, by the name of their copy, so that a repair needs no cluster.
 	Secrets Secrets `json:"secrets,omitempty"`
+	// Encryption is nil on a host whose API server has never had an EncryptionConfiguration.
+	Encryption *Encryption `json:"encryption,omitempty"`
 }
 
 // Shared is a file in which only some keys are owned.
@@ -158,6 +164,9 @@ func (p *Plan) Rebase(fs *hostfs.FS, base Owned) error {
 		}
 		if theirs, ok := without(have, next, old); ok {
 			if before, after, ok := withEach(theirs, old, next); ok {
+				if f.After.Type == hostfs.File && f.After.Mode != f.Before.Mode {
+					after.Mode = f.After.Mode // as for a file that gains a password
+				}
 				p.Files[i].Before, p.Files[i].After = before, after
 				if isShared {
 					next.Original, next.Written = theirs, sum(after.Content)

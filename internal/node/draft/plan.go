@@ -1,4 +1,4 @@
-package setting
+package draft
 
 import (
 	"fmt"
@@ -29,6 +29,8 @@ type Plan struct {
 	Warnings  []string            `json:"warnings,omitempty"`
 	// DrainFor is a setting that takes effect at once and needs a drain, even where a reboot is only staged.
 	DrainFor string `json:"drainFor,omitempty"`
+	// Unseen are the paths whose mode depends on a download that was not at hand. See ProtectDownloads.
+	Unseen []string `json:"unseen,omitempty"`
 	// Owned is what is owned once the plan is carried out.
 	Owned Owned `json:"owned"`
 

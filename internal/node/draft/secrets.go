@@ -1,4 +1,4 @@
-package setting
+package draft
 
 import (
 	"bytes"
@@ -47,7 +47,7 @@ func (d *Draft) HostsTOML(r v1alpha1.RegistryState) (text []byte, ok bool, err e
 		}
 		headers[s.Name] = string(value)
 	}
-	return []byte(nodestate.HostsTOML(r, headers)), true, nil
+	return []byte(desired.HostsTOML(r, headers)), true, nil
 }
 
 func (s Secrets) within(content []byte) bool {
@@ -59,13 +59,17 @@ func (s Secrets) within(content []byte) bool {
 	return false
 }
 
-// Redact takes the values out of a message. A program that chokes on a file tends to quote a line
-// or a word of it, so those go too.
-func (s Secrets) Redact(message string) string {
+// Redact takes a state's secret values, and the credentials that are written in it, out of a message.
+// A program that chokes on a file tends to quote a line or a word of it, so those go too.
+func Redact(message string, state v1alpha1.NodeState, secrets Secrets) string {
+	values := desired.Credentials(state)
+	for _, value := range secrets {
+		values = append(values, string(value))
+	}
 	const shortestLine, shortestWord = 4, 8
 	var parts []string
-	for _, value := range s {
-		for line := range strings.Lines(string(value)) {
+	for _, value := range values {
+		for line := range strings.Lines(value) {
 			if line = strings.TrimSpace(line); len(line) >= shortestLine {
 				parts = append(parts, line)
 			}

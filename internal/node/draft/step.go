@@ -1,4 +1,4 @@
-package setting
+package draft
 
 import (
 	"cmp"
@@ -33,6 +33,9 @@ type Action struct {
 	Name     string
 	Stage    Stage
 	Do, Undo Deed
+	// Rehearse, which may be nil, and Brings count only for the stage Ground.
+	Rehearse DryRun
+	Brings   Brings
 }
 
 // A Deed is one direction of an Action.
@@ -123,13 +126,19 @@ func (d *Draft) Note(topic, name, value string) { d.plan.Note(topic, name, value
 
 // Note is Draft.Note, for the result of an action.
 func (p *Plan) Note(topic, name, value string) {
-	if p.Owned.Notes == nil {
-		p.Owned.Notes = map[string]map[string]string{}
+	p.Owned.Notes = withNote(p.Owned.Notes, topic, name, value)
+}
+
+// withNote adds to notes, which may be nil, and returns them.
+func withNote(notes map[string]map[string]string, topic, name, value string) map[string]map[string]string {
+	if notes == nil {
+		notes = map[string]map[string]string{}
 	}
-	if p.Owned.Notes[topic] == nil {
-		p.Owned.Notes[topic] = map[string]string{}
+	if notes[topic] == nil {
+		notes[topic] = map[string]string{}
 	}
-	p.Owned.Notes[topic][name] = value
+	notes[topic][name] = value
+	return notes
 }
 
 // Announce says that a live host would get an account, so that a folder need not refuse a file of it.

@@ -1,4 +1,4 @@
-package host
+package transaction
 
 import (
 	"context"
@@ -27,35 +27,42 @@ func (h *Host) late() error {
 	return fmt.Errorf("not begun, as the change has taken over %.0f minutes already; split it into smaller commits", lastStart.Minutes())
 }
 
-func (h *Host) runStep(ctx context.Context, p *setting.Plan, step setting.Step, dir direction) error {
+func actionNamed(name string) *draft.Action {
 	for _, kind := range kinds {
 		for _, action := range kind.Actions {
-			if action.Name != step.Action {
-				continue
+			if action.Name == name {
+				return action
 			}
-			deed := side(dir, action.Undo, action.Do)
-			if deed == nil {
-				return nil
-			}
-			ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-			defer cancel()
-			if err := deed(ctx, h.Machine, p, step.Payload); err != nil {
-				return fmt.Errorf("%s%s: %w", side(dir, "undo: ", ""), step, err)
-			}
-			return nil
 		}
 	}
-	return fmt.Errorf("%s was planned by a newer Nodeseal", step)
+	return nil
+}
+
+func (h *Host) runStep(ctx context.Context, p *draft.Plan, step draft.Step, dir direction) error {
+	action := actionNamed(step.Action)
+	if action == nil {
+		return fmt.Errorf("%s was planned by a newer Nodeseal", step)
+	}
+	deed := side(dir, action.Undo, action.Do)
+	if deed == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	if err := deed(ctx, h.Machine, p, step.Payload); err != nil {
+		return fmt.Errorf("%s%s: %w", side(dir, "undo: ", ""), step, err)
+	}
+	return nil
 }
 
 // doSteps journals each step of a stage before it begins.
-func (h *Host) doSteps(ctx context.Context, j *journal, stage setting.Stage) error {
+func (h *Host) doSteps(ctx context.Context, j *journal, stage draft.Stage) error {
 	tx := j.Open
 	for i, step := range tx.Plan.Steps {
 		if step.Stage != stage || step.Done {
 			continue
 		}
-		if err := h.late(); err != nil && stage != setting.AfterRestarts { // by then, ending is quicker than undoing
+		if err := h.late(); err != nil && stage != draft.AfterRestarts { // by then, ending is quicker than undoing
 			return fmt.Errorf("%s: %w", step, err)
 		}
 		h.Log.Info("step", "does", step.String())
@@ -66,14 +73,14 @@ func (h *Host) doSteps(ctx context.Context, j *journal, stage setting.Stage) err
 		if err := h.runStep(ctx, tx.Plan, step, forward); err != nil {
 			return err
 		}
-		tx.Plan.Steps[i].Done = stage == setting.Ground
+		tx.Plan.Steps[i].Done = stage == draft.Ground
 	}
 	return nil
 }
 
 // undoSteps takes back those of the steps that were begun that belong to the stages, last first.
-func (h *Host) undoSteps(ctx context.Context, tx *transaction, stages ...setting.Stage) error {
-	return each(tx.Begun, backward, func(step setting.Step) error {
+func (h *Host) undoSteps(ctx context.Context, tx *transaction, stages ...draft.Stage) error {
+	return each(tx.Begun, backward, func(step draft.Step) error {
 		if !slices.Contains(stages, step.Stage) {
 			return nil
 		}
@@ -86,7 +93,7 @@ func (h *Host) undoSteps(ctx context.Context, tx *transaction, stages ...setting
 func (h *Host) layGround(ctx context.Context, j *journal) error {
 	tx := j.Open
 	first := tx.Plan
-	first.Files = slices.DeleteFunc(first.Files, func(f setting.FileChange) bool { return !f.First })
+	first.Files = slices.DeleteFunc(first.Files, func(f draft.FileChange) bool { return !f.First })
 	first.Values = nil
 	if err := errors.Join(h.save(j), h.stock(ctx, first, tx.Request.State)); err != nil {
 		return err
@@ -94,10 +101,10 @@ func (h *Host) layGround(ctx context.Context, j *journal) error {
 	if err := h.putFiles(ctx, first, forward); err != nil {
 		return err
 	}
-	if err := h.doSteps(ctx, j, setting.Ground); err != nil {
+	if err := h.doSteps(ctx, j, draft.Ground); err != nil {
 		return err
 	}
-	second, err := setting.Replan(ctx, h.Machine, kinds, j.Base, tx.Request.State, first)
+	second, err := draft.Replan(ctx, h.Machine, kinds, j.Base, tx.Request.State, first)
 	if err == nil && !second.LaysGround() {
 		err = h.prepare(ctx, second, tx.Request.State)
 	}
@@ -112,8 +119,16 @@ func (h *Host) layGround(ctx context.Context, j *journal) error {
 	return errors.Join(h.reserve(j), h.save(j))
 }
 
-// prepare lets each kind refuse a plan for a live host, and fetches what the plan needs.
-func (h *Host) prepare(ctx context.Context, p *setting.Plan, state v1alpha1.NodeState) error {
+// prepare checks a plan, and fetches what the plan needs.
+func (h *Host) prepare(ctx context.Context, p *draft.Plan, state v1alpha1.NodeState) error {
+	if err := h.check(ctx, p); err != nil {
+		return err
+	}
+	return h.stock(ctx, p, state)
+}
+
+// check lets each kind refuse a plan for a live host.
+func (h *Host) check(ctx context.Context, p *draft.Plan) error {
 	for _, kind := range kinds {
 		if kind.Check != nil && h.Live {
 			if err := kind.Check(ctx, h.Machine, p); err != nil {
@@ -121,5 +136,5 @@ func (h *Host) prepare(ctx context.Context, p *setting.Plan, state v1alpha1.Node
 			}
 		}
 	}
-	return h.stock(ctx, p, state)
+	return nil
 }

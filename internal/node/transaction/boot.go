@@ -1,4 +1,4 @@
-package host
+package transaction
 
 import (
 	"context"
@@ -29,6 +29,7 @@ func (h *Host) Boot(ctx context.Context) error {
 	default:
 		if tx.Phase != undoing {
 			tx.Phase, tx.Cause = undoing, "the host went down before it was proven healthy"
+			h.fallBack(j)
 		}
 		tx.Restarted = false
 		err = errors.Join(h.FS.Remove(h.path(reserveFile)), h.save(j), h.putAtBoot(ctx, tx, backward))

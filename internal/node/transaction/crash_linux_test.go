@@ -1,4 +1,4 @@
-package host_test
+package transaction_test
 
 import (
 	"bytes"
@@ -43,9 +43,9 @@ const childRoot = "NODESEAL_TEST_ROOT"
 // The child applies newState on its first thread, which is the one that is traced.
 func init() {
 	if root := os.Getenv(childRoot); root != "" {
-		h, err := host.OpenFolder(root)
+		h, err := transaction.OpenFolder(root)
 		if err == nil {
-			_, err = h.Apply(context.Background(), host.Request{ID: "child", State: newState})
+			_, err = h.Apply(context.Background(), transaction.Request{ID: "child", State: newState})
 		}
 		if err != nil {
 			fmt.Fprintln(os.Stderr, err)
@@ -154,9 +154,9 @@ func TestAFullDiskLeavesTheHostWhollyOldOrWhollyNew(t *testing.T) {
 		return
 	}
 	original, old, changed := trees(t)
-	outcomes := map[host.Outcome]int{}
+	outcomes := map[transaction.Outcome]int{}
 	const page = 4096
-	for free := 0; outcomes[host.Committed] == 0; free += page {
+	for free := 0; outcomes[transaction.Committed] == 0; free += page {
 		f := folder{t, t.TempDir()}
 		f.must(syscall.Mount("tmpfs", f.root, "tmpfs", 0, "size=1m"))
 		for pair := range slices.Chunk(oldHost, 2) {
@@ -171,20 +171,20 @@ func TestAFullDiskLeavesTheHostWhollyOldOrWhollyNew(t *testing.T) {
 		f.must(errors.Join(err, os.Truncate(filler, info.Size()-int64(free))))
 
 		h := f.open()
-		result, err := h.Apply(t.Context(), host.Request{ID: "full", State: newState})
+		result, err := h.Apply(t.Context(), transaction.Request{ID: "full", State: newState})
 		f.must(h.Close())
-		if outcomes[result.Outcome]++; result.Outcome != host.Committed {
+		if outcomes[result.Outcome]++; result.Outcome != transaction.Committed {
 			if f.is(old); !strings.Contains(fmt.Sprint(result.Message, err), "no space left") { // while the disk is still full
 				t.Fatalf("with %d bytes free: %+v, %v", free, result, err)
 			}
 		}
 		f.must(os.Remove(filler))
-		if isNew := f.whole(original, old, changed); isNew != (result.Outcome == host.Committed) {
+		if isNew := f.whole(original, old, changed); isNew != (result.Outcome == transaction.Committed) {
 			t.Fatalf("with %d bytes free the outcome is %q, but new is %v", free, result.Outcome, isNew)
 		}
 		f.must(syscall.Unmount(f.root, syscall.MNT_DETACH))
 	}
-	if t.Log(outcomes); outcomes[host.RolledBack] == 0 || outcomes[host.RollbackFailed] > 0 {
+	if t.Log(outcomes); outcomes[transaction.RolledBack] == 0 || outcomes[transaction.RollbackFailed] > 0 {
 		t.Error("want rollbacks, and none that failed")
 	}
 }

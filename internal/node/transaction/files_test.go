@@ -1,4 +1,4 @@
-package host_test
+package transaction_test
 
 import (
 	"fmt"
@@ -131,7 +131,7 @@ func TestFileRefusals(t *testing.T) {
 func TestAJournalThatCannotBeReadStopsEverything(t *testing.T) {
 	for journal, words := range map[string]string{`{"format":2,"base":7}`: "newer Nodeseal", `{"form`: "damaged", `{}`: "damaged"} {
 		f := newFolder(t, "/var/lib/nodeseal/journal.json", journal)
-		_, err := f.open().Apply(t.Context(), host.Request{ID: "1", State: state{Format: 1, Files: files{file("/a", "")}}})
+		_, err := f.open().Apply(t.Context(), transaction.Request{ID: "1", State: state{Format: 1, Files: files{file("/a", "")}}})
 		if err == nil || !strings.Contains(err.Error(), words) || f.tree()["/a"] != "" {
 			t.Errorf("with the journal %s: %v", journal, err)
 		}
@@ -163,7 +163,7 @@ func TestTransactionsTakeTurns(t *testing.T) {
 		h := f.open()
 		group.Go(func() {
 			s := state{Format: 1, Files: files{file("/etc/"+text, text), file("/etc/x", text), file("/etc/y", text)}}
-			if result, err := h.Apply(t.Context(), host.Request{ID: text, State: s}); err != nil || result.Outcome != host.Committed {
+			if result, err := h.Apply(t.Context(), transaction.Request{ID: text, State: s}); err != nil || result.Outcome != transaction.Committed {
 				t.Errorf("%s: %+v, %v", text, result, err)
 			}
 		})
@@ -204,7 +204,7 @@ func TestAHostHasNoMemoryOfEarlierStates(t *testing.T) {
 			s, fresh := states.Example(seed*4+step), newFolder(t, start...)
 			if got, want := f.try(s), fresh.try(s); got.Outcome != want.Outcome {
 				t.Fatalf("seed %d: %s (%s), but on a fresh host %s (%s)", seed, got.Outcome, got.Message, want.Outcome, want.Message)
-			} else if got.Outcome == host.Committed {
+			} else if got.Outcome == transaction.Committed {
 				if diff := cmp.Diff(fresh.tree(), f.tree()); diff != "" {
 					t.Fatalf("seed %d, step %d, %+v (-fresh +got):\n%s", seed, step, s, diff)
 				}

@@ -1,4 +1,4 @@
-package host_test
+package transaction_test
 
 import (
 	"crypto/rand"
@@ -74,32 +74,32 @@ func (f folder) read(path string) string {
 	return string(content)
 }
 
-func (f folder) open() *host.Host {
+func (f folder) open() *transaction.Host {
 	f.Helper()
-	h, err := host.OpenFolder(f.root)
+	h, err := transaction.OpenFolder(f.root)
 	f.must(err)
 	f.Cleanup(func() { h.Close() })
 	return h
 }
 
-func (f folder) try(s state) host.Result {
+func (f folder) try(s state) transaction.Result {
 	f.Helper()
 	s.Format = 1
 	h := f.open()
 	defer h.Close()
-	result, err := h.Apply(f.Context(), host.Request{ID: rand.Text(), State: s})
+	result, err := h.Apply(f.Context(), transaction.Request{ID: rand.Text(), State: s})
 	f.must(err)
 	return result
 }
 
 // apply also checks that the host then shows no drift.
-func (f folder) apply(s state) host.Result {
+func (f folder) apply(s state) transaction.Result {
 	f.Helper()
 	result := f.try(s)
-	if result.Outcome != host.Committed {
+	if result.Outcome != transaction.Committed {
 		f.Fatalf("%s: %s", result.Outcome, result.Message)
 	}
-	if again := f.try(s); len(again.Changes) > 0 || again.Outcome != host.Committed {
+	if again := f.try(s); len(again.Changes) > 0 || again.Outcome != transaction.Committed {
 		f.Fatalf("a second apply gives %+v", again)
 	}
 	return result
@@ -109,7 +109,7 @@ func (f folder) apply(s state) host.Result {
 func (f folder) refuses(s state, words string) {
 	f.Helper()
 	before := f.tree()
-	if result := f.try(s); result.Outcome != host.Refused || !strings.Contains(result.Message, words) {
+	if result := f.try(s); result.Outcome != transaction.Refused || !strings.Contains(result.Message, words) {
 		f.Errorf("got %s: %s; want a refusal with %q", result.Outcome, result.Message, words)
 	}
 	f.is(before)

@@ -1,4 +1,4 @@
-package host
+package transaction
 
 import (
 	"cmp"
@@ -20,12 +20,17 @@ const (
 	attemptTimeout = 10 * time.Second
 )
 
-func (h *Host) probes(tx *transaction, t setting.Trial) (all []setting.Probe) {
+func (h *Host) kindProbes(t draft.Trial) (all []draft.Probe) {
 	for _, kind := range kinds {
 		if kind.Probes != nil {
 			all = append(all, kind.Probes(h.Machine, t)...)
 		}
 	}
+	return all
+}
+
+func (h *Host) probes(tx *transaction, t draft.Trial) []draft.Probe {
+	all := h.kindProbes(t)
 	// After a rollback, the agent's report of it is the proof that the cluster can be reached.
 	if tx.Request.Cluster != nil && t.Changed {
 		all = append(all, h.clusterProbe(*tx.Request.Cluster, t))
@@ -35,7 +40,7 @@ func (h *Host) probes(tx *transaction, t setting.Trial) (all []setting.Probe) {
 
 // baseline returns the names of the probes that pass now.
 func (h *Host) baseline(ctx context.Context, tx *transaction) (passing []string) {
-	probes := h.probes(tx, setting.Trial{Plan: tx.Plan, State: tx.Request.State, Since: time.Now()})
+	probes := h.kindProbes(draft.Trial{Plan: tx.Plan, State: tx.Request.State, Since: time.Now()})
 	for i, err := range attempt(ctx, probes) {
 		if err == nil {
 			passing = append(passing, probes[i].Name)
@@ -44,22 +49,55 @@ func (h *Host) baseline(ctx context.Context, tx *transaction) (passing []string)
 	return passing
 }
 
+// illness returns the one that the open transaction must end, if any. A repair does not set out to,
+// and neither does a transaction that only takes its ground back in order to ask for more.
+func (j *journal) illness() *illness {
+	if j.Open.Request.Repair || j.Open.Wanting != v1alpha1.NoDisruption {
+		return nil
+	}
+	return j.Illness
+}
+
+// counted returns the probes that must pass: those that did before this change or before an illness.
+func (h *Host) counted(j *journal, t draft.Trial) (all []draft.Probe) {
+	tx, own := j.Open, h.probes(j.Open, t)
+	passed := slices.Concat(tx.Baseline, j.illness().names())
+	for _, p := range own {
+		if p.Required || slices.Contains(passed, p.Name) {
+			all = append(all, p)
+		}
+	}
+	// A probe that this plan knows from before its change is either among its own, or goes with it.
+	known := slices.Concat(own, h.kindProbes(draft.Trial{Plan: tx.Plan, State: t.State, Booted: t.Booted}))
+	for _, p := range h.owedProbes(j.illness(), t.State, t.Booted) {
+		if !hasProbe(known, p.Name) {
+			all = append(all, p)
+		}
+	}
+	return all
+}
+
 // prove returns nil once all that passed before passes again, and has done so for long enough.
-func (h *Host) prove(ctx context.Context, tx *transaction, state v1alpha1.NodeState, changed bool) error {
-	t := setting.Trial{Plan: tx.Plan, State: state, Changed: changed, Booted: tx.Rebooted || tx.Boot != h.boot, Since: tx.Began}
+func (h *Host) prove(ctx context.Context, j *journal, state v1alpha1.NodeState, changed bool) error {
+	tx := j.Open
+	t := draft.Trial{Plan: tx.Plan, State: state, Changed: changed, Booted: tx.Rebooted || tx.Boot != h.boot, Since: tx.Began}
 	defer h.stopAsking()
-	var first, last []setting.Probe
-	for _, p := range h.probes(tx, t) {
-		if p.Timeout = cmp.Or(p.Timeout, probeTimeout); t.Booted && !p.Last {
+	var first, last []draft.Probe
+	for _, p := range h.counted(j, t) {
+		if p.Timeout = cmp.Or(p.Timeout, probeTimeout); p.Last {
+			last = append(last, p)
+			continue
+		}
+		if t.Booted {
 			p.Timeout += bootTimeout
 		}
-		switch {
-		case !p.Required && !slices.Contains(tx.Baseline, p.Name):
-		case p.Last:
-			last = append(last, p)
-		default:
-			first = append(first, p)
+		if j.illness() != nil {
+			p.Steady = max(p.Steady, recoverySteady)
 		}
+		first = append(first, p)
+	}
+	if changed {
+		tx.sortChecks(last)
 	}
 	if err := await(ctx, first); err != nil {
 		return err
@@ -69,7 +107,7 @@ func (h *Host) prove(ctx context.Context, tx *transaction, state v1alpha1.NodeSt
 
 // await repeats probes until all have passed together for their steady time. Probes that are Last
 // drop out as they pass.
-func await(ctx context.Context, probes []setting.Probe) error {
+func await(ctx context.Context, probes []draft.Probe) error {
 	var steady time.Duration
 	for _, p := range probes {
 		steady = max(steady, p.Steady)
@@ -77,10 +115,10 @@ func await(ctx context.Context, probes []setting.Probe) error {
 	began, passingSince := time.Now(), time.Time{}
 	for {
 		errs, passing := attempt(ctx, probes), true
-		if i := slices.IndexFunc(errs, func(err error) bool { return errors.As(err, new(setting.Hopeless)) }); i >= 0 {
+		if i := slices.IndexFunc(errs, func(err error) bool { return errors.As(err, new(draft.Hopeless)) }); i >= 0 {
 			return errs[i]
 		}
-		var again []setting.Probe
+		var again []draft.Probe
 		for i, p := range probes {
 			if errs[i] != nil && time.Since(began) > p.Timeout {
 				return errs[i]
@@ -105,7 +143,7 @@ func pause(began time.Time) time.Duration {
 	return min(max(time.Since(began)/20, 50*time.Millisecond), time.Second)
 }
 
-func attempt(ctx context.Context, probes []setting.Probe) []error {
+func attempt(ctx context.Context, probes []draft.Probe) []error {
 	errs := make([]error, len(probes))
 	var group sync.WaitGroup
 	for i, p := range probes {

@@ -1,6 +1,6 @@
-// Package host changes one host in a journalled transaction: it ends healthy on the new state or
-// back on the old one. Each kind of setting is a package below it, listed in kinds.
-package host
+// Package transaction changes one host in a journalled transaction: it ends healthy on the new state
+// or back on the old one. The variable kinds lists the kinds of setting that take part.
+package transaction
 
 import (
 	"cmp"
@@ -16,6 +16,7 @@ import (
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/kinds/encryption"
 	"github.com/nodeseal/nodeseal/internal/node/system/hostfs"
 )
 
@@ -26,7 +27,11 @@ type Request struct {
 	State  v1alpha1.NodeState `json:"state"`
 	Commit string             `json:"commit,omitempty"`
 	// Secrets are the values that State uses.
-	Secrets setting.Secrets `json:"secrets,omitempty"`
+	Secrets draft.Secrets `json:"secrets,omitempty"`
+	// Inherited are the setups with which other nodes' API servers have encrypted.
+	Inherited []draft.EncryptionSetup `json:"inherited,omitempty"`
+	// GoesBack says that State returns to earlier values, which takes no encryption key away.
+	GoesBack bool `json:"goesBack,omitempty"`
 	// Repair stands for the state that the host has applied, in place of State.
 	Repair bool                `json:"repair,omitempty"`
 	Allow  v1alpha1.Disruption `json:"allow,omitempty"`
@@ -66,6 +71,8 @@ type Result struct {
 	Needs    v1alpha1.Disruption `json:"needs,omitempty"`
 	// Message is one line, with no file's content.
 	Message string `json:"message"`
+	// Recovered says that the rollback failed, and that the host has been proven healthy since.
+	Recovered bool `json:"recovered,omitempty"`
 	Report
 }
 
@@ -75,6 +82,8 @@ type Applied struct {
 	Commit   string    `json:"commit,omitempty"`
 	At       time.Time `json:"at,omitzero"`
 	Message  string    `json:"message,omitempty"`
+	// PassedChecks names the checks that were seen to pass once the host had it.
+	PassedChecks []string `json:"passedChecks,omitempty"`
 }
 
 // Status is what the journal says.
@@ -90,15 +99,19 @@ type Status struct {
 	Staged bool
 	// RebootOwed says that Last was rolled back on disk, but the host has not rebooted since.
 	RebootOwed bool
+	// Unhealthy says why a rollback failed, until the host has been proven healthy.
+	Unhealthy string
+	// Encryption is nil unless the API server has encrypted with a key that Nodeseal gave it or keeps.
+	Encryption *v1alpha1.EncryptionStatus
 }
 
 // ErrHeld is returned in place of touching a host that has the hold file.
-var ErrHeld = errors.New("the host is on hold: " + path.Join(nodestate.StateDir, holdFile) + " exists")
+var ErrHeld = errors.New("the host is on hold: " + path.Join(desired.StateDir, holdFile) + " exists")
 
 // A Host is a live machine, or a folder that stands for one. It is not safe for concurrent use,
 // but any number of Hosts and processes may share a machine.
 type Host struct {
-	*setting.Machine
+	*draft.Machine
 	// Witness, if set, lets a live transaction count the cluster's view of the node as health.
 	Witness func(context.Context) (Sighting, error)
 	// Log gets a line for each step.
@@ -117,15 +130,18 @@ type Host struct {
 func OpenFolder(dir string) (*Host, error) { return open(dir, nil) }
 
 // OpenLive returns the running machine whose root this process sees at dir.
-func OpenLive(dir string) (*Host, error) {
+func OpenLive(dir string) (*Host, error) { return OpenAsRoot(dir, draft.Chroot) }
+
+// OpenAsRoot is OpenWith for a real machine.
+func OpenAsRoot(dir string, run draft.Runner) (*Host, error) {
 	if os.Geteuid() != 0 {
 		return nil, errors.New("changing a live host takes root; --root DIR changes only files in a folder")
 	}
-	return OpenWith(dir, setting.Chroot)
+	return OpenWith(dir, run)
 }
 
 // OpenWith returns a live host whose programs are started by run.
-func OpenWith(dir string, run setting.Runner) (*Host, error) {
+func OpenWith(dir string, run draft.Runner) (*Host, error) {
 	h, err := open(dir, run)
 	if err != nil {
 		return nil, err
@@ -139,13 +155,13 @@ func OpenWith(dir string, run setting.Runner) (*Host, error) {
 	return h, nil
 }
 
-func open(dir string, run setting.Runner) (*Host, error) {
+func open(dir string, run draft.Runner) (*Host, error) {
 	root, err := hostfs.Open(dir)
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{Machine: &setting.Machine{FS: root, Live: run != nil, Runner: run}, Log: slog.New(slog.DiscardHandler)}
-	if h.stateDir, err = root.Resolve(nodestate.StateDir); err != nil {
+	h := &Host{Machine: &draft.Machine{FS: root, Live: run != nil, Runner: run}, Log: slog.New(slog.DiscardHandler)}
+	if h.stateDir, err = root.Resolve(desired.StateDir); err != nil {
 		h.Close()
 		return nil, err
 	}
@@ -184,6 +200,10 @@ func (h *Host) Status() (*Status, error) {
 	h.statusStamp, h.status = stamp, &Status{
 		Applied: j.Applied, State: j.Base.State, Last: j.Last,
 		Unsettled: h.unsettled(j), Staged: j.Open != nil && !h.unsettled(j), RebootOwed: h.rebootOwed(j),
+		Encryption: encryption.Status(j.Base.Owned.Encryption, j.Base.State),
+	}
+	if j.Illness != nil {
+		h.status.Unhealthy = j.Illness.Why
 	}
 	return h.status, nil
 }
@@ -196,25 +216,26 @@ func (h *Host) rebootOwed(j *journal) bool { return h.Live && j.RebootOwed == h.
 
 // Plan returns what it would take to bring the host to a state. It writes nothing. The plan is
 // never nil, and beside an error it is good only for Stale.
-func (h *Host) Plan(ctx context.Context, state v1alpha1.NodeState) (*setting.Plan, error) {
+func (h *Host) Plan(ctx context.Context, state v1alpha1.NodeState) (*draft.Plan, error) {
 	j, err := h.load()
 	if err != nil {
-		return new(setting.Plan), err
+		return new(draft.Plan), err
 	}
 	return h.plan(ctx, j, state)
 }
 
-func (h *Host) plan(ctx context.Context, j *journal, state v1alpha1.NodeState) (*setting.Plan, error) {
-	if state.Format != nodestate.Format {
-		return new(setting.Plan), fmt.Errorf("the revision has format %d, and this Nodeseal reads %d", state.Format, nodestate.Format)
+func (h *Host) plan(ctx context.Context, j *journal, state v1alpha1.NodeState) (*draft.Plan, error) {
+	if state.Format != desired.Format {
+		return new(draft.Plan), fmt.Errorf("the revision has format %d, and this Nodeseal reads %d", state.Format, desired.Format)
 	}
-	h.Node = setting.Node{Name: cmp.Or(h.Node.Name, j.Node.Name), IP: cmp.Or(h.Node.IP, j.Node.IP), ProviderID: cmp.Or(h.Node.ProviderID, j.Node.ProviderID)}
+	h.Node = draft.Node{Name: cmp.Or(h.Node.Name, j.Node.Name), IP: cmp.Or(h.Node.IP, j.Node.IP), ProviderID: cmp.Or(h.Node.ProviderID, j.Node.ProviderID)}
 	j.Node = h.Node
-	p, err := setting.NewPlan(ctx, h.Machine, kinds, j.Base, state)
+	p, err := draft.NewPlan(ctx, h.Machine, kinds, j.baseFor(state), state)
 	if err == nil && h.rebootOwed(j) {
 		p.Needs, p.NeededFor = v1alpha1.Reboot, "the last rollback"
 	} else if err != nil {
-		err = errors.New(j.Base.Owned.Secrets.Redact(h.Secrets.Redact(err.Error())))
+		message := draft.Redact(err.Error(), state, h.Secrets)
+		err = errors.New(draft.Redact(message, j.Base.State, j.Base.Owned.Secrets))
 	}
 	return p, err
 }

@@ -1,4 +1,4 @@
-package host
+package transaction
 
 import (
 	"bytes"
@@ -25,7 +25,7 @@ const (
 	transactionUnit = "nodeseal-transaction.service"
 	bootUnit        = "nodeseal-boot.service"
 	bootWants       = "multi-user.target.wants"
-	program         = nodestate.StateDir + "/" + programFile
+	program         = desired.StateDir + "/" + programFile
 )
 
 // The hidden commands through which the host's copy is run.
@@ -38,7 +38,7 @@ const bootUnitText = `# Written by Nodeseal.
 [Unit]
 Description=Settle Nodeseal's journal before the node starts
 ConditionFileIsExecutable=` + program + `
-RequiresMountsFor=` + nodestate.StateDir + `
+RequiresMountsFor=` + desired.StateDir + `
 After=cloud-init.service cloud-init-network.service nodeadm-config.service
 Before=containerd.service kubelet.service
 
@@ -68,7 +68,7 @@ func (h *Host) install(ctx context.Context) error {
 	if err := h.installProgram(ctx); err != nil {
 		return fmt.Errorf("install %s: %w", program, err)
 	}
-	dir, err := h.FS.Resolve(nodestate.UnitDir)
+	dir, err := h.FS.Resolve(desired.UnitDir)
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package host
+package transaction
 
 import (
 	"bytes"
@@ -31,23 +31,29 @@ const (
 	storeDir = "store"
 	// passiveFile keeps the boot unit from putting anything back.
 	passiveFile = "passive"
+	// sourcesFile names the GitSources that the applied revision came from, one a line.
+	sourcesFile = "sources"
 )
 
 // The journal is one file, so that every step of a transaction, its end too, is one rename.
 type journal struct {
-	Format  int          `json:"format"`
-	Applied Applied      `json:"applied"`
-	Base    setting.Base `json:"base"`
+	Format  int        `json:"format"`
+	Applied Applied    `json:"applied"`
+	Base    draft.Base `json:"base"`
 	// Replaced holds, by path, the SHA-256 of the download before the one in use.
 	Replaced map[string]string `json:"replaced,omitempty"`
 	// Node is what the last request's sender knew of the node, for the host's own process.
-	Node setting.Node `json:"node,omitzero"`
+	Node draft.Node `json:"node,omitzero"`
 	// Last is the result of the last request that was not a repair.
 	Last       *Result `json:"last,omitempty"`
 	LastRepair *Result `json:"lastRepair,omitempty"`
 	// RebootOwed is the id of a boot that still runs on a revision whose files were rolled back.
 	RebootOwed string       `json:"rebootOwed,omitempty"`
 	Open       *transaction `json:"open,omitempty"`
+	// Illness is set from a rollback that failed until the host is proven healthy.
+	Illness *illness `json:"illness,omitempty"`
+	// Supply lasts until a request ends with no need for more.
+	Supply *supply `json:"supply,omitempty"`
 }
 
 // A phase says how far a transaction has got. It is saved before the work that it names.
@@ -65,16 +71,18 @@ const (
 )
 
 type transaction struct {
-	Request Request       `json:"request"`
-	Phase   phase         `json:"phase"`
-	Plan    *setting.Plan `json:"plan,omitempty"`
+	Request Request     `json:"request"`
+	Phase   phase       `json:"phase"`
+	Plan    *draft.Plan `json:"plan,omitempty"`
+	// Fallback leads from the old state to the same with Plan's new encryption key.
+	Fallback *draft.Plan `json:"fallback,omitempty"`
 	// Boot is the id of the boot in which the phase began.
 	Boot  string    `json:"boot,omitempty"`
 	Began time.Time `json:"began"`
 	// Baseline names the probes that passed before.
 	Baseline []string `json:"baseline,omitempty"`
 	// Begun holds the steps that were started, in that order.
-	Begun []setting.Step `json:"begun,omitempty"`
+	Begun []draft.Step `json:"begun,omitempty"`
 	// Wanting is what the plan turned out to need, beyond what was allowed, once the ground was laid.
 	Wanting v1alpha1.Disruption `json:"wanting,omitempty"`
 	// Commanded, Restarted and Rebooted say what a rollback has to do again.
@@ -89,17 +97,21 @@ type transaction struct {
 	Stuck int `json:"stuck,omitempty"`
 	// Next is a request that came while the transaction was staged.
 	Next *Request `json:"next,omitempty"`
+
+	// passed and excused name the new state's checks, from its proof until the commit that follows at once.
+	passed, excused []string
 }
 
 // redact takes the secret values of the old and the new state out of what a program said.
 func (j *journal) redact(message string) string {
-	return j.Base.Owned.Secrets.Redact(j.Open.Request.Secrets.Redact(message))
+	message = draft.Redact(message, j.Open.Request.State, j.Open.Request.Secrets)
+	return draft.Redact(message, j.Base.State, j.Base.Owned.Secrets)
 }
 
 func (h *Host) path(file string) string { return path.Join(h.stateDir, file) }
 
 func (h *Host) load() (*journal, error) {
-	j := &journal{Format: journalFormat, Base: setting.Base{State: nodestate.Empty()}}
+	j := &journal{Format: journalFormat, Base: draft.Base{State: desired.Empty()}}
 	data, err := h.FS.ReadFile(h.path(journalFile))
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return j, nil
@@ -112,6 +124,7 @@ func (h *Host) load() (*journal, error) {
 	} else if err != nil || j.Format == 0 {
 		return nil, fmt.Errorf("%s is damaged; restore it, or move it away and so give up the originals in it", h.path(journalFile))
 	}
+	h.inferIllness(j)
 	return j, nil
 }
 

@@ -1,4 +1,4 @@
-package host
+package transaction
 
 import (
 	"github.com/nodeseal/nodeseal/internal/node/draft"
@@ -6,6 +6,7 @@ import (
 	"github.com/nodeseal/nodeseal/internal/node/kinds/cgroups"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/checks"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/controlplane"
+	"github.com/nodeseal/nodeseal/internal/node/kinds/encryption"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/files"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/kernelargs"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/kubecerts"
@@ -27,9 +28,9 @@ import (
 
 // kinds are in the order in which they claim: first those that lay the ground for others, keys on
 // top of whole files, and units last because they tidy the restarts that the others asked for.
-var kinds = []setting.Kind{
+var kinds = []draft.Kind{
 	repositories.Kind, certificates.Kind, users.Kind, packages.Kind, modules.Kind, services.Scripts, substitute.Kind,
 	files.Kind, sysctl.Kind, sysfs.Kind, kernelargs.Kind, ntp.Kind, swap.Kind,
-	services.Kind, containerd.Kind, kubelet.Kind, cgroups.Kind, controlplane.Kind, staticpods.Kind, kubecerts.Kind,
+	services.Kind, containerd.Kind, kubelet.Kind, cgroups.Kind, controlplane.Kind, staticpods.Kind, encryption.Kind, kubecerts.Kind,
 	units.Kind, checks.Kind,
 }

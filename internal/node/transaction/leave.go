@@ -1,4 +1,4 @@
-package host
+package transaction
 
 import (
 	"context"
@@ -24,7 +24,7 @@ func (h *Host) Leave(ctx context.Context, how v1alpha1.Leave) error {
 	switch {
 	case j.Open != nil:
 		return errors.New("a change is under way, or staged for a reboot")
-	case how == v1alpha1.LeaveRestore && nodestate.Digest(j.Base.State) != nodestate.Digest(nodestate.Empty()):
+	case how == v1alpha1.LeaveRestore && desired.Digest(j.Base.State) != desired.Digest(desired.Empty()):
 		return errors.New("the host still has settings, whose originals are in the journal")
 	}
 	if err := h.removeBootUnit(ctx); err != nil {
@@ -37,7 +37,7 @@ func (h *Host) Leave(ctx context.Context, how v1alpha1.Leave) error {
 }
 
 func (h *Host) removeBootUnit(ctx context.Context) error {
-	dir, err := h.FS.Resolve(nodestate.UnitDir)
+	dir, err := h.FS.Resolve(desired.UnitDir)
 	if err != nil || !h.FS.Exists(path.Join(dir, bootUnit)) {
 		return err
 	}

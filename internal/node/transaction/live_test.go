@@ -1,4 +1,4 @@
-package host_test
+package transaction_test
 
 import (
 	"os"
@@ -18,7 +18,7 @@ func TestARebootHappensOnceAndOnlyIfAllowed(t *testing.T) {
 		f.OnChange = &v1alpha1.OnChange{Reboot: true}
 		return state{Files: files{f}}
 	}
-	if result := h.Try(with("new"), v1alpha1.Drain); result.Outcome != host.NeedsMore || h.Read("/etc/a") != "old" {
+	if result := h.Try(with("new"), v1alpha1.Drain); result.Outcome != transaction.NeedsMore || h.Read("/etc/a") != "old" {
 		t.Fatalf("without leave to reboot: %+v", result)
 	}
 	h.Apply(with("new"))
@@ -31,18 +31,18 @@ func TestStagingARebootWaivesNoDrain(t *testing.T) {
 	h := hosttest.New(t)
 	a, b := file("/etc/a", "a"), file("/etc/b", "b")
 	a.OnChange, b.OnChange = &v1alpha1.OnChange{Reboot: true}, &v1alpha1.OnChange{Drain: true}
-	try := func(id string, allow v1alpha1.Disruption) host.Result {
-		result, err := h.Open().Apply(t.Context(), host.Request{ID: id, State: state{Format: 1, Files: files{a, b}}, Allow: allow, NoReboot: true})
+	try := func(id string, allow v1alpha1.Disruption) transaction.Result {
+		result, err := h.Open().Apply(t.Context(), transaction.Request{ID: id, State: state{Format: 1, Files: files{a, b}}, Allow: allow, NoReboot: true})
 		h.Must(err)
 		return result
 	}
 	if r := try("1", v1alpha1.Restart); r.Needs != v1alpha1.Drain || r.Message != "/etc/b needs a drain" || h.Read("/etc/b") != "" {
 		t.Fatalf("with no drain: %+v", r)
 	}
-	if r := try("2", v1alpha1.Drain); r.Outcome != host.Staged || h.Read("/etc/b") != "b" {
+	if r := try("2", v1alpha1.Drain); r.Outcome != transaction.Staged || h.Read("/etc/b") != "b" {
 		t.Errorf("with a drain: %+v", r)
 	}
-	if r := try("3", v1alpha1.Restart); r.Outcome != host.Staged {
+	if r := try("3", v1alpha1.Restart); r.Outcome != transaction.Staged {
 		t.Errorf("once it is staged: %+v", r)
 	}
 }

@@ -1,4 +1,4 @@
-package host
+package transaction
 
 import (
 	"context"
@@ -66,10 +66,11 @@ func (h *Host) reconsider(ctx context.Context, j *journal) error {
 	if tx.Next == nil {
 		return nil
 	}
-	if nodestate.Digest(tx.Next.State) != nodestate.Digest(tx.Request.State) {
+	if desired.Digest(tx.Next.State) != desired.Digest(tx.Request.State) {
 		if err := tx.Plan.Rebase(h.FS, j.Base.Owned); err != nil {
 			return err
 		}
+		h.fallBack(j)
 		if err := h.enter(j, unstaging); err != nil {
 			return err
 		}

@@ -1,4 +1,4 @@
-package host
+package transaction
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
 	"github.com/nodeseal/nodeseal/internal/node/system/hostfs"
 )
@@ -33,7 +34,7 @@ type Change struct {
 }
 
 // Describe returns the report of a plan. Diffs never show a file that is not readable by all.
-func Describe(p *setting.Plan, diffs bool) Report {
+func Describe(p *draft.Plan, diffs bool) Report {
 	r := Report{Changes: []Change{}, LeftOut: append([]string{}, p.LeftOut...), Warnings: p.Warnings}
 	for _, f := range p.Files {
 		r.Changes = append(r.Changes, describeFile(f, diffs))
@@ -63,7 +64,7 @@ func Describe(p *setting.Plan, diffs bool) Report {
 	return r
 }
 
-func restarted(p *setting.Plan) (units []string) {
+func restarted(p *draft.Plan) (units []string) {
 	for _, r := range p.Restarts {
 		if r.Always || r.WasRunning {
 			units = append(units, r.Unit)
@@ -72,7 +73,7 @@ func restarted(p *setting.Plan) (units []string) {
 	return units
 }
 
-func describeFile(f setting.FileChange, diffs bool) Change {
+func describeFile(f draft.FileChange, diffs bool) Change {
 	c := Change{Action: "change", Name: f.Path}
 	var details []string
 	switch {
@@ -97,26 +98,33 @@ func describeFile(f setting.FileChange, diffs bool) Change {
 	sides := []hostfs.Entry{f.Before, f.After}
 	switch before, after := string(f.Before.Content), string(f.After.Content); {
 	case !diffs || f.Before.SameBody(f.After) || before+after+f.Before.Blob+f.After.Blob == "":
-	case f.Private || slices.ContainsFunc(sides, func(e hostfs.Entry) bool { return e.Type == hostfs.File && e.Mode&0o004 == 0 }):
+	case f.Private || slices.ContainsFunc(sides, isPrivate):
 		details = append(details, "private content")
 	case f.Before.Blob+f.After.Blob != "" || !utf8.ValidString(before+after) || strings.ContainsRune(before+after, 0):
 		details = append(details, "binary content")
 	default:
-		c.Diff = udiff.Unified("a"+f.Path, "b"+f.Path, before, after)
+		c.Diff = udiff.Unified("a"+f.Path, "b"+f.Path, desired.Mask(before), desired.Mask(after))
 	}
 	c.Detail = strings.Join(details, ", ")
 	return c
 }
 
+func isPrivate(e hostfs.Entry) bool {
+	if e.Type != hostfs.File {
+		return false
+	}
+	return e.Mode&0o004 == 0 || desired.HoldsCredential(e.Content)
+}
+
 // done says in one line what a committed plan did.
-func (h *Host) done(p *setting.Plan) string {
+func (h *Host) done(p *draft.Plan) string {
 	if h.Live && len(p.LeftOut) > 0 { // in a folder that is the rule, and the report lists it
 		return did(p) + "; " + strings.Join(p.LeftOut, "; ")
 	}
 	return did(p)
 }
 
-func did(p *setting.Plan) string {
+func did(p *draft.Plan) string {
 	if p.Empty() {
 		return "the host matched already"
 	}
@@ -125,7 +133,7 @@ func did(p *setting.Plan) string {
 		return text + "; rebooted"
 	}
 	if units := restarted(p); len(units) > 0 {
-		text += "; restarted " + strings.ReplaceAll(setting.Few(units), ".service", "")
+		text += "; restarted " + strings.ReplaceAll(draft.Few(units), ".service", "")
 	}
 	return text
 }

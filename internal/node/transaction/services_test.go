@@ -1,4 +1,4 @@
-package host_test
+package transaction_test
 
 import (
 	"os"

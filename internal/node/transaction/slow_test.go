@@ -1,4 +1,4 @@
-package host_test
+package transaction_test
 
 import (
 	"fmt"
@@ -33,7 +33,7 @@ func TestNoSlowWorkBeginsLateInATransaction(t *testing.T) {
 			h.Install("sh", slow)
 			h.Install("bash", slow)
 			r := h.Try(wanted, v1alpha1.Restart)
-			if r.Outcome != host.RolledBack || !strings.Contains(r.Message, "30 minutes") || ran != 4 {
+			if r.Outcome != transaction.RolledBack || !strings.Contains(r.Message, "30 minutes") || ran != 4 {
 				t.Errorf("%s: %s after %d of them: %s", name, r.Outcome, ran, r.Message)
 			}
 		})

@@ -1,4 +1,4 @@
-package host_test
+package transaction_test
 
 import (
 	"strings"
@@ -16,7 +16,7 @@ func TestAStagedPlanKeepsWhatAnotherWriterDidMeanwhile(t *testing.T) {
 	f.must(err)
 
 	f.write(path, head+"maxPods: 200\nclusterDomain: upgraded\n")
-	f.must(plan.Rebase(h.FS, setting.Owned{}))
+	f.must(plan.Rebase(h.FS, draft.Owned{}))
 	before, after := string(plan.Files[0].Before.Content), string(plan.Files[0].After.Content)
 	if !strings.Contains(before, "maxPods: 110\nclusterDomain: upgraded") || !strings.Contains(after, "maxPods: 200\nclusterDomain: upgraded") {
 		t.Errorf("want the other writer's key on both sides:\n%s\n%s", before, after)

@@ -1,4 +1,4 @@
-package host
+package transaction
 
 import (
 	"context"
@@ -45,8 +45,8 @@ func side[T any](dir direction, before, after T) T {
 	return before
 }
 
-func (h *Host) putFiles(ctx context.Context, p *setting.Plan, dir direction) error {
-	err := each(p.Files, dir, func(f setting.FileChange) error {
+func (h *Host) putFiles(ctx context.Context, p *draft.Plan, dir direction) error {
+	err := each(p.Files, dir, func(f draft.FileChange) error {
 		e := side(dir, f.Before, f.After)
 		if dir == backward && e.Type == hostfs.Absent {
 			if err := h.FS.Sweep(f.Path); err != nil { // a leftover would keep a folder that was made
@@ -63,24 +63,24 @@ func (h *Host) putFiles(ctx context.Context, p *setting.Plan, dir direction) err
 }
 
 // A valueFilter picks values by their family and the value to be set.
-type valueFilter func(family *setting.Values, value string) bool
+type valueFilter func(family *draft.Values, value string) bool
 
 var (
-	anyValue valueFilter = func(*setting.Values, string) bool { return true }
-	lasting  valueFilter = func(family *setting.Values, _ string) bool { return !family.Volatile }
+	anyValue valueFilter = func(*draft.Values, string) bool { return true }
+	lasting  valueFilter = func(family *draft.Values, _ string) bool { return !family.Volatile }
 )
 
 func (f valueFilter) early() valueFilter {
-	return func(family *setting.Values, value string) bool {
+	return func(family *draft.Values, value string) bool {
 		return f(family, value) && family.Early != nil && family.Early(value)
 	}
 }
 
 func (f valueFilter) late() valueFilter {
-	return func(family *setting.Values, value string) bool { return f(family, value) && !f.early()(family, value) }
+	return func(family *draft.Values, value string) bool { return f(family, value) && !f.early()(family, value) }
 }
 
-func familyNamed(name string) *setting.Values {
+func familyNamed(name string) *draft.Values {
 	for _, kind := range kinds {
 		for _, family := range kind.Values {
 			if family.Name == name {
@@ -91,8 +91,8 @@ func familyNamed(name string) *setting.Values {
 	return nil
 }
 
-func (h *Host) setValues(ctx context.Context, p *setting.Plan, dir direction, pick valueFilter) error {
-	return each(p.Values, dir, func(v setting.ValueChange) error {
+func (h *Host) setValues(ctx context.Context, p *draft.Plan, dir direction, pick valueFilter) error {
+	return each(p.Values, dir, func(v draft.ValueChange) error {
 		family, value := familyNamed(v.Family), side(dir, v.Before, v.After)
 		if family == nil {
 			return fmt.Errorf("%s %s was planned by a newer Nodeseal", v.Family, v.Name)
@@ -122,19 +122,19 @@ func (h *Host) setValues(ctx context.Context, p *setting.Plan, dir direction, pi
 
 // excused reports whether a transaction goes on without a value. Some kernel parameters can be
 // raised but not lowered before the next boot, and that must not stand in the way of a revert.
-func excused(v setting.ValueChange, dir direction, err error) bool {
-	return v.Drift || (v.Release || dir == backward) && errors.Is(err, setting.ErrRefused)
+func excused(v draft.ValueChange, dir direction, err error) bool {
+	return v.Drift || (v.Release || dir == backward) && errors.Is(err, draft.ErrRefused)
 }
 
 // reassert sets again the values that a boot has reset, such as a unit that is active but not
 // enabled. The probes decide whether a failure matters.
-func (h *Host) reassert(ctx context.Context, owned setting.Owned) {
-	var lost setting.Plan
+func (h *Host) reassert(ctx context.Context, owned draft.Owned) {
+	var lost draft.Plan
 	for _, kind := range kinds {
 		for _, family := range kind.Values {
 			for name, value := range owned.Values[family.Name] {
 				if have, _ := family.Get(ctx, h.Machine, name); family.Volatile && have != value.Seen {
-					lost.Values = append(lost.Values, setting.ValueChange{Family: family.Name, Name: name, After: value.Wanted, Drift: true})
+					lost.Values = append(lost.Values, draft.ValueChange{Family: family.Name, Name: name, After: value.Wanted, Drift: true})
 				}
 			}
 		}
@@ -145,7 +145,7 @@ func (h *Host) reassert(ctx context.Context, owned setting.Owned) {
 // revive starts the services that ran before the change and do not now. One that requires another
 // stops with it, and does not come back when that is mended.
 func (h *Host) revive(ctx context.Context, j *journal) {
-	for _, unit := range j.Open.Baseline {
+	for _, unit := range slices.Concat(j.Open.Baseline, j.illness().names()) {
 		if path.Ext(unit) != ".service" || strings.Contains(unit, " ") {
 			continue
 		}
@@ -162,7 +162,7 @@ const commandTimeout = 10 * time.Minute
 
 func (h *Host) runCommands(ctx context.Context, j *journal, dir direction) error {
 	p := j.Open.Plan
-	return each(p.Commands, dir, func(c setting.Command) error {
+	return each(p.Commands, dir, func(c draft.Command) error {
 		text := side(dir, c.Undo, c.Do)
 		if text == "" {
 			return nil
@@ -182,7 +182,7 @@ func (h *Host) runCommands(ctx context.Context, j *journal, dir direction) error
 
 // restart restarts the plan's units in one call, so that systemd orders them and a unit that
 // depends on another is not restarted twice.
-func (h *Host) restart(ctx context.Context, p *setting.Plan, dir direction) error {
+func (h *Host) restart(ctx context.Context, p *draft.Plan, dir direction) error {
 	var stop, start []string
 	for _, r := range p.Restarts {
 		status, err := systemd.Show(ctx, h.Machine, r.Unit)
@@ -217,7 +217,7 @@ func (h *Host) restart(ctx context.Context, p *setting.Plan, dir direction) erro
 	return err
 }
 
-func (h *Host) clearState(p *setting.Plan) (err error) {
+func (h *Host) clearState(p *draft.Plan) (err error) {
 	for _, r := range p.Restarts {
 		for _, file := range r.Clear {
 			dir, resolveErr := h.FS.Resolve(path.Dir(file))

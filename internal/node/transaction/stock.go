@@ -1,4 +1,4 @@
-package host
+package transaction
 
 import (
 	"context"
@@ -14,7 +14,8 @@ import (
 )
 
 // stock puts into the store every blob that carrying out a plan, undoing it or a later removal needs.
-func (h *Host) stock(ctx context.Context, p *setting.Plan, state v1alpha1.NodeState) error {
+// It also settles the modes that depend on what a download holds.
+func (h *Host) stock(ctx context.Context, p *draft.Plan, state v1alpha1.NodeState) error {
 	for name, original := range p.Owned.Paths {
 		// An original that is no longer there was stored when it was replaced.
 		if original.Blob == "" || h.FS.HasBlob(original.Blob) {
@@ -40,7 +41,7 @@ func (h *Host) stock(ctx context.Context, p *setting.Plan, state v1alpha1.NodeSt
 			}
 		}
 	}
-	return nil
+	return p.ProtectDownloads(h.FS)
 }
 
 func (h *Host) stash(name, sum string) error {
@@ -58,6 +59,9 @@ func (h *Host) stash(name, sum string) error {
 	return nil
 }
 
+// unreachable is the failure of a download that got no answer.
+type unreachable struct{ error }
+
 func (h *Host) download(ctx context.Context, f v1alpha1.FileState) error {
 	if err := h.late(); err != nil {
 		return err
@@ -72,7 +76,7 @@ func (h *Host) download(ctx context.Context, f v1alpha1.FileState) error {
 	req.Header.Set("Accept-Encoding", "identity") // else a .gz that is served as gzip would arrive unpacked
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
-		return errors.Unwrap(err) // without the address again
+		return unreachable{errors.Unwrap(err)} // without the address again
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
@@ -108,6 +112,9 @@ func (h *Host) sweepStore(j *journal) {
 	}
 	for _, f := range j.Base.State.Files {
 		sums = append(sums, f.SHA256)
+	}
+	if j.Supply != nil {
+		sums = append(sums, j.Supply.Blobs...)
 	}
 	if err := h.FS.KeepBlobs(sums); err != nil {
 		h.Log.Warn("cannot tidy the store", "error", err)

@@ -1,4 +1,4 @@
-package host
+package transaction
 
 import (
 	"cmp"
@@ -53,7 +53,7 @@ func (h *Host) judge(ctx context.Context, j *journal) (ended bool, err error) {
 	if tx.Request.Repair {
 		tx.Request.State = j.Base.State
 	}
-	h.Secrets = tx.Request.Secrets
+	h.Secrets, h.Inherited, h.GoesBack = tx.Request.Secrets, tx.Request.Inherited, tx.Request.GoesBack
 	plan, err := h.plan(ctx, j, tx.Request.State)
 	if ctx.Err() != nil {
 		return true, ctx.Err()
@@ -61,10 +61,12 @@ func (h *Host) judge(ctx context.Context, j *journal) (ended bool, err error) {
 		return true, h.end(j, Refused, err.Error())
 	}
 	tx.Plan = plan
-	switch {
-	case !tx.Request.admits(plan):
+	switch admitted := tx.Request.admits(plan); {
+	case !admitted && tx.Request.rehearses(plan):
+		return false, nil // that takes the host's own process, with its network and its CAs
+	case !admitted:
 		return true, h.end(j, NeedsMore, needs(plan))
-	case plan.Empty() && len(plan.Expectations) == 0:
+	case plan.Empty() && len(plan.Expectations) == 0 && j.illness() == nil:
 		if err := h.stock(ctx, plan, tx.Request.State); err != nil {
 			return true, h.end(j, Refused, err.Error())
 		}
@@ -73,14 +75,14 @@ func (h *Host) judge(ctx context.Context, j *journal) (ended bool, err error) {
 	return false, nil
 }
 
-func needs(p *setting.Plan) string {
+func needs(p *draft.Plan) string {
 	return fmt.Sprintf("%s needs a %s", p.NeededFor, strings.ToLower(string(p.Needs)))
 }
 
-func (r Request) stages(p *setting.Plan) bool { return p.Needs == v1alpha1.Reboot && r.NoReboot }
+func (r Request) stages(p *draft.Plan) bool { return p.Needs == v1alpha1.Reboot && r.NoReboot }
 
 // admits reports whether a plan may begin. If not, the plan's Needs is what to ask for.
-func (r Request) admits(p *setting.Plan) bool {
+func (r Request) admits(p *draft.Plan) bool {
 	if r.stages(p) && p.DrainFor != "" && v1alpha1.Drain.Exceeds(r.Allow) {
 		p.Needs, p.NeededFor = v1alpha1.Drain, p.DrainFor
 	}
@@ -96,10 +98,16 @@ func (h *Host) begin(ctx context.Context, j *journal) error {
 		return err
 	}
 	tx := j.Open
+	if !tx.Request.admits(tx.Plan) {
+		return h.askForDrain(ctx, j)
+	}
 	if !tx.Plan.LaysGround() { // else the plan that counts is the second
 		if err := h.prepare(ctx, tx.Plan, tx.Request.State); err != nil && ctx.Err() == nil {
 			return h.end(j, Refused, err.Error())
 		}
+	}
+	if err := h.planFallback(ctx, j); err != nil && ctx.Err() == nil {
+		return h.end(j, Refused, err.Error())
 	}
 	if h.Live {
 		tx.Baseline = h.baseline(ctx, tx)
@@ -151,7 +159,7 @@ func (h *Host) change(ctx context.Context, j *journal, pick valueFilter) error {
 	if err := h.setValues(ctx, tx.Plan, forward, pick.late()); err != nil {
 		return err
 	}
-	if err := h.doSteps(ctx, j, setting.AfterFiles); err != nil || len(tx.Plan.Commands) == 0 {
+	if err := h.doSteps(ctx, j, draft.AfterFiles); err != nil || len(tx.Plan.Commands) == 0 {
 		return err
 	}
 	tx.Commanded = true
@@ -169,13 +177,13 @@ func (h *Host) activate(ctx context.Context, j *journal) error {
 	if err := h.restart(ctx, j.Open.Plan, forward); err != nil {
 		return err
 	}
-	return h.doSteps(ctx, j, setting.AfterRestarts)
+	return h.doSteps(ctx, j, draft.AfterRestarts)
 }
 
 // conclude proves and commits a change that went well so far, and undoes any other.
 func (h *Host) conclude(ctx context.Context, j *journal, err error) error {
 	if err == nil && h.Live {
-		err = h.prove(ctx, j.Open, j.Open.Request.State, true)
+		err = h.prove(ctx, j, j.Open.Request.State, true)
 	}
 	if err == nil {
 		committed := *j
@@ -194,6 +202,9 @@ func (h *Host) fail(ctx context.Context, j *journal, cause error) error {
 	}
 	j.Open.Cause = j.redact(cause.Error())
 	h.Log.Error("rolling back", "cause", j.Open.Cause)
+	if h.mayHaveEncrypted(ctx, j.Open, cause) {
+		h.fallBack(j)
+	}
 	// The undoing must not depend on a disk that may be the cause.
 	if err := errors.Join(h.FS.Remove(h.path(reserveFile)), h.enter(j, undoing)); err != nil {
 		h.Log.Error("cannot write the journal", "error", err)
@@ -224,6 +235,7 @@ func (h *Host) undo(ctx context.Context, j *journal) error {
 	}
 	if stuck != nil && ctx.Err() == nil {
 		tx.Stuck++
+		j.fallIll(stuck, false)
 		h.record(j, RollbackFailed, fmt.Sprintf("%s; then the rollback failed: %v", tx.Cause, stuck))
 		return h.save(j)
 	}
@@ -243,7 +255,7 @@ func (h *Host) reactivate(ctx context.Context, j *journal) error {
 		}
 	}
 	// A boot spares the restarts but not these, which may have files of their own to put back.
-	trouble := h.undoSteps(ctx, tx, setting.AfterRestarts)
+	trouble := h.undoSteps(ctx, tx, draft.AfterRestarts)
 	if tx.Restarted || tx.Rebooted || len(tx.Begun) > 0 {
 		h.revive(ctx, j)
 	}
@@ -258,7 +270,7 @@ func (h *Host) restore(ctx context.Context, j *journal, pick valueFilter) (stuck
 	stuck = h.putFiles(ctx, tx.Plan, backward)
 	trouble = errors.Join(trouble, h.setValues(ctx, tx.Plan, backward, pick.late()))
 	if stuck == nil || tx.Stuck == 0 {
-		trouble = errors.Join(trouble, h.undoSteps(ctx, tx, setting.AfterFiles, setting.Ground))
+		trouble = errors.Join(trouble, h.undoSteps(ctx, tx, draft.AfterFiles, draft.Ground))
 	}
 	if tx.Commanded && (stuck == nil || tx.Stuck == 0) {
 		// A command may fail on the way back as it did on the way out. Health decides.
@@ -274,14 +286,19 @@ func (h *Host) proveUndone(ctx context.Context, j *journal, trouble error) error
 	if tx.Trouble != "" {
 		trouble = errors.Join(errors.New(tx.Trouble), trouble)
 	}
-	if trouble == nil && h.Live && !h.rebootOwed(j) {
-		trouble = h.prove(ctx, tx, j.Base.State, false)
+	restored, provable := trouble == nil, !h.rebootOwed(j)
+	if restored && provable && h.Live {
+		trouble = h.prove(ctx, j, j.Base.State, false)
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	if trouble != nil {
+		j.fallIll(trouble, restored)
 		return h.end(j, RollbackFailed, fmt.Sprintf("%s; after the rollback: %v", tx.Cause, trouble))
+	}
+	if provable && j.illness() != nil {
+		j.Illness = nil
 	}
 	if tx.Wanting != v1alpha1.NoDisruption {
 		tx.Plan.Needs = tx.Wanting
@@ -296,21 +313,23 @@ func (h *Host) commit(j *journal) error {
 		tx.Plan.Owned.Values, tx.Plan.Owned.Notes = j.Base.Owned.Values, j.Base.Owned.Notes // a live host's disk may be mounted as a folder
 	}
 	j.Replaced = replaced(j, tx.Request.State)
-	j.Base = setting.Base{State: tx.Request.State, Owned: tx.Plan.Owned, Baked: !h.Live}
+	j.Base = draft.Base{State: tx.Request.State, Owned: tx.Plan.Owned, Baked: !h.Live}
+	message := h.done(tx.Plan) + tx.excuses()
 	if !tx.Request.Repair {
 		j.Applied = Applied{
-			Revision: nodestate.Digest(tx.Request.State), Commit: tx.Request.Commit,
-			At: time.Now().Truncate(time.Microsecond), Message: Line(h.done(tx.Plan)),
+			Revision: desired.Digest(tx.Request.State), Commit: tx.Request.Commit,
+			At: time.Now().Truncate(time.Microsecond), Message: Line(message), PassedChecks: tx.passed,
 		}
+		j.Illness = nil
 	}
-	return h.end(j, Committed, h.done(tx.Plan))
+	return h.end(j, Committed, message)
 }
 
 func (h *Host) record(j *journal, outcome Outcome, message string) {
 	tx := j.Open
 	r := &Result{
-		ID: tx.Request.ID, Revision: nodestate.Digest(tx.Request.State), Outcome: outcome, Message: Line(j.redact(message)),
-		Report: Describe(new(setting.Plan), false),
+		ID: tx.Request.ID, Revision: desired.Digest(tx.Request.State), Outcome: outcome, Message: Line(j.redact(message)),
+		Report: Describe(new(draft.Plan), false),
 	}
 	if slices.Contains([]Outcome{NeedsMore, Staged}, outcome) {
 		r.Needs = tx.Plan.Needs
@@ -330,6 +349,9 @@ func (h *Host) record(j *journal, outcome Outcome, message string) {
 func (h *Host) end(j *journal, outcome Outcome, message string) error {
 	message = j.redact(message)
 	h.record(j, outcome, message)
+	if outcome != NeedsMore && !j.Open.Request.Repair {
+		j.Supply = nil
+	}
 	next := j.Open.Next
 	if j.Open = nil; next != nil {
 		j.Open = &transaction{Request: *next, Phase: requested}

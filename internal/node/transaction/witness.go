@@ -1,4 +1,4 @@
-package host
+package transaction
 
 import (
 	"context"
@@ -37,16 +37,16 @@ type answer struct {
 	Error    string   `json:"error,omitempty"`
 }
 
-func (h *Host) clusterProbe(before Sighting, t setting.Trial) setting.Probe {
+func (h *Host) clusterProbe(before Sighting, t draft.Trial) draft.Probe {
 	question, asked := rand.Text(), time.Now()
 	askErr := h.post(questionFile, []byte(question))
 	newKubelet := t.Booted || t.Plan.Restarted(systemd.Kubelet)
-	probe := setting.Probe{Name: "cluster", Required: true, Check: func(ctx context.Context) error {
+	probe := draft.Probe{Name: "cluster", Required: true, Check: func(ctx context.Context) error {
 		var a answer
 		text, _ := h.FS.ReadFile(answerFile)
 		switch {
 		case askErr != nil:
-			return setting.Hopeless{Err: askErr}
+			return draft.Hopeless{Err: askErr}
 		case json.Unmarshal(text, &a) != nil || a.Question != question:
 			return errors.New("the agent has not reached the API server since the change")
 		case a.Error != "":
@@ -54,7 +54,7 @@ func (h *Host) clusterProbe(before Sighting, t setting.Trial) setting.Probe {
 		}
 		for _, condition := range a.Sighting.Pressure {
 			if !slices.Contains(before.Pressure, condition) {
-				return setting.Hopeless{Err: fmt.Errorf("the change put the node under %s", condition)}
+				return draft.Hopeless{Err: fmt.Errorf("the change put the node under %s", condition)}
 			}
 		}
 		if newKubelet && !before.Heartbeat.IsZero() && a.Sighting.Heartbeat.Before(asked) {

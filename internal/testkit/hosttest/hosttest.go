@@ -60,7 +60,7 @@ func New(t testing.TB, pairs ...string) *Host {
 	// With its sum in place, the test's program is not copied to the host.
 	pairs = append([]string{
 		"/run/systemd/system/.keep", "", "/proc/sys/kernel/random/boot_id", rand.Text(),
-		nodestate.StateDir + "/nodeseal", "", nodestate.StateDir + "/nodeseal.sha256", sum,
+		desired.StateDir + "/nodeseal", "", desired.StateDir + "/nodeseal.sha256", sum,
 	}, pairs...)
 	for i := 0; i < len(pairs); i += 2 {
 		h.Write(pairs[i], pairs[i+1])
@@ -139,9 +139,9 @@ func (h *Host) run(_ context.Context, _ *hostfs.FS, name string, args ...string)
 }
 
 // Open returns the host as the agent sees it.
-func (h *Host) Open() *host.Host {
+func (h *Host) Open() *transaction.Host {
 	h.Helper()
-	live, err := host.OpenWith(h.Root, h.run)
+	live, err := transaction.OpenWith(h.Root, h.run)
 	h.Must(err)
 	live.Log = cmp.Or(h.Log, live.Log)
 	h.Cleanup(func() { live.Close() })
@@ -180,25 +180,25 @@ func (h *Host) Reboot() {
 }
 
 // Plan returns what a state would take.
-func (h *Host) Plan(state v1alpha1.NodeState) (*setting.Plan, error) {
-	state.Format = nodestate.Format
+func (h *Host) Plan(state v1alpha1.NodeState) (*draft.Plan, error) {
+	state.Format = desired.Format
 	return h.Open().Plan(h.Context(), state)
 }
 
 // Try runs one transaction.
-func (h *Host) Try(state v1alpha1.NodeState, allow v1alpha1.Disruption) host.Result {
+func (h *Host) Try(state v1alpha1.NodeState, allow v1alpha1.Disruption) transaction.Result {
 	h.Helper()
-	state.Format = nodestate.Format
-	result, err := h.Open().Apply(h.Context(), host.Request{ID: rand.Text(), State: state, Allow: allow})
+	state.Format = desired.Format
+	result, err := h.Open().Apply(h.Context(), transaction.Request{ID: rand.Text(), State: state, Allow: allow})
 	h.Must(err)
 	return result
 }
 
 // Apply runs a transaction that may do anything, must be committed, and must leave no drift.
-func (h *Host) Apply(state v1alpha1.NodeState) host.Result {
+func (h *Host) Apply(state v1alpha1.NodeState) transaction.Result {
 	h.Helper()
 	result := h.Try(state, v1alpha1.Reboot)
-	if result.Outcome != host.Committed {
+	if result.Outcome != transaction.Committed {
 		h.Fatalf("%s: %s", result.Outcome, result.Message)
 	}
 	if plan, err := h.Plan(state); err != nil || !plan.Empty() {

@@ -18,10 +18,10 @@ func TestProbesReachOnlyWhatTheHostServes(t *testing.T) {
 	machine := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { onMachine.Add(1) }))
 	defer machine.Close()
 	address := machine.Listener.Addr().(*net.TCPAddr)
-	h := hosttest.New(t, nodestate.KubeletConfigPath, fmt.Sprintf("healthzPort: %d\n", address.Port))
+	h := hosttest.New(t, desired.KubeletConfigPath, fmt.Sprintf("healthzPort: %d\n", address.Port))
 	h.Apply(v1alpha1.NodeState{Files: []v1alpha1.FileState{{Path: "/a", Kind: v1alpha1.FileContent}}})
 	h.Serve(address.String(), func(http.ResponseWriter, *http.Request) { onHost.Add(1) })
-	h.Apply(nodestate.Empty())
+	h.Apply(desired.Empty())
 	if onMachine.Load() != 0 || onHost.Load() == 0 {
 		t.Errorf("this machine got %d requests, and the host %d", onMachine.Load(), onHost.Load())
 	}

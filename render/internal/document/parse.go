@@ -105,7 +105,7 @@ func parse(data []byte, pos func(line int) Pos) ([]*Node, *Problem) {
 		if problem != nil {
 			return nil, problem
 		}
-		if !n.isNull() {
+		if !n.IsNull() {
 			docs = append(docs, n)
 		}
 	}
@@ -236,7 +236,8 @@ func (n *Node) setFields(pairs []*Node) *Problem {
 	return nil
 }
 
-func (n *Node) isNull() bool { return n.Kind == yaml.ScalarNode && n.tag == "!!null" }
+// IsNull reports whether n is YAML's null, however it is written.
+func (n *Node) IsNull() bool { return n.Kind == yaml.ScalarNode && n.tag == "!!null" }
 
 // Get returns the value under a chain of keys, or nil.
 func (n *Node) Get(keys ...string) *Node {
@@ -253,7 +254,7 @@ func (n *Node) Get(keys ...string) *Node {
 
 // TextAt returns the scalar under a chain of keys, or "".
 func (n *Node) TextAt(keys ...string) string {
-	if n = n.Get(keys...); n == nil || n.isNull() {
+	if n = n.Get(keys...); n == nil || n.IsNull() {
 		return ""
 	}
 	return n.Text

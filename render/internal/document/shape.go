@@ -115,6 +115,14 @@ func (s *Shape) addFields(t reflect.Type) {
 
 // Unknown says that s has no field key, and names the one that was probably meant.
 func (s *Shape) Unknown(key string) string {
+	if meant := s.Closest(key); meant != "" {
+		return "unknown field; did you mean " + meant + "?"
+	}
+	return "unknown field"
+}
+
+// Closest returns the field that key is probably meant for, or "" if none is near.
+func (s *Shape) Closest(key string) string {
 	best, least := "", min(3, len(key)/3+1)
 	for name := range s.Fields {
 		if len(key) > len(name)+least {
@@ -125,10 +133,7 @@ func (s *Shape) Unknown(key string) string {
 			best, least = name, d
 		}
 	}
-	if best == "" {
-		return "unknown field"
-	}
-	return "unknown field; did you mean " + best + "?"
+	return best
 }
 
 // distance counts the bytes to insert, delete or replace to turn a into b.

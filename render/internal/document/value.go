@@ -50,7 +50,7 @@ func (c *converter) value(n *Node, s *Shape, field string) (any, bool) {
 	switch t := s.typ(); {
 	case t == Ignored:
 		return nil, false
-	case n.isNull():
+	case n.IsNull():
 		return c.null(n, t, field)
 	case n.Kind == yaml.MappingNode && (t == Any || t == Struct || t == Map):
 		return c.fields(n, s, field), true
@@ -98,7 +98,7 @@ func (c *converter) fields(n *Node, s *Shape, parent string) map[string]any {
 		item, field := n.Items[i], parent+key
 		child, known := s.Child(key)
 		switch {
-		case n.style&yaml.FlowStyle != 0 && item.isNull() && item.Text == "" && (!known || s.typ() != Struct):
+		case n.style&yaml.FlowStyle != 0 && item.IsNull() && item.Text == "" && (!known || s.typ() != Struct):
 			// The key is not named: it may be a password that lost its space, or its part after a comma.
 			c.refuse(item, strings.TrimSuffix(parent, "."), "an entry in { } has no value; put a space after each colon, and text with a comma in quotes")
 		case key == Directive && !c.patch:
@@ -124,7 +124,7 @@ func (c *converter) list(n *Node, s *Shape, parent string) []any {
 	for i, item := range n.Items {
 		field := parent + "[" + strconv.Itoa(i) + "]"
 		switch {
-		case item.isNull():
+		case item.IsNull():
 			c.refuse(item, field, "the entry is empty")
 		case c.patch && item.isDirective():
 			items = append(items, c.fields(item, nil, field))

@@ -76,7 +76,7 @@ func kubeletShape() *document.Shape {
 	s.AllowReferences()
 	s.Fields["apiVersion"], s.Fields["kind"] = ignored, ignored
 	s.Fields["logging"].Fields["flushFrequency"].Type = document.IntOrString // a duration, or nanoseconds
-	s.Fields[nodestate.RawKubeletKey] = &document.Shape{Type: document.Struct, Fields: map[string]*document.Shape{"raw": text}}
+	s.Fields[desired.RawKubeletKey] = &document.Shape{Type: document.Struct, Fields: map[string]*document.Shape{"raw": text}}
 	return s
 }
 

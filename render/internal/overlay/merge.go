@@ -105,34 +105,6 @@ func withIdentity(patch map[string]any, o *Object, rename bool) map[string]any {
 	return patch
 }
 
-// warnOfIdleDeletes warns of each entry that patch deletes and value lacks: after a slip in its
-// key, the entry that was meant stays on the nodes.
-func (b *builder) warnOfIdleDeletes(patch *document.Node, value any, shape *document.Shape) {
-	if shape == nil {
-		return
-	}
-	fields, _ := value.(map[string]any)
-	for i, key := range patch.Keys {
-		child, _ := shape.Child(key)
-		b.warnOfIdleDeletes(patch.Items[i], fields[key], child)
-	}
-	if len(shape.Keys) == 0 {
-		return
-	}
-	entries, _ := value.([]any)
-	for _, item := range patch.Items {
-		i := slices.IndexFunc(entries, func(entry any) bool {
-			fields, _ := entry.(map[string]any)
-			return !slices.ContainsFunc(shape.Keys, func(key string) bool { return fields[key] != item.TextAt(key) })
-		})
-		if i >= 0 {
-			b.warnOfIdleDeletes(item, entries[i], shape.Elem)
-		} else if item.TextAt(document.Directive) == "delete" {
-			b.warn(item.Problemf("the patch deletes an entry that the object does not have"))
-		}
-	}
-}
-
 // lostOrder finds an entry of a patch that did not end up where the patch has it. In a list with
 // two keys, the entries that share the first are tried in order; but a merge puts the new ones first
 // and leaves the old ones as they were.

@@ -6,6 +6,7 @@
 package overlay
 
 import (
+	"bytes"
 	"path"
 	"regexp"
 	"slices"
@@ -34,6 +35,8 @@ type Input struct {
 type Output struct {
 	Objects  []*Object
 	Problems []document.Problem
+	// Refusals leave Objects whole, and stop only a commit that goes forward.
+	Refusals []document.Problem
 	Warnings []document.Problem
 	// Outside says that a kustomization names something above the repository's root.
 	Outside bool
@@ -44,6 +47,8 @@ type builder struct {
 	Output
 	loaded int      // objects read so far
 	open   []string // folders being built, outermost first
+	// builtIn maps what prefixes and suffixes have made of a built-in group's name to that name.
+	builtIn map[string]string
 }
 
 // Build builds the overlay in dir, a clean path from the repository's root.
@@ -66,13 +71,20 @@ func Build(in Input, dir string) Output {
 		objects = b.plainFolder(root.Path, at)
 	}
 	b.Objects = b.dropLocal(b.unique(objects))
-	if len(b.Objects) == 0 && len(b.Problems) == 0 && (k == nil || !k.declaresEmpty()) {
+	b.settleGroups()
+	b.judgeOnlyGroups(at)
+	if k != nil && k.declaresEmpty() {
+		return b.Output
+	}
+	if len(b.Objects) == 0 && len(b.Problems) == 0 {
 		b.report(at.Problemf(`renders no objects; to take every setting off the nodes, write "resources: []" in its kustomization`))
 	}
 	return b.Output
 }
 
 func (b *builder) report(p *document.Problem) { b.Problems = append(b.Problems, *p) }
+
+func (b *builder) refuse(p *document.Problem) { b.Refusals = append(b.Refusals, *p) }
 
 func (b *builder) warn(p *document.Problem) { b.Warnings = append(b.Warnings, *p) }
 
@@ -114,13 +126,13 @@ func (b *builder) follow(dir string, ref *document.Node) (tree.Entry, bool) {
 	return tree.Entry{}, false
 }
 
-// parse returns the documents of a file, with each List replaced by its items.
-func (b *builder) parse(file tree.Entry) []*document.Node {
+// parse returns the documents of a file, with each List replaced by its items. It tells ifEmpty of a file with none.
+func (b *builder) parse(file tree.Entry, ifEmpty func(*document.Problem)) []*document.Node {
 	docs, problem := b.Parsed.Parse(file.Path, file.Data)
 	if problem != nil {
 		b.report(problem)
 	} else if len(docs) == 0 {
-		b.warn(document.Pos{File: file.Path}.Problemf("the file is empty"))
+		ifEmpty(document.Pos{File: file.Path}.Problemf("the file is empty; bring back what it lost, or take it out of the overlay"))
 	}
 	var flat []*document.Node
 	for _, doc := range docs {
@@ -133,10 +145,19 @@ func (b *builder) parse(file tree.Entry) []*document.Node {
 	return flat
 }
 
+// loadListed is load for a file that a kustomization names. One with nothing in it was cut short, while one
+// with only comments is somebody's work.
+func (b *builder) loadListed(file tree.Entry) []*Object {
+	if len(bytes.Trim(file.Data, "\ufeff \t\r\n")) == 0 {
+		return b.load(file, b.refuse)
+	}
+	return b.load(file, b.warn)
+}
+
 // load returns the objects of a resource file.
-func (b *builder) load(file tree.Entry) []*Object {
+func (b *builder) load(file tree.Entry, ifEmpty func(*document.Problem)) []*Object {
 	var objects []*Object
-	for _, doc := range b.parse(file) {
+	for _, doc := range b.parse(file, ifEmpty) {
 		if !b.identified(doc) {
 			continue
 		}
@@ -204,7 +225,7 @@ func (b *builder) plainFolder(dir string, at document.Pos) []*Object {
 				objects = append(objects, b.plainFolder(entry.Path, at)...)
 			}
 		case ok && !req.List:
-			objects = append(objects, b.load(entry)...)
+			objects = append(objects, b.load(entry, b.warn)...)
 		}
 	}
 	return objects

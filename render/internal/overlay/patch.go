@@ -54,7 +54,7 @@ func (b *builder) documentsOf(dir string, ref *document.Node) []*document.Node {
 		b.report(ref.Problemf("%s is a folder, not a file", file.Path))
 		return nil
 	}
-	return b.parse(file)
+	return b.parse(file, b.refuse)
 }
 
 // patch applies one entry of a patch field, and returns the objects that are left.
@@ -73,9 +73,7 @@ func (b *builder) patch(objects []*Object, p types.Patch, entry *document.Node, 
 			continue
 		}
 		targets := b.targets(objects, p.Target, entry, doc)
-		if len(targets) == 1 { // of several, some may well lack the entry
-			b.warnOfIdleDeletes(doc, targets[0].Value, targets[0].shape)
-		}
+		b.judgeDeletions(doc, targets)
 		for _, o := range targets {
 			if doc.Kind == yaml.SequenceNode {
 				b.jsonPatch(o, doc)
@@ -95,7 +93,7 @@ func (b *builder) targets(objects []*Object, target *types.Selector, entry, doc 
 		if err != nil {
 			b.report(entry.Get("target").Problemf("target: %v", err))
 		} else if len(selected) == 0 {
-			b.warn(entry.Get("target").Problemf("the patch's target matches no object"))
+			b.judgeMiss(objects, target, firstOrLastName, entry.Get("target"), "the patch's target")
 		}
 		return selected
 	}

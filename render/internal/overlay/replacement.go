@@ -55,7 +55,9 @@ func (b *builder) replace(objects []*Object, r types.Replacement, entry *documen
 			b.report(at.Problemf("select: %v", err))
 			return
 		} else if len(selected) == 0 {
-			b.warn(at.Problemf("the replacement's target matches no object"))
+			b.judgeMiss(objects, target.Select, anyName, at, "the replacement's target")
+		} else {
+			b.judgeRejects(objects, selected, target, at)
 		}
 		concerned = append(concerned, selected...)
 	}

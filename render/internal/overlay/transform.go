@@ -33,6 +33,7 @@ func (b *builder) transform(k *kustomization, objects []*Object) []*Object {
 			b.filter(o, f, origin{node, 2})
 		}
 	}
+	b.noteAffixes(k)
 	name := types.FieldSpec{Path: types.MetadataNamePath}
 	if k.NamePrefix != "" {
 		each(prefix.Filter{Prefix: k.NamePrefix, FieldSpec: name}, k.doc.Get("namePrefix"))

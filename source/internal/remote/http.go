@@ -98,6 +98,11 @@ func (r *Remote) basicToken() string {
 	return base64.StdEncoding.EncodeToString([]byte(cmp.Or(user, "git") + ":" + password))
 }
 
+// HasHTTPCredentials reports whether requests over HTTP would carry a token, a password or a user's name.
+func (r *Remote) HasHTTPCredentials() bool {
+	return r.secret("bearerToken") != "" || r.basicToken() != ""
+}
+
 // authorize sends the credentials to the host and port of the URL, and nowhere else.
 func (r *Remote) authorize(req *http.Request) {
 	req.Header.Del("Authorization")

@@ -24,10 +24,7 @@ func Cached(ctx context.Context, name string, fill func(dir string) error) (stri
 	if exists(marker) {
 		return dir, nil
 	}
-	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
-		return "", err
-	}
-	lock, err := waitForLock(ctx, dir+".lock")
+	lock, err := Lock(ctx, name)
 	if err != nil {
 		return "", err
 	}
@@ -47,7 +44,16 @@ func Cached(ctx context.Context, name string, fill func(dir string) error) (stri
 	return dir, os.WriteFile(marker, nil, 0o644)
 }
 
-func waitForLock(ctx context.Context, path string) (*os.File, error) {
+// Lock waits until no other caller, in any of this user's processes, holds the lock of that name. Closing the file frees it.
+func Lock(ctx context.Context, name string) (*os.File, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return nil, err
+	}
+	path := filepath.Join(cache, "nodeseal", name+".lock")
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return nil, err
+	}
 	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o644)
 	if err != nil {
 		return nil, err

@@ -12,7 +12,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -65,8 +64,9 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 			return c, nil
 		}
 		c.Stop()
-		// Someone can take a port between our choosing it and the server binding it.
-		if attempt == 3 || !strings.Contains(err.Error(), "address already in use") {
+		// Someone can take a port between our choosing it and the server binding it, and on a busy
+		// machine the API server ends itself when a step of its start takes too long.
+		if attempt == 3 || ctx.Err() != nil {
 			return nil, fmt.Errorf("start the API server: %w", err)
 		}
 	}

@@ -20,14 +20,17 @@ import (
 )
 
 // Kind sets NodeState.Certificates.
-var Kind = setting.Kind{Claim: claim, React: react, Actions: []*setting.Action{fetchAction, rebuildAction}}
+var Kind = draft.Kind{Claim: claim, React: react, Actions: []*draft.Action{fetchAction, rebuildAction}}
 
 // topic holds, by source, what has been fetched.
 const topic = "fetched certificates"
 
 var (
-	fetchAction   = &setting.Action{Name: topic, Stage: setting.Ground, Do: setting.With(fetchToStore)}
-	rebuildAction = &setting.Action{Name: "trust store", Stage: setting.Ground, Do: setting.With(rebuild), Undo: setting.With(rebuildAsBefore)}
+	fetchAction   = &draft.Action{Name: topic, Stage: draft.Ground, Do: draft.With(fetchToStore), Rehearse: draft.Dry(fetchAhead)}
+	rebuildAction = &draft.Action{
+		Name: "trust store", Stage: draft.Ground, Do: draft.With(rebuild), Undo: draft.With(rebuildAsBefore),
+		Brings: draft.Brings{Trust: true},
+	}
 )
 
 // A store is a folder of certificates, and the program that makes a bundle of them.
@@ -44,7 +47,7 @@ var stores = []store{
 
 var errNoStore = errors.New("the host has no trust store of Debian's or Red Hat's kind; it needs the package ca-certificates")
 
-func storeOf(m *setting.Machine) (store, error) {
+func storeOf(m *draft.Machine) (store, error) {
 	for _, s := range stores {
 		if m.Has(s.program) || !m.Live && m.FS.Exists(s.anchors) {
 			return s, nil
@@ -61,7 +64,7 @@ func source(c v1alpha1.CertificateState) string { return strings.TrimSpace(c.URL
 // the file's original in the journal.
 func unfetched(c v1alpha1.CertificateState) string { return "# To be fetched from " + source(c) + "\n" }
 
-func claim(ctx context.Context, d *setting.Draft) error {
+func claim(ctx context.Context, d *draft.Draft) error {
 	if len(d.Want.Certificates)+len(d.Base.State.Certificates) == 0 {
 		return nil
 	}
@@ -91,10 +94,10 @@ func claim(ctx context.Context, d *setting.Draft) error {
 	if len(work.Trust) == 0 && !work.Removes {
 		return nil
 	}
-	return d.Step(rebuildAction, setting.Step{Verb: "rebuild", Name: "the trust store"}, work, v1alpha1.Restart)
+	return d.Step(rebuildAction, draft.Step{Verb: "rebuild", Name: "the trust store"}, work, v1alpha1.Restart)
 }
 
-func (s store) own(ctx context.Context, d *setting.Draft, c v1alpha1.CertificateState) (err error) {
+func (s store) own(ctx context.Context, d *draft.Draft, c v1alpha1.CertificateState) (err error) {
 	if c.Absent {
 		return d.Own(s.file(c), hostfs.Entry{})
 	}
@@ -105,7 +108,7 @@ func (s store) own(ctx context.Context, d *setting.Draft, c v1alpha1.Certificate
 	switch {
 	case text != "":
 	case d.Live:
-		text, err = unfetched(c), d.Step(fetchAction, setting.Step{Verb: "fetch", Name: "certificate " + c.Name}, c, v1alpha1.Restart)
+		text, err = unfetched(c), d.Step(fetchAction, draft.Step{Verb: "fetch", Name: "certificate " + c.Name}, c, v1alpha1.Restart)
 	case c.SHA256 == "":
 		d.LeaveOut("certificate %s: %s has no sha256", c.Name, c.URL)
 		return nil
@@ -118,19 +121,19 @@ func (s store) own(ctx context.Context, d *setting.Draft, c v1alpha1.Certificate
 	if c.URL != "" && text != unfetched(c) {
 		d.Note(topic, source(c), text)
 	}
-	file := setting.File([]byte(text))
+	file := draft.File([]byte(text))
 	file.Mode = 0o644
 	return d.Own(s.file(c), file)
 }
 
 // fetched returns what a certificate's URL gives, if that is known without asking it.
-func (s store) fetched(d *setting.Draft, c v1alpha1.CertificateState) string {
+func (s store) fetched(d *draft.Draft, c v1alpha1.CertificateState) string {
 	if text := d.Noted(topic)[source(c)]; text != "" || c.SHA256 == "" {
 		return text
 	}
 	have, _ := d.Host.ReadFile(s.file(c))
-	certs, err := nodestate.ParseCertificates(have)
-	pinned := err == nil && (sum(have) == c.SHA256 || len(certs) == 1 && nodestate.Fingerprint(certs[0]) == c.SHA256)
+	certs, err := desired.ParseCertificates(have)
+	pinned := err == nil && (sum(have) == c.SHA256 || len(certs) == 1 && desired.Fingerprint(certs[0]) == c.SHA256)
 	// A folder keeps no notes.
 	if pinned || err == nil && !d.Live && slices.Contains(d.Base.State.Certificates, c) {
 		return string(have)
@@ -145,7 +148,7 @@ type work struct {
 	Removes bool     `json:"removes,omitempty"`
 }
 
-func (s store) work(d *setting.Draft) (w work) {
+func (s store) work(d *draft.Draft) (w work) {
 	bundle, _ := d.Host.ReadFile(s.bundle)
 	for _, c := range slices.Concat(d.Want.Certificates, d.Base.State.Certificates) {
 		before, _ := d.Host.ReadFile(s.file(c))
@@ -162,7 +165,7 @@ func (s store) work(d *setting.Draft) (w work) {
 
 // untrusted returns the subject of a certificate in file that the bundle lacks, or "".
 func untrusted(bundle, file []byte) string {
-	certs, _ := nodestate.ParseCertificates(file)
+	certs, _ := desired.ParseCertificates(file)
 	joined := strings.Join(strings.Fields(string(bundle)), "")
 	for _, cert := range certs {
 		if !strings.Contains(joined, base64.StdEncoding.EncodeToString(cert.Raw)) {
@@ -174,7 +177,7 @@ func untrusted(bundle, file []byte) string {
 
 // react restarts containerd, which reads the bundle once. A fetch that finds what the host has
 // restarts nothing, so that waits for the second plan.
-func react(ctx context.Context, d *setting.Draft) error {
+func react(ctx context.Context, d *draft.Draft) error {
 	if len(d.Want.Certificates)+len(d.Base.State.Certificates) == 0 {
 		return nil
 	}
@@ -185,7 +188,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 		}
 		return fmt.Errorf("certificate %s: %w", d.Want.Certificates[0].Name, err)
 	}
-	if !d.Grounded() && slices.ContainsFunc(d.Plan().Steps, func(s setting.Step) bool { return s.Action == topic }) {
+	if !d.Grounded() && slices.ContainsFunc(d.Plan().Steps, func(s draft.Step) bool { return s.Action == topic }) {
 		return nil
 	}
 	if w := s.work(d); len(w.Trust) == 0 && !w.Removes {
@@ -193,12 +196,25 @@ func react(ctx context.Context, d *setting.Draft) error {
 	}
 	status, err := systemd.Show(ctx, d.Machine, systemd.Containerd)
 	if err == nil && (!d.Live || status.Running()) {
-		d.Restart(setting.Restart{Unit: systemd.Containerd, WasRunning: true}, "the trust store")
+		d.Restart(draft.Restart{Unit: systemd.Containerd, WasRunning: true}, "the trust store")
 	}
 	return err
 }
 
-func fetchToStore(ctx context.Context, m *setting.Machine, p *setting.Plan, c v1alpha1.CertificateState) error {
+func fetchAhead(ctx context.Context, m *draft.Machine, r *draft.Rehearsal, c v1alpha1.CertificateState) error {
+	s, err := storeOf(m)
+	if err != nil {
+		return err
+	}
+	bundle, _ := m.FS.ReadFile(s.bundle)
+	text, err := fetch(ctx, c, bundle)
+	if err == nil {
+		r.Keep(topic, source(c), text)
+	}
+	return err
+}
+
+func fetchToStore(ctx context.Context, m *draft.Machine, p *draft.Plan, c v1alpha1.CertificateState) error {
 	s, err := storeOf(m)
 	if err != nil {
 		return err
@@ -216,7 +232,7 @@ func fetchToStore(ctx context.Context, m *setting.Machine, p *setting.Plan, c v1
 	return m.FS.Write(file, 0o644, strings.NewReader(text))
 }
 
-func rebuild(ctx context.Context, m *setting.Machine, _ *setting.Plan, w work) error {
+func rebuild(ctx context.Context, m *draft.Machine, _ *draft.Plan, w work) error {
 	s, err := storeOf(m)
 	if err != nil {
 		return err
@@ -238,6 +254,6 @@ func rebuild(ctx context.Context, m *setting.Machine, _ *setting.Plan, w work) e
 	return err
 }
 
-func rebuildAsBefore(ctx context.Context, m *setting.Machine, p *setting.Plan, _ work) error {
+func rebuildAsBefore(ctx context.Context, m *draft.Machine, p *draft.Plan, _ work) error {
 	return rebuild(ctx, m, p, work{Removes: true})
 }

@@ -24,7 +24,7 @@ import (
 type cert = v1alpha1.CertificateState
 
 func state(c ...cert) v1alpha1.NodeState {
-	return v1alpha1.NodeState{Format: nodestate.Format, SoftwareState: v1alpha1.SoftwareState{Certificates: c}}
+	return v1alpha1.NodeState{Format: desired.Format, SoftwareState: v1alpha1.SoftwareState{Certificates: c}}
 }
 
 const (
@@ -67,7 +67,7 @@ func newServer(t *testing.T) *server {
 	}
 	s.StartTLS()
 	t.Cleanup(s.Close)
-	s.pem, s.fingerprint = nodestate.EncodeCertificates([]*x509.Certificate{s.Certificate()}), nodestate.Fingerprint(s.Certificate())
+	s.pem, s.fingerprint = desired.EncodeCertificates([]*x509.Certificate{s.Certificate()}), desired.Fingerprint(s.Certificate())
 	return s
 }
 
@@ -141,9 +141,9 @@ func TestOnlyWhatAURLProvesIsTrusted(t *testing.T) {
 	} {
 		h, _ := redHat(t)
 		r := h.Try(state(cert{Name: "a.crt", URL: c.url, SHA256: c.pin}), v1alpha1.Restart)
-		outcome, want := host.RolledBack, ""
+		outcome, want := transaction.RolledBack, ""
 		if c.cause == "" {
-			outcome, want = host.Committed, s.pem
+			outcome, want = transaction.Committed, s.pem
 		}
 		if r.Outcome != outcome || !strings.Contains(r.Message, c.cause) || h.Read(anchors+"a.crt") != want || h.Read(bundle) != want {
 			t.Errorf("%v: %s: %s; the file is %q", c, r.Outcome, r.Message, h.Read(anchors+"a.crt"))
@@ -151,20 +151,54 @@ func TestOnlyWhatAURLProvesIsTrusted(t *testing.T) {
 	}
 }
 
+func TestAnUnpinnedDownloadFollowsNoRedirectToPlainHTTP(t *testing.T) {
+	s := newServer(t)
+	plain := httptest.NewServer(s.Config.Handler)
+	defer plain.Close()
+	redirecting := httptest.NewTLSServer(http.RedirectHandler(plain.URL+"/ca", http.StatusFound))
+	defer redirecting.Close()
+	h, _ := redHat(t)
+	h.Write(bundle, desired.EncodeCertificates([]*x509.Certificate{redirecting.Certificate()}))
+	r := h.Try(state(cert{Name: "a.crt", URL: redirecting.URL}), v1alpha1.Restart)
+	if !strings.Contains(r.Message, "redirects to plain HTTP") || h.Read(anchors+"a.crt") != "" {
+		t.Errorf("%s: %s; the file is %q", r.Outcome, r.Message, h.Read(anchors+"a.crt"))
+	}
+}
+
 func TestAFolderDownloadsOnlyWhatIsPinned(t *testing.T) {
 	h, _ := redHat(t)
 	pinned, unpinned := newServer(t), newServer(t)
-	folder, err := host.OpenFolder(h.Root)
+	folder, err := transaction.OpenFolder(h.Root)
 	h.Must(err)
 	defer folder.Close()
 	wanted := state(cert{Name: "a.crt", URL: pinned.URL + "/ca", SHA256: pinned.fingerprint}, cert{Name: "b.crt", URL: unpinned.URL + "/ca"})
 	for _, id := range []string{"first", "second"} {
-		r, err := folder.Apply(t.Context(), host.Request{ID: id, State: wanted})
-		if h.Must(err); r.Outcome != host.Committed || !strings.Contains(strings.Join(r.LeftOut, "\n"), "/ca has no sha256") {
+		r, err := folder.Apply(t.Context(), transaction.Request{ID: id, State: wanted})
+		if h.Must(err); r.Outcome != transaction.Committed || !strings.Contains(strings.Join(r.LeftOut, "\n"), "/ca has no sha256") {
 			t.Errorf("%s: %s, leaving out %q", r.Outcome, r.Message, r.LeftOut)
 		}
 	}
 	if h.Read(anchors+"a.crt") != pinned.pem || pinned.connections.Load() != 1 || unpinned.connections.Load() != 0 {
 		t.Errorf("%d and %d connections gave %q", pinned.connections.Load(), unpinned.connections.Load(), h.Read(anchors+"a.crt"))
+	}
+}
+
+func TestACAIsFetchedOnceAndBeforeTheDrain(t *testing.T) {
+	h, _ := redHat(t)
+	server := newServer(t)
+	draining := func(pin string) v1alpha1.NodeState {
+		s := state(cert{Name: "corp.crt", URL: server.URL + "/ca", SHA256: pin})
+		s.Files = []v1alpha1.FileState{{Path: "/etc/a", Kind: v1alpha1.FileContent, OnChange: &v1alpha1.OnChange{Drain: true}}}
+		return s
+	}
+	if r := h.Try(draining(strings.Repeat("0", 64)), v1alpha1.Restart); r.Outcome != transaction.Refused {
+		t.Errorf("with a wrong pin: %+v", r)
+	}
+	if r := h.Try(draining(server.fingerprint), v1alpha1.Restart); r.Outcome != transaction.NeedsMore || h.Read(anchors+"corp.crt") != "" {
+		t.Errorf("with the right one: %+v", r)
+	}
+	server.Close()
+	if h.Apply(draining(server.fingerprint)); h.Read(bundle) != server.pem {
+		t.Errorf("the bundle is %q", h.Read(bundle))
 	}
 }

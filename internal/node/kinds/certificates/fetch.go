@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -34,7 +35,7 @@ func fetch(ctx context.Context, c v1alpha1.CertificateState, trusted []byte) (st
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", c.URL, err)
 	}
-	return nodestate.EncodeCertificates(certs), nil
+	return desired.EncodeCertificates(certs), nil
 }
 
 // presented returns the pinned certificate of a TLS server's chain, or else its last.
@@ -53,7 +54,7 @@ func presented(ctx context.Context, c v1alpha1.CertificateState, _ []byte) ([]*x
 	if pinned := withFingerprint(chain, c.SHA256); pinned != nil {
 		return pinned, nil
 	}
-	return nil, fmt.Errorf("no certificate of the server has the sha256 %s; its last has %s", c.SHA256, nodestate.Fingerprint(last[0]))
+	return nil, fmt.Errorf("no certificate of the server has the sha256 %s; its last has %s", c.SHA256, desired.Fingerprint(last[0]))
 }
 
 func download(ctx context.Context, c v1alpha1.CertificateState, trusted []byte) ([]*x509.Certificate, error) {
@@ -62,6 +63,9 @@ func download(ctx context.Context, c v1alpha1.CertificateState, trusted []byte) 
 	// A pin proves more than TLS does, and the server may well use the CA that it hands out.
 	config := &tls.Config{RootCAs: roots, InsecureSkipVerify: c.SHA256 != ""} //nolint:gosec // see above
 	client := http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, DisableKeepAlives: true}}
+	if c.SHA256 == "" && strings.HasPrefix(c.URL, "https://") {
+		client.CheckRedirect = onlyToHTTPS
+	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.URL, nil)
 	if err != nil {
 		return nil, err
@@ -80,7 +84,7 @@ func download(ctx context.Context, c v1alpha1.CertificateState, trusted []byte) 
 	} else if len(body) > maxDownload {
 		return nil, fmt.Errorf("it is larger than %d KiB", maxDownload>>10)
 	}
-	certs, err := nodestate.ParseCertificates(body)
+	certs, err := desired.ParseCertificates(body)
 	if err != nil || c.SHA256 == "" || c.SHA256 == sum(body) {
 		return certs, err
 	}
@@ -90,9 +94,21 @@ func download(ctx context.Context, c v1alpha1.CertificateState, trusted []byte) 
 	return nil, fmt.Errorf("its sha256 is %s, not %s", sum(body), c.SHA256)
 }
 
+// onlyToHTTPS keeps a download with no pin on servers that are verified.
+func onlyToHTTPS(next *http.Request, via []*http.Request) error {
+	const mostRedirects = 10
+	if next.URL.Scheme != "https" {
+		return errors.New("the server redirects to plain HTTP, where anyone may answer; give sha256")
+	}
+	if len(via) >= mostRedirects {
+		return errors.New("the server redirects too often")
+	}
+	return nil
+}
+
 func withFingerprint(certs []*x509.Certificate, fingerprint string) []*x509.Certificate {
 	for i, cert := range certs {
-		if nodestate.Fingerprint(cert) == fingerprint {
+		if desired.Fingerprint(cert) == fingerprint {
 			return certs[i : i+1]
 		}
 	}

@@ -13,12 +13,12 @@ import (
 )
 
 // Kind sets nothing of its own.
-var Kind = setting.Kind{React: react}
+var Kind = draft.Kind{React: react}
 
 // topic has one note: how the two disagreed before a change made them agree.
 const topic, note = "cgroup drivers", "mismatch"
 
-func react(ctx context.Context, d *setting.Draft) error {
+func react(ctx context.Context, d *draft.Draft) error {
 	noted := d.Noted(topic)[note]
 	if noted != "" {
 		d.Note(topic, note, noted)
@@ -44,7 +44,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 
 // mismatch returns the two drivers if they differ, with the error for it. It leaves files that
 // cannot be read to their own kinds.
-func mismatch(ctx context.Context, m *setting.Machine, v setting.View) (drivers string, _ error) {
+func mismatch(ctx context.Context, m *draft.Machine, v draft.View) (drivers string, _ error) {
 	k, kubeletErr := kubelet.Read(ctx, m, v)
 	c, containerdErr := containerd.Read(v)
 	driver, runtime := k.Setting("cgroupDriver"), c.DefaultRuntime()

@@ -18,7 +18,7 @@ import (
 )
 
 // Kind sets NodeState.ComponentArgs and ComponentVolumes.
-var Kind = setting.Kind{Keep: keep, Claim: claim, React: react}
+var Kind = draft.Kind{Keep: keep, Claim: claim, React: react}
 
 // keysOf returns a component's settings as keys of its manifest, and those of them that are kept on
 // removal. A volume that the manifest has already, at the same path, keeps the type that it has there.
@@ -59,14 +59,14 @@ func hasPath(keys []v1alpha1.KeyState, path []string) bool {
 }
 
 // leaving returns the keys that are kept although this revision drops them.
-func leaving(d *setting.Draft, component string) []v1alpha1.KeyState {
+func leaving(d *draft.Draft, component string) []v1alpha1.KeyState {
 	wanted, _ := keysOf(d.Want, component, nil)
 	_, kept := keysOf(d.Base.State, component, nil)
 	return slices.DeleteFunc(kept, func(k v1alpha1.KeyState) bool { return hasPath(wanted, k.Path) })
 }
 
 // manifests calls do for each manifest in which keys are owned, with its component.
-func manifests(owned setting.Owned, do func(file, component string, keys []v1alpha1.KeyState) error) error {
+func manifests(owned draft.Owned, do func(file, component string, keys []v1alpha1.KeyState) error) error {
 	for _, file := range slices.Sorted(maps.Keys(owned.Shared)) {
 		if shared := owned.Shared[file]; shared.Format == keyfile.Pod {
 			original, _ := keyfile.YAML.Parse(shared.Original.Content) // it parsed when it was claimed
@@ -78,15 +78,15 @@ func manifests(owned setting.Owned, do func(file, component string, keys []v1alp
 	return nil
 }
 
-func keep(d *setting.Draft) error {
+func keep(d *draft.Draft) error {
 	return manifests(d.Base.Owned, func(file, component string, keys []v1alpha1.KeyState) error {
 		kept := leaving(d, component)
 		return d.ForgetKeys(file, slices.DeleteFunc(slices.Clone(keys), func(k v1alpha1.KeyState) bool { return !hasPath(kept, k.Path) }))
 	})
 }
 
-func claim(ctx context.Context, d *setting.Draft) error {
-	for _, name := range nodestate.Components {
+func claim(ctx context.Context, d *draft.Draft) error {
+	for _, name := range desired.Components {
 		kept := keptKeys(d, name)
 		if keys, _ := keysOf(d.Want, name, nil); len(keys)+len(kept) == 0 {
 			continue
@@ -114,7 +114,7 @@ func claim(ctx context.Context, d *setting.Draft) error {
 	return nil
 }
 
-func claimManifest(d *setting.Draft, c staticpods.Component, keys []v1alpha1.KeyState) error {
+func claimManifest(d *draft.Draft, c staticpods.Component, keys []v1alpha1.KeyState) error {
 	if err := d.OwnKeys(c.Manifest, keyfile.Pod, "", keys); err != nil {
 		return err
 	}
@@ -151,8 +151,8 @@ func mountsOf(doc keyfile.Doc, volume string) (all []keyfile.Doc) {
 }
 
 // react names the flags and volumes that change, and refuses a change that the kubelet might not follow.
-func react(_ context.Context, d *setting.Draft) error {
-	return manifests(setting.Owned{Shared: changedManifests(d)}, func(file, component string, keys []v1alpha1.KeyState) error {
+func react(_ context.Context, d *draft.Draft) error {
+	return manifests(draft.Owned{Shared: changedManifests(d)}, func(file, component string, keys []v1alpha1.KeyState) error {
 		before, _ := d.Host.Parse(keyfile.Pod, file) // a manifest that is missing has no keys
 		after, _ := d.Parse(keyfile.Pod, file)
 		for i, key := range keys {
@@ -168,9 +168,9 @@ func react(_ context.Context, d *setting.Draft) error {
 }
 
 // changedManifests returns the shared files that change, with the keys owned before or after.
-func changedManifests(d *setting.Draft) map[string]setting.Shared {
-	all := map[string]setting.Shared{}
-	for _, owned := range []setting.Owned{d.Base.Owned, d.Plan().Owned} {
+func changedManifests(d *draft.Draft) map[string]draft.Shared {
+	all := map[string]draft.Shared{}
+	for _, owned := range []draft.Owned{d.Base.Owned, d.Plan().Owned} {
 		for file, shared := range owned.Shared {
 			if d.Changed(file) {
 				shared.Keys = slices.Concat(shared.Keys, all[file].Keys)
@@ -182,7 +182,7 @@ func changedManifests(d *setting.Draft) map[string]setting.Shared {
 }
 
 // refuseTwin looks for a copy of a manifest beside it. The kubelet reads every file there, and runs either.
-func refuseTwin(d *setting.Draft, manifest, component string) error {
+func refuseTwin(d *draft.Draft, manifest, component string) error {
 	names, err := d.List(path.Dir(manifest))
 	for _, name := range names {
 		if file := path.Join(path.Dir(manifest), name); file != manifest && !strings.HasPrefix(name, ".") {

@@ -71,20 +71,20 @@ func (n node) generate(component, version string, patched bool) string {
 	return string(text)
 }
 
-func (n node) try(s v1alpha1.KubeadmState) host.Result {
+func (n node) try(s v1alpha1.KubeadmState) transaction.Result {
 	n.Helper()
-	h, err := host.OpenFolder(n.Root)
+	h, err := transaction.OpenFolder(n.Root)
 	n.Must(err)
 	defer h.Close()
-	result, err := h.Apply(n.Context(), host.Request{ID: rand.Text(), State: v1alpha1.NodeState{Format: nodestate.Format, KubeadmState: s}})
+	result, err := h.Apply(n.Context(), transaction.Request{ID: rand.Text(), State: v1alpha1.NodeState{Format: desired.Format, KubeadmState: s}})
 	n.Must(err)
 	return result
 }
 
-func (n node) apply(s v1alpha1.KubeadmState) host.Result {
+func (n node) apply(s v1alpha1.KubeadmState) transaction.Result {
 	n.Helper()
 	result := n.try(s)
-	if again := n.try(s); result.Outcome != host.Committed || len(again.Changes) > 0 {
+	if again := n.try(s); result.Outcome != transaction.Committed || len(again.Changes) > 0 {
 		n.Fatalf("%s: %s; a second time: %+v", result.Outcome, result.Message, again)
 	}
 	return result
@@ -184,7 +184,7 @@ func TestKubeadmMakesTheSameOfOurPatchesForEveryComponent(t *testing.T) {
 	n := newNode(t)
 	s := args(arg("enable-bootstrap-token-auth"), arg("service-account-issuer", "https://b", "https://a"), arg("oidc-username-prefix", ""))
 	s.ComponentVolumes = []v1alpha1.ComponentVolumeState{{Component: api, Name: "ca-certs", HostPath: "/srv/certs", MountPath: "/certs"}}
-	for _, component := range nodestate.Components {
+	for _, component := range desired.Components {
 		n.generate(component, "v1.34.0", false)
 		for _, name := range []string{"bind-address", "snapshot-count"} {
 			s.ComponentArgs = append(s.ComponentArgs, v1alpha1.ComponentArgState{Component: component, Name: name, Values: []string{"1"}})
@@ -195,10 +195,10 @@ func TestKubeadmMakesTheSameOfOurPatchesForEveryComponent(t *testing.T) {
 		n.flag("enable-bootstrap-token-auth") != nil {
 		t.Errorf("the manifest is\n%s", n.Read(manifest))
 	}
-	for _, component := range nodestate.Components {
+	for _, component := range desired.Components {
 		n.generate(component, "v1.34.0", true)
 	}
-	if result := n.try(s); result.Outcome != host.Committed || len(result.Changes) > 0 {
+	if result := n.try(s); result.Outcome != transaction.Committed || len(result.Changes) > 0 {
 		t.Errorf("after kubeadm: %+v\n%s", result, n.Read(manifest))
 	}
 }
@@ -286,7 +286,7 @@ func TestWhatCouldNotWorkIsRefused(t *testing.T) {
 		{manifest, byHand, clash, "both the volumes other and pki at /pki"},
 	} {
 		n := node{Host: hosttest.New(t, manifest, byHand, c.file, c.content)}
-		if result := n.try(c.state); result.Outcome != host.Refused || !strings.Contains(result.Message, c.want) {
+		if result := n.try(c.state); result.Outcome != transaction.Refused || !strings.Contains(result.Message, c.want) {
 			t.Errorf("got %s: %s; want a refusal with %q", result.Outcome, result.Message, c.want)
 		}
 		n.has(c.file, c.content)

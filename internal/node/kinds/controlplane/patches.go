@@ -60,7 +60,7 @@ func (k keptKey) String() string {
 }
 
 // keptKeys returns those of this revision and of earlier ones.
-func keptKeys(d *setting.Draft, component string) (all []keptKey) {
+func keptKeys(d *draft.Draft, component string) (all []keptKey) {
 	for _, key := range leaving(d, component) {
 		all = append(all, keptKey{key.Path[0], key.Path[1], key.Value == "null"})
 	}
@@ -78,7 +78,7 @@ func keptKeys(d *setting.Draft, component string) (all []keptKey) {
 }
 
 // claimPatches writes the patches that make the keys of the original, which is nil with no manifest.
-func claimPatches(d *setting.Draft, c staticpods.Component, original keyfile.Doc, keys []v1alpha1.KeyState, kept []keptKey) error {
+func claimPatches(d *draft.Draft, c staticpods.Component, original keyfile.Doc, keys []v1alpha1.KeyState, kept []keptKey) error {
 	comments := ""
 	for _, k := range kept {
 		at := []string{k.table, k.name}
@@ -105,12 +105,12 @@ func claimPatches(d *setting.Draft, c staticpods.Component, original keyfile.Doc
 	return ownPatch(d, c.Name+jsonPatch, "", appending(c.Name, index, want))
 }
 
-func ownPatch(d *setting.Draft, name, comments string, patch any) error {
+func ownPatch(d *draft.Draft, name, comments string, patch any) error {
 	text, err := yaml.Marshal(patch)
 	if err != nil {
 		return err
 	}
-	file := setting.File(append([]byte(header+comments), text...))
+	file := draft.File(append([]byte(header+comments), text...))
 	file.Mode = 0o600 // as the manifest, whose flags it repeats
 	return d.Own(path.Join(patchDir, name), file)
 }

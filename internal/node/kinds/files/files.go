@@ -16,9 +16,9 @@ import (
 )
 
 // Kind sets NodeState.Files.
-var Kind = setting.Kind{Keep: keep, Claim: claim, React: react}
+var Kind = draft.Kind{Keep: keep, Claim: claim, React: react}
 
-func keep(d *setting.Draft) error {
+func keep(d *draft.Draft) error {
 	for _, f := range d.Base.State.Files {
 		// An entry with only a mode or an owner does not take the place of one with content.
 		replaces := func(want v1alpha1.FileState) bool {
@@ -33,7 +33,7 @@ func keep(d *setting.Draft) error {
 	return nil
 }
 
-func claim(ctx context.Context, d *setting.Draft) error {
+func claim(ctx context.Context, d *draft.Draft) error {
 	for _, f := range d.Want.Files {
 		body, known, err := content(d, f)
 		if err != nil {
@@ -62,14 +62,14 @@ func claim(ctx context.Context, d *setting.Draft) error {
 	return nil
 }
 
-func content(d *setting.Draft, f v1alpha1.FileState) (_ []byte, known bool, err error) {
+func content(d *draft.Draft, f v1alpha1.FileState) (_ []byte, known bool, err error) {
 	if f.Secret != nil {
 		return d.Secret(*f.Secret, f.Path)
 	}
 	return substitute.File(d, f)
 }
 
-func own(d *setting.Draft, f v1alpha1.FileState, want hostfs.Entry) error {
+func own(d *draft.Draft, f v1alpha1.FileState, want hostfs.Entry) error {
 	switch f.Kind {
 	case v1alpha1.FileAttributes:
 		return d.OwnAttributes(f.Path, want.Mode, want.UID, want.GID)
@@ -88,7 +88,7 @@ func own(d *setting.Draft, f v1alpha1.FileState, want hostfs.Entry) error {
 }
 
 // id looks an account up in the host's database, which is "passwd" or "group".
-func id(ctx context.Context, d *setting.Draft, file, database, account string) (int, error) {
+func id(ctx context.Context, d *draft.Draft, file, database, account string) (int, error) {
 	what := map[string]string{"passwd": "owner", "group": "group"}[database]
 	if account == "" {
 		return hostfs.Any, nil

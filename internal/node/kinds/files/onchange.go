@@ -11,7 +11,7 @@ import (
 	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
 )
 
-func react(ctx context.Context, d *setting.Draft) error {
+func react(ctx context.Context, d *draft.Draft) error {
 	previous := map[string]*v1alpha1.OnChange{}
 	for _, f := range d.Base.State.Files {
 		previous[f.Path] = cmp.Or(f.OnChange, &v1alpha1.OnChange{})
@@ -22,7 +22,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 		if f.OnChange == nil {
 			continue
 		}
-		command := setting.Command{For: f.Path, Do: f.OnChange.Command}
+		command := draft.Command{For: f.Path, Do: f.OnChange.Command}
 		if known {
 			command.Undo = was.Command
 		}
@@ -46,7 +46,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 }
 
 // OnChange asks for what a changed setting needs.
-func OnChange(ctx context.Context, d *setting.Draft, on v1alpha1.OnChange, command setting.Command) error {
+func OnChange(ctx context.Context, d *draft.Draft, on v1alpha1.OnChange, command draft.Command) error {
 	if on.Drain {
 		d.Drain(command.For)
 	}
@@ -57,7 +57,7 @@ func OnChange(ctx context.Context, d *setting.Draft, on v1alpha1.OnChange, comma
 		d.Command(command)
 	}
 	for _, unit := range on.Restart {
-		if slices.Contains(nodestate.Components, string(unit)) {
+		if slices.Contains(desired.Components, string(unit)) {
 			continue // the control plane's kind restarts it
 		}
 		status, err := systemd.Show(ctx, d.Machine, string(unit))
@@ -66,7 +66,7 @@ func OnChange(ctx context.Context, d *setting.Draft, on v1alpha1.OnChange, comma
 		}
 		// A kubelet that is not running waits for "kubeadm join", and could not start.
 		if !keptDown(d, string(unit)) {
-			d.Restart(setting.Restart{Unit: string(unit), Always: unit != systemd.Kubelet, WasRunning: status.Running()}, command.For)
+			d.Restart(draft.Restart{Unit: string(unit), Always: unit != systemd.Kubelet, WasRunning: status.Running()}, command.For)
 		}
 	}
 	for _, unit := range on.Reload {
@@ -79,10 +79,10 @@ func OnChange(ctx context.Context, d *setting.Draft, on v1alpha1.OnChange, comma
 
 // OnRemoval is OnChange for a setting that goes. Nothing must block a revert, so the command may
 // fail for want of the file or a program, and a unit that has gone with its package is left alone.
-func OnRemoval(ctx context.Context, d *setting.Draft, on v1alpha1.OnChange, name string) error {
-	err := OnChange(ctx, d, on, setting.Command{For: name, Do: on.Command, Undo: on.Command, MayFail: true})
+func OnRemoval(ctx context.Context, d *draft.Draft, on v1alpha1.OnChange, name string) error {
+	err := OnChange(ctx, d, on, draft.Command{For: name, Do: on.Command, Undo: on.Command, MayFail: true})
 	for _, unit := range slices.Concat(on.Restart, on.Reload) {
-		if !slices.Contains(nodestate.Components, string(unit)) && systemd.Missing(ctx, d, string(unit)) {
+		if !slices.Contains(desired.Components, string(unit)) && systemd.Missing(ctx, d, string(unit)) {
 			d.Spare(string(unit))
 		}
 	}
@@ -90,7 +90,7 @@ func OnRemoval(ctx context.Context, d *setting.Draft, on v1alpha1.OnChange, name
 }
 
 // keptDown reports whether the same revision stops a unit or takes it away.
-func keptDown(d *setting.Draft, unit string) bool {
+func keptDown(d *draft.Draft, unit string) bool {
 	for _, u := range d.Want.Units {
 		if u.Name == unit && (u.Active != nil && !*u.Active || u.Masked != nil && *u.Masked) {
 			return true

@@ -14,17 +14,17 @@ import (
 const topic = "kernel arguments"
 
 // Kind sets NodeState.KernelArgs.
-var Kind = setting.Kind{Claim: claim, Probes: probes, Actions: []*setting.Action{generate, grubby}}
+var Kind = draft.Kind{Claim: claim, Probes: probes, Actions: []*draft.Action{generate, grubby}}
 
 // A loader is one way to give a kernel its arguments.
 type loader interface {
 	// next returns the arguments of the next boot.
-	next(ctx context.Context, m *setting.Machine) (line, error)
+	next(ctx context.Context, m *draft.Machine) (line, error)
 	// claim brings the next boot from now to the goal. The host's own arguments have the same names.
-	claim(d *setting.Draft, now, own line, g goal) error
+	claim(d *draft.Draft, now, own line, g goal) error
 }
 
-func claim(ctx context.Context, d *setting.Draft) error {
+func claim(ctx context.Context, d *draft.Draft) error {
 	want, before := line(d.Want.KernelArgs), parse(d.Noted(topic)["ours"])
 	if len(want)+len(before)+len(d.Base.State.KernelArgs) == 0 {
 		return nil
@@ -69,16 +69,16 @@ func claim(ctx context.Context, d *setting.Draft) error {
 }
 
 // step is lasting for the sake of a kernel that does not boot.
-func step(verb string) setting.Step { return setting.Step{Verb: verb, Name: topic, Lasting: true} }
+func step(verb string) draft.Step { return draft.Step{Verb: verb, Name: topic, Lasting: true} }
 
-func booted(m *setting.Machine) (line, error) {
+func booted(m *draft.Machine) (line, error) {
 	text, err := m.FS.ReadFile("/proc/cmdline")
 	return parse(string(text)), err
 }
 
 // verify spares a reboot that would change nothing. Neither it nor the probe holds a host to the
 // rest of a goal: its own arguments may have changed since, and that must not block a revert.
-func verify(ctx context.Context, m *setting.Machine, boot loader, want line) error {
+func verify(ctx context.Context, m *draft.Machine, boot loader, want line) error {
 	now, err := boot.next(ctx, m)
 	if err == nil && !now.gives(want) {
 		err = fmt.Errorf("something else decides the boot loader's arguments: it has %s", shortfall(now, want))
@@ -91,15 +91,15 @@ func shortfall(have, want line) string {
 	return fmt.Sprintf("%q, not %q", have.named(want.names()), want)
 }
 
-func probes(m *setting.Machine, t setting.Trial) []setting.Probe {
+func probes(m *draft.Machine, t draft.Trial) []draft.Probe {
 	want := line(t.State.KernelArgs)
 	if len(want) == 0 || !t.Changed || !t.Booted {
 		return nil
 	}
-	return []setting.Probe{{Name: topic, Required: true, Check: func(context.Context) error {
+	return []draft.Probe{{Name: topic, Required: true, Check: func(context.Context) error {
 		running, err := booted(m)
 		if err == nil && !running.gives(want) {
-			err = setting.Hopeless{Err: errors.New("the kernel did not get its arguments: /proc/cmdline has " + shortfall(running, want))}
+			err = draft.Hopeless{Err: errors.New("the kernel did not get its arguments: /proc/cmdline has " + shortfall(running, want))}
 		}
 		return err
 	}}}

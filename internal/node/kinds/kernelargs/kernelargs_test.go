@@ -106,7 +106,7 @@ func TestArgumentsReplaceTheHostsOwnWhichComeBack(t *testing.T) {
 	const own = "ro hugepagesz=1G hugepages=1 transparent-hugepage=always"
 	eachLoader(t, own, func(t *testing.T, m *machine) {
 		file := m.Read(defaults)
-		if r := m.Try(args(pages), v1alpha1.Drain); r.Outcome != host.NeedsMore || r.Needs != v1alpha1.Reboot || m.next != own {
+		if r := m.Try(args(pages), v1alpha1.Drain); r.Outcome != transaction.NeedsMore || r.Needs != v1alpha1.Reboot || m.next != own {
 			t.Fatalf("with no reboot allowed: %+v, and %q", r, m.next)
 		}
 		m.Apply(args(pages + " transparent_hugepage=never"))
@@ -161,7 +161,7 @@ func TestAKernelThatDidNotGetThemIsRolledBack(t *testing.T) {
 	eachLoader(t, "ro iommu=off", func(t *testing.T, m *machine) {
 		m.OnBoot = func() { m.boots++ }
 		r := m.Try(args("iommu=pt"), v1alpha1.Reboot)
-		if r.Outcome != host.RolledBack || !strings.Contains(r.Message, `/proc/cmdline has "iommu=off", not "iommu=pt"`) {
+		if r.Outcome != transaction.RolledBack || !strings.Contains(r.Message, `/proc/cmdline has "iommu=off", not "iommu=pt"`) {
 			t.Errorf("%s: %s", r.Outcome, r.Message)
 		}
 		m.expect("ro iommu=off", 2)
@@ -171,7 +171,7 @@ func TestAKernelThatDidNotGetThemIsRolledBack(t *testing.T) {
 func TestALaterFileThatOverridesOursCostsNoReboot(t *testing.T) {
 	m := grub(t, "update-grub", "")
 	m.Write("/etc/default/grub.d/zzz.cfg", "GRUB_CMDLINE_LINUX_DEFAULT=quiet\n")
-	if r := m.Try(args("nosmt"), v1alpha1.Reboot); r.Outcome != host.RolledBack || !strings.Contains(r.Message, "something else decides") {
+	if r := m.Try(args("nosmt"), v1alpha1.Reboot); r.Outcome != transaction.RolledBack || !strings.Contains(r.Message, "something else decides") {
 		t.Errorf("%s: %s", r.Outcome, r.Message)
 	}
 	m.expect("quiet", 0)
@@ -211,7 +211,7 @@ func TestWhatCannotBeDoneIsRefused(t *testing.T) {
 	for want, m := range map[string]*machine{
 		"neither GRUB": bare, "no grubenv": broken, "could not put back": grubby(t, `memmap=1G\$4G`),
 	} {
-		if r := m.Try(args("quiet memmap=2G!8G"), v1alpha1.Reboot); r.Outcome != host.Refused || !strings.Contains(r.Message, want) {
+		if r := m.Try(args("quiet memmap=2G!8G"), v1alpha1.Reboot); r.Outcome != transaction.Refused || !strings.Contains(r.Message, want) {
 			t.Errorf("%s: %s, want %q", r.Outcome, r.Message, want)
 		}
 	}

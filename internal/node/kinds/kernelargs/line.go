@@ -32,7 +32,7 @@ func (l line) where(keep func(arg string) bool) line {
 // since the kernel takes the first count for each size.
 func (l line) names() (names []string) {
 	for _, arg := range l {
-		if name := nodestate.KernelArgName(arg); name == "hugepages" || name == "hugepagesz" {
+		if name := desired.KernelArgName(arg); name == "hugepages" || name == "hugepagesz" {
 			names = append(names, "hugepages", "hugepagesz")
 		} else {
 			names = append(names, name)
@@ -43,7 +43,7 @@ func (l line) names() (names []string) {
 }
 
 func (l line) named(names []string) line {
-	return l.where(func(arg string) bool { return slices.Contains(names, nodestate.KernelArgName(arg)) })
+	return l.where(func(arg string) bool { return slices.Contains(names, desired.KernelArgName(arg)) })
 }
 
 func (l line) has(arg string) bool {
@@ -54,8 +54,8 @@ func (l line) has(arg string) bool {
 func (l line) displaces() func(own string) bool {
 	names := l.names()
 	return func(own string) bool {
-		name := nodestate.KernelArgName(own)
-		return l.has(own) || slices.Contains(names, name) && !nodestate.KernelArgAdds(name)
+		name := desired.KernelArgName(own)
+		return l.has(own) || slices.Contains(names, name) && !desired.KernelArgAdds(name)
 	}
 }
 
@@ -68,12 +68,12 @@ func (l line) onto(own line) line {
 func (l line) gives(want line) bool {
 	have := l.named(want.names())
 	for _, arg := range want {
-		family := nodestate.KernelArgFamily(arg)
-		akin := func(other string) bool { return nodestate.KernelArgFamily(other) == family }
+		family := desired.KernelArgFamily(arg)
+		akin := func(other string) bool { return desired.KernelArgFamily(other) == family }
 		ours, theirs := want.where(akin), have.where(akin)
 		switch {
 		case family == "hugepages":
-		case nodestate.KernelArgAdds(family):
+		case desired.KernelArgAdds(family):
 			theirs = theirs.where(ours.has)
 			fallthrough
 		default: // the last ones count
@@ -87,8 +87,8 @@ func (l line) gives(want line) bool {
 }
 
 func same(a, b string) bool {
-	name := nodestate.KernelArgName(a)
-	return name == nodestate.KernelArgName(b) && a[len(name):] == b[len(name):]
+	name := desired.KernelArgName(a)
+	return name == desired.KernelArgName(b) && a[len(name):] == b[len(name):]
 }
 
 // A goal is what a command line must be like after a change.

@@ -22,7 +22,7 @@ const (
 )
 
 // detect returns nil for a host that boots in another way.
-func detect(d *setting.Draft) loader {
+func detect(d *draft.Draft) loader {
 	names, _ := d.Host.List(entries) // a folder that cannot be read has no entries to edit
 	switch {
 	case d.Has("grubby") && slices.ContainsFunc(names, func(name string) bool { return path.Ext(name) == ".conf" }):
@@ -52,15 +52,15 @@ type grubFiles struct {
 	Want    line     `json:"want,omitempty"`
 }
 
-var generate = &setting.Action{
-	Name: "generate GRUB menu", Stage: setting.AfterFiles,
-	Do: setting.With(func(ctx context.Context, m *setting.Machine, _ *setting.Plan, g grubFiles) error {
+var generate = &draft.Action{
+	Name: "generate GRUB menu", Stage: draft.AfterFiles,
+	Do: draft.With(func(ctx context.Context, m *draft.Machine, _ *draft.Plan, g grubFiles) error {
 		if _, err := m.Run(ctx, g.Command[0], g.Command[1:]...); err != nil {
 			return err
 		}
 		return verify(ctx, m, g, g.Want)
 	}),
-	Undo: setting.With(func(ctx context.Context, m *setting.Machine, _ *setting.Plan, g grubFiles) error {
+	Undo: draft.With(func(ctx context.Context, m *draft.Machine, _ *draft.Plan, g grubFiles) error {
 		_, err := m.Run(ctx, g.Command[0], g.Command[1:]...)
 		return err
 	}),
@@ -68,7 +68,7 @@ var generate = &setting.Action{
 
 var linuxLine = regexp.MustCompile(`(?m)^[ \t]*linux(?:16|efi)?[ \t]+\S+(.*)`)
 
-func (g grubFiles) next(_ context.Context, m *setting.Machine) (line, error) {
+func (g grubFiles) next(_ context.Context, m *draft.Machine) (line, error) {
 	text, err := m.FS.ReadFile(g.Menu)
 	if err != nil {
 		return nil, err
@@ -80,7 +80,7 @@ func (g grubFiles) next(_ context.Context, m *setting.Machine) (line, error) {
 	return parse(string(match[1])), nil
 }
 
-func (g grubFiles) claim(d *setting.Draft, now, own line, to goal) error {
+func (g grubFiles) claim(d *draft.Draft, now, own line, to goal) error {
 	d.Watch(g.Menu)
 	had, _ := d.Host.ReadFile(g.Source)
 	// A host whose own configuration gives the arguments is adopted as it is.
@@ -97,12 +97,12 @@ func (g grubFiles) claim(d *setting.Draft, now, own line, to goal) error {
 	return d.Step(generate, step("run "+g.Command[0]+" for"), g, v1alpha1.NoDisruption)
 }
 
-func (g grubFiles) claimSource(d *setting.Draft, want line) error {
+func (g grubFiles) claimSource(d *draft.Draft, want line) error {
 	if g.Source == dropIn {
 		if len(want) == 0 {
 			return nil
 		}
-		return d.Own(dropIn, setting.File([]byte(setting.Header+strings.Join(script(want), "\n")+"\n")))
+		return d.Own(dropIn, draft.File([]byte(draft.Header+strings.Join(script(want), "\n")+"\n")))
 	}
 	if _, err := d.Unamend(g.Source); err != nil || len(want) == 0 {
 		return err
@@ -119,7 +119,7 @@ const variable = "NODESEAL_ARGUMENTS"
 func script(want line) []string {
 	var displaced []string
 	for _, name := range want.names() {
-		if !nodestate.KernelArgAdds(name) {
+		if !desired.KernelArgAdds(name) {
 			displaced = append(displaced, strings.ReplaceAll(regexp.QuoteMeta(name), "_", "[-_]"))
 		}
 	}
@@ -147,20 +147,20 @@ type edit struct {
 	Want   line     `json:"want,omitempty"`
 }
 
-var grubby = &setting.Action{
-	Name: "edit boot entries", Stage: setting.AfterFiles,
-	Do: setting.With(func(ctx context.Context, m *setting.Machine, _ *setting.Plan, e edit) error {
+var grubby = &draft.Action{
+	Name: "edit boot entries", Stage: draft.AfterFiles,
+	Do: draft.With(func(ctx context.Context, m *draft.Machine, _ *draft.Plan, e edit) error {
 		if err := e.run(ctx, m, e.After); err != nil {
 			return err
 		}
 		return verify(ctx, m, bootEntries{}, e.Want)
 	}),
-	Undo: setting.With(func(ctx context.Context, m *setting.Machine, _ *setting.Plan, e edit) error {
+	Undo: draft.With(func(ctx context.Context, m *draft.Machine, _ *draft.Plan, e edit) error {
 		return e.run(ctx, m, e.Before)
 	}),
 }
 
-func (e edit) run(ctx context.Context, m *setting.Machine, args line) error {
+func (e edit) run(ctx context.Context, m *draft.Machine, args line) error {
 	flags := []string{"--update-kernel=ALL", "--remove-args=" + strings.Join(e.Names, " ")}
 	if len(args) > 0 {
 		flags = append(flags, "--args="+args.String())
@@ -176,7 +176,7 @@ var (
 	plain = regexp.MustCompile(`^[-\w.,:/=@+%^!]+$`)
 )
 
-func (bootEntries) next(ctx context.Context, m *setting.Machine) (line, error) {
+func (bootEntries) next(ctx context.Context, m *draft.Machine) (line, error) {
 	info, err := m.Run(ctx, "grubby", "--info=DEFAULT")
 	if err != nil {
 		return nil, fmt.Errorf("grubby --info: %w", err)
@@ -191,7 +191,7 @@ func (bootEntries) next(ctx context.Context, m *setting.Machine) (line, error) {
 	return parse(args[1]), nil
 }
 
-func (bootEntries) claim(d *setting.Draft, now, own line, to goal) error {
+func (bootEntries) claim(d *draft.Draft, now, own line, to goal) error {
 	if to.metBy(now) {
 		return nil
 	}

@@ -56,7 +56,7 @@ func (c certificate) files() []string {
 }
 
 // read returns the first certificate in a PEM file or a kubeconfig, and nil if the host has none there.
-func read(v setting.View, file string) (*x509.Certificate, error) {
+func read(v draft.View, file string) (*x509.Certificate, error) {
 	text, err := v.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil

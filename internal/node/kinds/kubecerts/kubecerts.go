@@ -14,7 +14,7 @@ import (
 )
 
 // Kind carries out NodeState.KubeCerts. It must react after staticpods.Kind.
-var Kind = setting.Kind{React: react, Probes: probes, Actions: []*setting.Action{renew}}
+var Kind = draft.Kind{React: react, Probes: probes, Actions: []*draft.Action{renew}}
 
 // The note of when the last renewal was.
 const (
@@ -33,7 +33,7 @@ func dueAt(expires time.Time, margin time.Duration, renewed time.Time) time.Time
 	return due
 }
 
-func react(ctx context.Context, d *setting.Draft) error {
+func react(ctx context.Context, d *draft.Draft) error {
 	if d.Want.KubeCerts == nil {
 		return nil
 	}
@@ -42,7 +42,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 		d.Note(topic, renewedNote, renewed.Format(time.RFC3339))
 	}
 	components := map[string]staticpods.Component{}
-	for _, name := range nodestate.Components {
+	for _, name := range desired.Components {
 		if c, err := staticpods.Find(ctx, d, name); err != nil {
 			d.Warn("certificates are not renewed: %v", err)
 			return nil
@@ -62,7 +62,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 	switch p := d.Plan(); {
 	case d.Live && !d.Has("kubeadm"):
 		d.Warn("%s are due, but the host has no kubeadm", name)
-	case d.Live && (staticpods.Changed(p) || p.Needs == v1alpha1.Reboot || !p.Empty() && nodestate.Digest(d.Want) != nodestate.Digest(d.Base.State)):
+	case d.Live && (staticpods.Changed(p) || p.Needs == v1alpha1.Reboot || !p.Empty() && desired.Digest(d.Want) != desired.Digest(d.Base.State)):
 		// Neither should be undone for the other's failure, and kubeadm reads its settings from the API server.
 		d.Warn("%s are due, and will be renewed after the other changes", name)
 	default:
@@ -72,7 +72,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 }
 
 // reached reports whether a time has come, and otherwise has the host planned again when it does.
-func reached(d *setting.Draft, t time.Time) bool {
+func reached(d *draft.Draft, t time.Time) bool {
 	if time.Now().Before(t) {
 		d.Until(t)
 		return false
@@ -93,7 +93,7 @@ func certificatesDir(components map[string]staticpods.Component) string {
 
 // survey returns the certificates that kubeadm can renew here, and when the first of them expires.
 // It warns of the rest once they are within the margin.
-func survey(d *setting.Draft, dir string, margin time.Duration) (renewable []certificate, first time.Time) {
+func survey(d *draft.Draft, dir string, margin time.Duration) (renewable []certificate, first time.Time) {
 	var foreign, authorities []string
 	for _, c := range known(dir) {
 		cert, err := read(d.View, c.File)
@@ -119,13 +119,13 @@ func survey(d *setting.Draft, dir string, margin time.Duration) (renewable []cer
 		}
 	}
 	if len(foreign) > 0 {
-		d.Warn("certificates of an external CA, or set by files, expire and must be renewed by hand: %s", setting.Few(foreign))
+		d.Warn("certificates of an external CA, or set by files, expire and must be renewed by hand: %s", draft.Few(foreign))
 	}
 	return renewable, first
 }
 
 // setByFiles reports whether the revision gives a certificate's content, and so would undo a renewal.
-func setByFiles(d *setting.Draft, c certificate) bool {
+func setByFiles(d *draft.Draft, c certificate) bool {
 	return slices.ContainsFunc(c.files(), func(file string) bool {
 		resolved, _ := d.Resolve(file)
 		_, owned := d.Plan().Owned.Paths[resolved]
@@ -133,8 +133,8 @@ func setByFiles(d *setting.Draft, c certificate) bool {
 	})
 }
 
-func plan(ctx context.Context, d *setting.Draft, name string, r renewal, components map[string]staticpods.Component) error {
-	for _, component := range nodestate.Components {
+func plan(ctx context.Context, d *draft.Draft, name string, r renewal, components map[string]staticpods.Component) error {
+	for _, component := range desired.Components {
 		if !slices.ContainsFunc(r.Certificates, func(c certificate) bool { return c.user == component }) {
 			continue
 		}
@@ -156,5 +156,5 @@ func plan(ctx context.Context, d *setting.Draft, name string, r renewal, compone
 		return err
 	}
 	d.Note(topic, renewedNote, time.Now().UTC().Format(time.RFC3339))
-	return d.Step(renew, setting.Step{Verb: "renew", Name: name, Lasting: true}, r, v1alpha1.Restart)
+	return d.Step(renew, draft.Step{Verb: "renew", Name: name, Lasting: true}, r, v1alpha1.Restart)
 }

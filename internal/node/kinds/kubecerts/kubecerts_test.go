@@ -97,7 +97,7 @@ func TestCertificatesAreRenewedWhenDueAndOnlyInATurn(t *testing.T) {
 	n := newNode(t, "100h")
 	before := n.files()
 	n.Apply(renewBefore("99h"))
-	if result := n.Try(renewBefore("101h"), v1alpha1.NoDisruption); result.Outcome != host.NeedsMore || !maps.Equal(before, n.files()) {
+	if result := n.Try(renewBefore("101h"), v1alpha1.NoDisruption); result.Outcome != transaction.NeedsMore || !maps.Equal(before, n.files()) {
 		t.Fatalf("before a turn: %+v; renewed %q", result, n.renewedSince(before))
 	}
 	n.Apply(renewBefore("101h"))
@@ -123,7 +123,7 @@ func TestARenewalFollowsOtherChanges(t *testing.T) {
 	n := newNode(t, "100h")
 	before, s := n.files(), renewBefore("720h")
 	s.Files = []v1alpha1.FileState{{Path: "/etc/other", Kind: v1alpha1.FileContent}}
-	if result := n.Try(s, v1alpha1.Restart); result.Outcome != host.Committed || !maps.Equal(before, n.files()) {
+	if result := n.Try(s, v1alpha1.Restart); result.Outcome != transaction.Committed || !maps.Equal(before, n.files()) {
 		t.Fatalf("with another change: %+v; renewed %q", result, n.renewedSince(before))
 	}
 	if n.Apply(s); maps.Equal(before, n.files()) {
@@ -174,7 +174,7 @@ func TestAFailedRenewalPutsEveryFileBack(t *testing.T) {
 			}
 			return "", n.kubeadm("8760h", args[:3]...)
 		})
-		if result := n.Try(renewBefore("720h"), v1alpha1.Restart); result.Outcome != host.RolledBack || !strings.Contains(result.Message, want) {
+		if result := n.Try(renewBefore("720h"), v1alpha1.Restart); result.Outcome != transaction.RolledBack || !strings.Contains(result.Message, want) {
 			t.Errorf("got %s: %s; want a rollback with %q", result.Outcome, result.Message, want)
 		}
 		if !maps.Equal(before, n.files()) {
@@ -191,7 +191,7 @@ func TestARenewalThatTheHostGoesDownInIsUndone(t *testing.T) {
 		_, err := n.Open().Run(t.Context(), "systemctl", "reboot")
 		return "", errors.Join(err, errors.New("signal: killed"))
 	})
-	if result := n.Try(renewBefore("720h"), v1alpha1.Restart); result.Outcome != host.RolledBack || !maps.Equal(before, n.files()) {
+	if result := n.Try(renewBefore("720h"), v1alpha1.Restart); result.Outcome != transaction.RolledBack || !maps.Equal(before, n.files()) {
 		t.Errorf("got %s: %s; the key is %.30q", result.Outcome, result.Message, n.Read(pki+"/apiserver.key"))
 	}
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // renew includes the restarts, which on the way back must also follow the files.
-var renew = &setting.Action{Name: "renew certificates", Stage: setting.AfterRestarts, Do: setting.With(do), Undo: setting.With(undo)}
+var renew = &draft.Action{Name: "renew certificates", Stage: draft.AfterRestarts, Do: draft.With(do), Undo: draft.With(undo)}
 
 type renewal struct {
 	Dir          string           `json:"dir"`
@@ -24,7 +24,7 @@ type renewal struct {
 	Old map[string]hostfs.Entry `json:"old"`
 }
 
-func (r *renewal) backUp(d *setting.Draft) error {
+func (r *renewal) backUp(d *draft.Draft) error {
 	r.Old = map[string]hostfs.Entry{}
 	for _, c := range r.Certificates {
 		for _, file := range c.files() {
@@ -40,7 +40,7 @@ func (r *renewal) backUp(d *setting.Draft) error {
 	return nil
 }
 
-func do(ctx context.Context, m *setting.Machine, _ *setting.Plan, r renewal) error {
+func do(ctx context.Context, m *draft.Machine, _ *draft.Plan, r renewal) error {
 	for _, c := range r.Certificates {
 		old, err := read(m.Disk(), c.File)
 		if err != nil {
@@ -59,14 +59,14 @@ func do(ctx context.Context, m *setting.Machine, _ *setting.Plan, r renewal) err
 	return r.restart(ctx, m)
 }
 
-func undo(ctx context.Context, m *setting.Machine, _ *setting.Plan, r renewal) (err error) {
+func undo(ctx context.Context, m *draft.Machine, _ *draft.Plan, r renewal) (err error) {
 	for file, entry := range r.Old {
 		err = errors.Join(err, m.FS.Put(file, entry))
 	}
 	return errors.Join(err, r.restart(ctx, m))
 }
 
-func (r renewal) restart(ctx context.Context, m *setting.Machine) error {
+func (r renewal) restart(ctx context.Context, m *draft.Machine) error {
 	for _, pod := range r.Pods {
 		if err := pod.Restart(ctx, m); err != nil {
 			return err
@@ -78,9 +78,9 @@ func (r renewal) restart(ctx context.Context, m *setting.Machine) error {
 // servedTopic has an address, and the file of the certificate that is served there.
 const servedTopic = "served certificate"
 
-func probes(m *setting.Machine, t setting.Trial) (all []setting.Probe) {
+func probes(m *draft.Machine, t draft.Trial) (all []draft.Probe) {
 	for _, e := range t.Plan.Expected(servedTopic) {
-		all = append(all, setting.Probe{Name: "certificate at " + e.Name, Required: t.Changed, Timeout: staticpods.Timeout, Check: func(ctx context.Context) error {
+		all = append(all, draft.Probe{Name: "certificate at " + e.Name, Required: t.Changed, Timeout: staticpods.Timeout, Check: func(ctx context.Context) error {
 			want, err := read(m.Disk(), e.Value)
 			if err != nil {
 				return err

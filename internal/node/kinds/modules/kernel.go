@@ -16,11 +16,11 @@ import (
 const sysModule = "/sys/module"
 
 // loaded is false for a module that is built in, which has no initstate.
-func loaded(v setting.View, name string) bool {
+func loaded(v draft.View, name string) bool {
 	return v.Exists(path.Join(sysModule, name, "initstate"))
 }
 
-func builtIn(v setting.View, name string) bool {
+func builtIn(v draft.View, name string) bool {
 	release, _ := v.ReadFile("/proc/sys/kernel/osrelease")
 	list, _ := v.ReadFile(path.Join("/lib/modules", strings.TrimSpace(string(release)), "modules.builtin"))
 	return strings.Contains(strings.ReplaceAll(string(list), "-", "_"), "/"+name+".ko\n") ||
@@ -28,14 +28,14 @@ func builtIn(v setting.View, name string) bool {
 }
 
 // holders are the modules that depend on a loaded one.
-func holders(v setting.View, name string) []string {
+func holders(v draft.View, name string) []string {
 	above, _ := v.List(path.Join(sysModule, name, "holders")) // if they cannot be read, they count as users
 	return above
 }
 
 // unused reports whether a module has no users but its holders. The count leaves out the devices
-// that it drives, such as the node's network card, so those are looked for too.
-func unused(v setting.View, name string, holders int) bool {
+// that it drives and the network interfaces that it has made, so those are looked for too.
+func unused(m *draft.Machine, v draft.View, name string, holders int) bool {
 	count, _ := v.ReadFile(path.Join(sysModule, name, "refcnt"))
 	drivers, _ := v.List(path.Join(sysModule, name, "drivers"))
 	for _, driver := range drivers {
@@ -47,7 +47,7 @@ func unused(v setting.View, name string, holders int) bool {
 			}
 		}
 	}
-	return strings.TrimSpace(string(count)) == strconv.Itoa(holders)
+	return strings.TrimSpace(string(count)) == strconv.Itoa(holders) && !hasInterface(m, name)
 }
 
 func parameterName(option string) string {
@@ -56,7 +56,7 @@ func parameterName(option string) string {
 }
 
 // parameter returns what a loaded module has for an option. Not all modules tell.
-func parameter(m *setting.Machine, name, option string) (value string, readable bool) {
+func parameter(m *draft.Machine, name, option string) (value string, readable bool) {
 	text, err := m.FS.ReadFile(path.Join(sysModule, name, "parameters", parameterName(option)))
 	return strings.TrimSpace(string(text)), err == nil
 }
@@ -84,13 +84,13 @@ type module struct {
 }
 
 var (
-	load      = &setting.Action{Name: "load module", Stage: setting.Ground, Do: setting.With(insert), Undo: setting.With(takeBack)}
-	unload    = &setting.Action{Name: "unload module", Stage: setting.Ground, Do: setting.With(remove), Undo: setting.With(putBack)}
-	initramfs = &setting.Action{Name: "rebuild initramfs", Stage: setting.AfterFiles, Do: setting.With(rebuild), Undo: setting.With(rebuild)}
+	load      = &draft.Action{Name: "load module", Stage: draft.Ground, Do: draft.With(insert), Undo: draft.With(takeBack), Rehearse: draft.Dry(find)}
+	unload    = &draft.Action{Name: "unload module", Stage: draft.Ground, Do: draft.With(remove), Undo: draft.With(putBack)}
+	initramfs = &draft.Action{Name: "rebuild initramfs", Stage: draft.AfterFiles, Do: draft.With(rebuild), Undo: draft.With(rebuild)}
 )
 
 // insert heeds the host's blacklists, as the boot will.
-func insert(ctx context.Context, m *setting.Machine, p *setting.Plan, mod module) error {
+func insert(ctx context.Context, m *draft.Machine, p *draft.Plan, mod module) error {
 	_, err := m.Run(ctx, "modprobe", "--use-blacklist", "--", mod.Name)
 	if err == nil && !loaded(m.Disk(), mod.Name) {
 		err = errors.New("modprobe did not load it: the host blacklists it in modprobe.d, or it is only an alias")
@@ -102,8 +102,17 @@ func insert(ctx context.Context, m *setting.Machine, p *setting.Plan, mod module
 	return err
 }
 
+// find refuses a module that the kernel does not have, unless a package may be about to bring it.
+func find(ctx context.Context, m *draft.Machine, r *draft.Rehearsal, mod module) error {
+	if mod.Optional || r.Pending.Programs {
+		return nil
+	}
+	_, err := m.Run(ctx, "modprobe", "--dry-run", "--", mod.Name)
+	return err
+}
+
 // remove does not use modprobe, which would also unload what the module depends on, such as bridge.
-func remove(ctx context.Context, m *setting.Machine, _ *setting.Plan, mod module) error {
+func remove(ctx context.Context, m *draft.Machine, _ *draft.Plan, mod module) error {
 	if !loaded(m.Disk(), mod.Name) {
 		return nil
 	}
@@ -112,12 +121,14 @@ func remove(ctx context.Context, m *setting.Machine, _ *setting.Plan, mod module
 }
 
 // takeBack leaves a module that has found users meanwhile. Health decides whether that matters.
-func takeBack(ctx context.Context, m *setting.Machine, p *setting.Plan, mod module) error {
-	_ = remove(ctx, m, p, mod)
+func takeBack(ctx context.Context, m *draft.Machine, p *draft.Plan, mod module) error {
+	if !hasInterface(m, mod.Name) { // rmmod would take those with it
+		_ = remove(ctx, m, p, mod)
+	}
 	return nil
 }
 
-func putBack(ctx context.Context, m *setting.Machine, _ *setting.Plan, mod module) error {
+func putBack(ctx context.Context, m *draft.Machine, _ *draft.Plan, mod module) error {
 	if loaded(m.Disk(), mod.Name) {
 		return nil
 	}
@@ -126,7 +137,7 @@ func putBack(ctx context.Context, m *setting.Machine, _ *setting.Plan, mod modul
 }
 
 // rebuild renews one kernel's initramfs, and leaves the others to boot from if that one fails.
-func rebuild(ctx context.Context, m *setting.Machine, _ *setting.Plan, _ struct{}) (err error) {
+func rebuild(ctx context.Context, m *draft.Machine, _ *draft.Plan, _ struct{}) (err error) {
 	if m.Has("update-initramfs") {
 		_, err = m.Run(ctx, "update-initramfs", "-u")
 	} else if m.Has("dracut") {
@@ -141,9 +152,9 @@ const (
 	optionTopic = "module option"
 )
 
-func probes(m *setting.Machine, t setting.Trial) (all []setting.Probe) {
+func probes(m *draft.Machine, t draft.Trial) (all []draft.Probe) {
 	add := func(name string, required bool, check func() error) {
-		all = append(all, setting.Probe{Name: "module " + name, Required: required, Check: func(context.Context) error { return check() }})
+		all = append(all, draft.Probe{Name: "module " + name, Required: required, Check: func(context.Context) error { return check() }})
 	}
 	for _, mod := range t.State.Modules {
 		if mod.Autoload {
@@ -161,7 +172,7 @@ func probes(m *setting.Machine, t setting.Trial) (all []setting.Probe) {
 	for _, e := range t.Plan.Expected(goneTopic) {
 		add(e.Name, true, func() error {
 			if loaded(m.Disk(), e.Name) {
-				return setting.Hopeless{Err: fmt.Errorf("module %s is loaded in spite of its blacklist; forbid the modules that depend on it too", e.Name)}
+				return draft.Hopeless{Err: fmt.Errorf("module %s is loaded in spite of its blacklist; forbid the modules that depend on it too", e.Name)}
 			}
 			return nil
 		})
@@ -171,7 +182,7 @@ func probes(m *setting.Machine, t setting.Trial) (all []setting.Probe) {
 		add(e.Name, true, func() error {
 			// The kernel may round a value, so any change is taken for ours.
 			if have, readable := parameter(m, name, option); readable && have == e.Value {
-				return setting.Hopeless{Err: fmt.Errorf("module %s was given %s, but still has %s", name, option, have)}
+				return draft.Hopeless{Err: fmt.Errorf("module %s was given %s, but still has %s", name, option, have)}
 			}
 			return nil
 		})

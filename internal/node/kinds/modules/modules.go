@@ -22,14 +22,14 @@ const (
 )
 
 // Kind sets NodeState.Modules.
-var Kind = setting.Kind{Claim: claim, Probes: probes, Actions: []*setting.Action{load, unload, initramfs}}
+var Kind = draft.Kind{Claim: claim, Probes: probes, Actions: []*draft.Action{load, unload, initramfs}}
 
 // foundTopic notes the options that a module had before they were asked for. The topic of load notes
 // the modules that were not loaded when the transaction began, and that of unload those that were
 // loaded when they were forbidden.
 const foundTopic = "module options found"
 
-func claim(_ context.Context, d *setting.Draft) error {
+func claim(_ context.Context, d *draft.Draft) error {
 	if len(d.Want.Modules)+len(d.Base.State.Modules) == 0 {
 		return nil
 	}
@@ -49,7 +49,7 @@ func claim(_ context.Context, d *setting.Draft) error {
 	maps.Copy(all, p.after)
 	names := slices.Sorted(maps.Keys(all))
 	// What is forbidden goes first: it may hold the device that another module is for.
-	for _, pass := range []func(name string) error{p.refuseBuiltIn, p.forbid, p.provide} {
+	for _, pass := range []func(name string) error{p.refuseBuiltIn, p.refuseRoot, p.forbid, p.provide} {
 		for _, name := range names {
 			if err := pass(name); err != nil {
 				return err
@@ -60,10 +60,10 @@ func claim(_ context.Context, d *setting.Draft) error {
 		return nil
 	}
 	// The initramfs loads modules too, by its own copy of modprobe.d.
-	return d.Step(initramfs, setting.Step{Verb: "rebuild the initramfs for", Name: "module " + p.rebootFor, Lasting: true}, struct{}{}, v1alpha1.Reboot)
+	return d.Step(initramfs, draft.Step{Verb: "rebuild the initramfs for", Name: "module " + p.rebootFor, Lasting: true}, struct{}{}, v1alpha1.Reboot)
 }
 
-func claimFiles(d *setting.Draft) error {
+func claimFiles(d *draft.Draft) error {
 	texts := map[string]string{}
 	for _, m := range d.Want.Modules {
 		if m.Autoload {
@@ -79,7 +79,7 @@ func claimFiles(d *setting.Draft) error {
 	}
 	d.PutFirst(path.Dir(optionsFile))
 	for _, file := range slices.Sorted(maps.Keys(texts)) {
-		if err := d.Own(file, setting.File([]byte(setting.Header+texts[file]))); err != nil {
+		if err := d.Own(file, draft.File([]byte(draft.Header+texts[file]))); err != nil {
 			return err
 		}
 	}
@@ -96,7 +96,7 @@ func byName(state v1alpha1.NodeState) map[string]v1alpha1.ModuleState {
 
 // A planner works out what the running kernel needs.
 type planner struct {
-	*setting.Draft
+	*draft.Draft
 	before, after map[string]v1alpha1.ModuleState
 	unloading     []string
 	rebootFor     string
@@ -110,6 +110,15 @@ func (p *planner) refuseBuiltIn(name string) error {
 		return fmt.Errorf("module %s is built into the kernel, where a blacklist does nothing; the kernel argument initcall_blacklist can stop it", name)
 	case len(after.Options) > 0 && !slices.Equal(before.Options, after.Options) && builtIn(p.Host, name):
 		return fmt.Errorf("module %s is built into the kernel; give its options in kernelargs, as %[1]s.%s", name, after.Options[0])
+	}
+	return nil
+}
+
+// refuseRoot judges going back too: such a blacklist would leave nothing to go back with.
+func (p *planner) refuseRoot(name string) error {
+	isNew := p.after[name].Blacklist && !p.before[name].Blacklist
+	if isNew && loaded(p.Host, name) && carries(p.Host, name, rootModules(p.Machine)) {
+		return fmt.Errorf("the root file system needs module %s, so the node would not boot; take the blacklist out, or select other nodes", name)
 	}
 	return nil
 }
@@ -136,13 +145,13 @@ func (p *planner) forbid(name string) error {
 		}
 	}
 	p.unloading = append(p.unloading, name)
-	return p.Step(unload, setting.Step{Verb: "unload", Name: "module " + name}, module{Name: name}, v1alpha1.Restart)
+	return p.Step(unload, draft.Step{Verb: "unload", Name: "module " + name}, module{Name: name}, v1alpha1.Restart)
 }
 
 // idle reports whether nothing uses a module but others that are forbidden and idle.
 func (p *planner) idle(name string) bool {
 	above := holders(p.Host, name)
-	return unused(p.Host, name, len(above)) &&
+	return unused(p.Machine, p.Host, name, len(above)) &&
 		!slices.ContainsFunc(above, func(holder string) bool { return !p.after[holder].Blacklist || !p.idle(holder) })
 }
 
@@ -161,7 +170,7 @@ func (p *planner) provide(name string) error {
 	}
 	// Only a module that is newly asked for may fail a new state: the rest must not block a revert.
 	m := module{Name: name, Optional: !after.Autoload || p.before[name].Autoload && !p.Base.Baked && !p.Repairs()}
-	return p.Step(load, setting.Step{Verb: "load", Name: "module " + name}, m, v1alpha1.NoDisruption)
+	return p.Step(load, draft.Step{Verb: "load", Name: "module " + name}, m, v1alpha1.NoDisruption)
 }
 
 // compareOptions asks for a reboot if a loaded module has other options than it should. Loading it

@@ -28,7 +28,12 @@ type kernel struct{ *hosttest.Host }
 
 func newKernel(t *testing.T, atBoot ...string) kernel {
 	k := kernel{hosttest.New(t, "/proc/sys/kernel/osrelease", "6.1.0\n", "/lib/modules/6.1.0/modules.builtin", "kernel/drivers/md/dm-mod.ko\n")}
-	k.Install("modprobe", func(args ...string) (string, error) { return "", k.load(args[len(args)-1]) })
+	k.Install("modprobe", func(args ...string) (string, error) {
+		if args[0] == "--dry-run" {
+			return "", k.find(args[len(args)-1])
+		}
+		return "", k.load(args[len(args)-1])
+	})
 	k.Install("rmmod", func(args ...string) (string, error) { return "", os.RemoveAll(k.At("/sys/module/" + args[1])) })
 	k.Install("update-initramfs", func(...string) (string, error) { return "", nil })
 	k.OnBoot = func() {
@@ -43,14 +48,21 @@ func newKernel(t *testing.T, atBoot ...string) kernel {
 	return k
 }
 
+func (kernel) find(name string) error {
+	if name == "missing" {
+		return errors.New("FATAL: Module missing not found")
+	}
+	return nil
+}
+
 func (k kernel) load(name string) error {
 	var config string
 	files, _ := filepath.Glob(k.At("/etc/modprobe.d/*.conf"))
 	for _, file := range files {
 		config += k.Read(strings.TrimPrefix(file, k.Root))
 	}
-	if name == "missing" {
-		return errors.New("FATAL: Module missing not found")
+	if err := k.find(name); err != nil {
+		return err
 	} else if strings.Contains(config, "blacklist "+name+"\n") {
 		return nil
 	}
@@ -78,7 +90,7 @@ func TestAModuleIsLoadedWithItsOptionsBeforeItsSysctlIsSet(t *testing.T) {
 	k := newKernel(t)
 	state := with(module{Name: "br_netfilter", Autoload: true, Options: []string{"nested=1", "unreadable=2"}}, module{Name: "dm_mod", Autoload: true})
 	state.Sysctl = map[string]string{"net.bridge.bridge-nf-call-iptables": "1"}
-	if r := k.Try(state, v1alpha1.NoDisruption); r.Outcome != host.Committed {
+	if r := k.Try(state, v1alpha1.NoDisruption); r.Outcome != transaction.Committed {
 		t.Fatalf("%s: %s", r.Outcome, r.Message)
 	}
 	k.Apply(state)
@@ -106,7 +118,7 @@ func TestAModuleThatDoesNotLoadUndoesTheOthers(t *testing.T) {
 	k.Write("/etc/modprobe.d/host.conf", "blacklist tipc\n")
 	for name, want := range map[string]string{"missing": "not found", "tipc": "the host blacklists it"} {
 		r := k.Try(with(module{Name: "a", Autoload: true}, module{Name: "sctp", Blacklist: true}, module{Name: name, Autoload: true}), v1alpha1.Restart)
-		if r.Outcome != host.RolledBack || !strings.Contains(r.Message, want) || k.has("a") || !k.has("sctp") {
+		if r.Outcome != transaction.RolledBack || !strings.Contains(r.Message, want) || k.has("a") || !k.has("sctp") {
 			t.Errorf("%s: %s; a is loaded: %t, sctp: %t", r.Outcome, r.Message, k.has("a"), k.has("sctp"))
 		}
 	}
@@ -137,7 +149,7 @@ func TestAModuleThatOutlastsTheRebootFailsTheChange(t *testing.T) {
 	k := newKernel(t, "nouveau")
 	k.Write("/sys/module/nouveau/refcnt", "1\n")
 	k.OnBoot = nil
-	if r := k.Try(with(module{Name: "nouveau", Blacklist: true}), v1alpha1.Reboot); r.Outcome != host.RolledBack || !strings.Contains(r.Message, "in spite of") {
+	if r := k.Try(with(module{Name: "nouveau", Blacklist: true}), v1alpha1.Reboot); r.Outcome != transaction.RolledBack || !strings.Contains(r.Message, "in spite of") {
 		t.Errorf("%s: %s", r.Outcome, r.Message)
 	}
 	k.ran("update-initramfs -u", "systemctl reboot --", "update-initramfs -u", "systemctl reboot --")
@@ -166,7 +178,7 @@ func TestOptionsOfALoadedModuleTakeEffectBothWays(t *testing.T) {
 
 func TestABuiltInModuleCannotBeForbiddenOrGivenOptions(t *testing.T) {
 	for want, m := range map[string]module{"initcall_blacklist": {Name: "dm_mod", Blacklist: true}, "dm_mod.a=1": {Name: "dm_mod", Options: []string{"a=1"}}} {
-		if r := newKernel(t).Try(with(m), v1alpha1.Reboot); r.Outcome != host.Refused || !strings.Contains(r.Message, want) {
+		if r := newKernel(t).Try(with(m), v1alpha1.Reboot); r.Outcome != transaction.Refused || !strings.Contains(r.Message, want) {
 			t.Errorf("%s: %s, want %q", r.Outcome, r.Message, want)
 		}
 	}
@@ -190,5 +202,15 @@ func TestTheRealModprobeWillNotLoadAForbiddenName(t *testing.T) {
 	}
 	if got := ask("--showconfig"); !strings.Contains(got, "options kvm_intel nested=0\noptions kvm_intel nested=1 a=5%\n") {
 		t.Errorf("our options are not the last:\n%s", got)
+	}
+}
+
+func TestAMissingModuleIsRefusedBeforeTheDrain(t *testing.T) {
+	for name, want := range map[string]transaction.Outcome{"missing": transaction.Refused, "nbd": transaction.NeedsMore} {
+		k, s := newKernel(t), with(module{Name: name, Autoload: true})
+		s.Files = []v1alpha1.FileState{{Path: "/etc/a", Kind: v1alpha1.FileContent, OnChange: &v1alpha1.OnChange{Drain: true}}}
+		if r := k.Try(s, v1alpha1.Restart); r.Outcome != want || k.has(name) {
+			t.Errorf("%s: got %s: %s", name, r.Outcome, r.Message)
+		}
 	}
 }

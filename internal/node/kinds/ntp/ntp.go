@@ -16,23 +16,23 @@ import (
 )
 
 // Kind sets NodeState.TimeServers and NodeState.Timezone.
-var Kind = setting.Kind{Claim: claim, React: react}
+var Kind = draft.Kind{Claim: claim, React: react}
 
 // A daemon keeps time. Each one that a host has gets the servers, so that it does not matter which runs.
 type daemon struct {
 	unit, file string
 	// claim gets no servers if the host's own are to come back.
-	claim func(d *setting.Draft, file string, servers []string) error
+	claim func(d *draft.Draft, file string, servers []string) error
 }
 
 var daemons = []daemon{
-	{nodestate.ChronyDebian, "/etc/chrony/chrony.conf", claimChrony},
-	{nodestate.ChronyRedHat, "/etc/chrony.conf", claimChrony},
-	{nodestate.Timesyncd, "/etc/systemd/timesyncd.conf.d/zz-nodeseal.conf", claimTimesyncd},
+	{desired.ChronyDebian, "/etc/chrony/chrony.conf", claimChrony},
+	{desired.ChronyRedHat, "/etc/chrony.conf", claimChrony},
+	{desired.Timesyncd, "/etc/systemd/timesyncd.conf.d/zz-nodeseal.conf", claimTimesyncd},
 }
 
-func (t daemon) installed(d *setting.Draft) bool {
-	return !systemd.Gone(d.View, t.unit) && (t.unit == nodestate.Timesyncd || d.Exists(t.file))
+func (t daemon) installed(d *draft.Draft) bool {
+	return !systemd.Gone(d.View, t.unit) && (t.unit == desired.Timesyncd || d.Exists(t.file))
 }
 
 func servers(state v1alpha1.NodeState) []string {
@@ -42,7 +42,7 @@ func servers(state v1alpha1.NodeState) []string {
 	return *state.TimeServers
 }
 
-func claim(_ context.Context, d *setting.Draft) error {
+func claim(_ context.Context, d *draft.Draft) error {
 	if d.Want.TimeServers != nil || d.Base.State.TimeServers != nil {
 		for _, t := range daemons {
 			var wanted []string
@@ -61,7 +61,7 @@ func claim(_ context.Context, d *setting.Draft) error {
 }
 
 // claimChrony keeps the host's own line for a wanted server, which may name a key.
-func claimChrony(d *setting.Draft, file string, wanted []string) error {
+func claimChrony(d *draft.Draft, file string, wanted []string) error {
 	lines, err := d.Unamend(file)
 	if err != nil || len(wanted) == 0 {
 		return err
@@ -90,7 +90,7 @@ func source(line string) string {
 
 // namesOthers reports whether a sourcedir has servers that are not wanted. Those under /run come
 // from DHCP, and are left to the network's configuration, as they are with timesyncd.
-func namesOthers(d *setting.Draft, dir string, wanted []string) bool {
+func namesOthers(d *draft.Draft, dir string, wanted []string) bool {
 	if !strings.HasPrefix(dir, "/etc/") {
 		return false
 	}
@@ -106,16 +106,16 @@ func namesOthers(d *setting.Draft, dir string, wanted []string) bool {
 	return false
 }
 
-func claimTimesyncd(d *setting.Draft, file string, wanted []string) error {
+func claimTimesyncd(d *draft.Draft, file string, wanted []string) error {
 	if len(wanted) == 0 || slices.Equal(timesyncdServers(d, path.Dir(file)), wanted) {
 		return nil
 	}
 	// An empty assignment drops the servers of the files before it.
-	return d.Own(file, setting.File(fmt.Appendf(nil, "%s[Time]\nNTP=\nNTP=%s\n", setting.Header, strings.Join(wanted, " "))))
+	return d.Own(file, draft.File(fmt.Appendf(nil, "%s[Time]\nNTP=\nNTP=%s\n", draft.Header, strings.Join(wanted, " "))))
 }
 
 // timesyncdServers returns those that the host's own files under /etc name.
-func timesyncdServers(d *setting.Draft, dropIns string) (have []string) {
+func timesyncdServers(d *draft.Draft, dropIns string) (have []string) {
 	files := []string{strings.TrimSuffix(dropIns, ".d")}
 	names, _ := d.List(dropIns) // what cannot be read names no server to timesyncd either
 	for _, name := range names {
@@ -139,7 +139,7 @@ func timesyncdServers(d *setting.Draft, dropIns string) (have []string) {
 	return have
 }
 
-func react(ctx context.Context, d *setting.Draft) error {
+func react(ctx context.Context, d *draft.Draft) error {
 	const name = "ntp servers"
 	if d.Want.TimeServers == nil && d.Base.State.TimeServers == nil {
 		return nil
@@ -155,7 +155,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 		}
 		runs := status.Active == "active" || !d.Live
 		if runs && d.Changed(t.file) {
-			d.Restart(setting.Restart{Unit: t.unit, WasRunning: true}, name)
+			d.Restart(draft.Restart{Unit: t.unit, WasRunning: true}, name)
 		}
 		kept = kept || runs || slices.ContainsFunc(d.Want.Units, func(u v1alpha1.UnitState) bool {
 			return u.Name == t.unit && u.Active != nil && *u.Active
@@ -171,8 +171,8 @@ func react(ctx context.Context, d *setting.Draft) error {
 	return nil
 }
 
-func claimZone(d *setting.Draft, zone string) error {
-	const link, debian = nodestate.LocaltimePath, nodestate.TimezonePath
+func claimZone(d *draft.Draft, zone string) error {
+	const link, debian = desired.LocaltimePath, desired.TimezonePath
 	target := "/usr/share/zoneinfo/" + zone
 	if d.Live && !d.Provisional() && !d.Exists(target) {
 		return fmt.Errorf("timezone %s: the host has no %s; install the package tzdata", zone, target)
@@ -184,9 +184,9 @@ func claimZone(d *setting.Draft, zone string) error {
 		target = ".." + target
 	}
 	if d.Exists(debian) {
-		if err := d.Own(debian, setting.File([]byte(zone+"\n"))); err != nil {
+		if err := d.Own(debian, draft.File([]byte(zone+"\n"))); err != nil {
 			return err
 		}
 	}
-	return d.Own(link, setting.Link(target))
+	return d.Own(link, draft.Link(target))
 }

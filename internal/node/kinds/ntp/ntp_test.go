@@ -101,7 +101,7 @@ func TestWhatWouldDoNothingIsRefused(t *testing.T) {
 	var zone v1alpha1.NodeState
 	zone.Timezone = new("Asia/Tokyo")
 	for want, state := range map[string]v1alpha1.NodeState{"neither chrony nor": servers("a.example"), "tzdata": zone} {
-		if r := hosttest.New(t).Try(state, v1alpha1.Reboot); r.Outcome != host.Refused || !strings.Contains(r.Message, want) {
+		if r := hosttest.New(t).Try(state, v1alpha1.Reboot); r.Outcome != transaction.Refused || !strings.Contains(r.Message, want) {
 			t.Errorf("%s: %s, want %q", r.Outcome, r.Message, want)
 		}
 	}

@@ -13,11 +13,16 @@ import (
 )
 
 const (
-	dpkgStatus = "/var/lib/dpkg/status"
-	aptCache   = "/var/cache/apt/archives"
+	dpkgStatus  = "/var/lib/dpkg/status"
+	dpkgUpdates = "/var/lib/dpkg/updates"
+	aptCache    = "/var/cache/apt/archives"
 )
 
-type apt struct{ *setting.Machine }
+type apt struct {
+	*draft.Machine
+	// options go to apt-get and apt-cache.
+	options []string
+}
 
 // aptEnv silences every question, and keeps Ubuntu's needrestart from restarting services.
 var aptEnv = []string{"DEBIAN_FRONTEND=noninteractive", "APT_LISTCHANGES_FRONTEND=none", "APT_LISTBUGS_FRONTEND=none", "UCF_FORCE_CONFFOLD=1", "NEEDRESTART_SUSPEND=1"}
@@ -25,7 +30,30 @@ var aptEnv = []string{"DEBIAN_FRONTEND=noninteractive", "APT_LISTCHANGES_FRONTEN
 var aptBusy = regexp.MustCompile(`(?m)^(E: Could not get lock |dpkg: error: .*lock.* another process)`)
 
 func (a apt) run(ctx context.Context, command ...string) (string, error) {
-	return run(ctx, a.Machine, aptEnv, aptBusy.MatchString, command...)
+	return run(ctx, a.Machine, aptEnv, aptBusy.MatchString, slices.Concat(command[:1], a.options, command[1:])...)
+}
+
+func (apt) folders() folders { return aptFolders }
+
+// pretend gives up on what an interrupted dpkg has left, since the step begins by finishing that.
+func (a apt) pretend(as standIn, have map[string]status) (manager, bool) {
+	if unfinished, _ := a.FS.List(dpkgUpdates); len(unfinished) > 0 {
+		return nil, false
+	}
+	for _, s := range have {
+		if s.Broken {
+			return nil, false
+		}
+	}
+	if as.unlocked {
+		a.options = append(a.options, "--option=APT::Get::allow-change-held-packages=true")
+	}
+	if as.staged {
+		// The host's own indexes stay, and its cache of them does not learn of the stage.
+		a.options = append(a.options, "--option=Dir::Etc::SourceParts="+stage+"/sources", "--option=APT::Get::List-Cleanup=false",
+			"--option=Dir::Cache::pkgcache=", "--option=Dir::Cache::srcpkgcache=")
+	}
+	return a, true
 }
 
 func (apt) databases() []string { return []string{dpkgStatus} }
@@ -85,7 +113,7 @@ func (a apt) find(ctx context.Context, name, version string) (string, error) {
 	if len(offered) == 0 {
 		return "", errors.New("no repository has a package of that name")
 	}
-	return "", fmt.Errorf("no repository has that version, only %s", setting.Few(offered))
+	return "", fmt.Errorf("no repository has that version, only %s", draft.Few(offered))
 }
 
 // cached returns apt's own copy of a version that it once downloaded, or "".
@@ -154,7 +182,7 @@ func (a apt) lock(ctx context.Context, name string, locked bool) error {
 }
 
 // ReadSources returns what keeps apt from reading its list of repositories. It uses no network.
-func ReadSources(ctx context.Context, m *setting.Machine) error {
-	_, err := apt{m}.run(ctx, "apt-get", "indextargets", "--no-release-info")
+func ReadSources(ctx context.Context, m *draft.Machine) error {
+	_, err := apt{Machine: m}.run(ctx, "apt-get", "indextargets", "--no-release-info")
 	return err
 }

@@ -15,7 +15,7 @@ import (
 // A job takes packages to their goals. It goes by what the host has now, so it can be repeated.
 type job struct {
 	manager
-	machine *setting.Machine
+	machine *draft.Machine
 	have    map[string]status
 	// arguments holds what installs each package.
 	arguments map[string]string
@@ -23,7 +23,11 @@ type job struct {
 	givenUp map[string]error
 }
 
-func do(ctx context.Context, machine *setting.Machine, p *setting.Plan, moves []move) error {
+func newJob(mgr manager, machine *draft.Machine) *job {
+	return &job{manager: mgr, machine: machine, arguments: map[string]string{}, givenUp: map[string]error{}}
+}
+
+func do(ctx context.Context, machine *draft.Machine, p *draft.Plan, moves []move) error {
 	j, err := carryOut(ctx, machine, moves)
 	if err != nil {
 		return err
@@ -46,7 +50,7 @@ func do(ctx context.Context, machine *setting.Machine, p *setting.Plan, moves []
 }
 
 // undo goes back as far as it can, and then fails over what it could not.
-func undo(ctx context.Context, machine *setting.Machine, _ *setting.Plan, moves []move) error {
+func undo(ctx context.Context, machine *draft.Machine, _ *draft.Plan, moves []move) error {
 	var back []move
 	for _, m := range moves {
 		b := move{Name: m.Name, Locked: m.From.Locked, Leeway: ifInTheWay, OrAny: true}
@@ -68,12 +72,12 @@ func (j *job) stays(name string) error {
 	return fmt.Errorf("package %s stays %s: %w", name, cmp.Or(j.have[name].Version, "absent"), j.givenUp[name])
 }
 
-func carryOut(ctx context.Context, machine *setting.Machine, moves []move) (*job, error) {
+func carryOut(ctx context.Context, machine *draft.Machine, moves []move) (*job, error) {
 	mgr, err := managerOf(machine)
 	if err != nil {
 		return nil, err
 	}
-	j := &job{manager: mgr, machine: machine, arguments: map[string]string{}, givenUp: map[string]error{}}
+	j := newJob(mgr, machine)
 	if err := j.look(ctx); err != nil {
 		return nil, err
 	}
@@ -146,11 +150,8 @@ func (j *job) reach(ctx context.Context, moves []move) error {
 
 // prepare returns those of the moves that can be made, with their locks lifted and their files at
 // hand. No package has changed when it fails.
-func (j *job) prepare(ctx context.Context, moves []move) (possible []move, err error) {
-	var stale error // one repository that is down must not stop the packages of the others
-	if slices.ContainsFunc(moves, func(m move) bool { return !m.Goal.Absent }) {
-		stale = j.refresh(ctx)
-	}
+func (j *job) prepare(ctx context.Context, moves []move) ([]move, error) {
+	stale := j.refreshFor(ctx, moves)
 	for _, m := range moves {
 		if j.have[m.Name].Locked {
 			if err := j.lock(ctx, m.Name, false); err != nil {
@@ -158,6 +159,20 @@ func (j *job) prepare(ctx context.Context, moves []move) (possible []move, err e
 			}
 		}
 	}
+	return j.choose(ctx, moves, stale)
+}
+
+// refreshFor returns why the indexes may be stale. One repository that is down must not stop the
+// packages of the others.
+func (j *job) refreshFor(ctx context.Context, moves []move) error {
+	if !slices.ContainsFunc(moves, func(m move) bool { return !m.Goal.Absent }) {
+		return nil
+	}
+	return j.refresh(ctx)
+}
+
+// choose returns those of the moves that can be made, and downloads their files.
+func (j *job) choose(ctx context.Context, moves []move, stale error) (possible []move, err error) {
 	if err = j.try(ctx, moves); err == nil {
 		return moves, nil
 	}
@@ -223,7 +238,7 @@ func (j *job) try(ctx context.Context, moves []move) (err error) {
 		}
 	}
 	if len(more) > 0 {
-		return fmt.Errorf("it would also %s; %w", setting.Few(more), errMoreThanAsked)
+		return fmt.Errorf("it would also %s; %w", draft.Few(more), errMoreThanAsked)
 	}
 	for _, m := range moves {
 		if j.have[m.Name].Version == "" && !slices.Contains(effects, effect{m.Name, installs}) {

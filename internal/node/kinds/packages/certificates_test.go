@@ -31,7 +31,7 @@ func TestACertificateComesWithThePackageThatBringsTheTrustStore(t *testing.T) {
 	public, private, _ := ed25519.GenerateKey(nil)
 	der, err := x509.CreateCertificate(rand.Reader, new(x509.Certificate), new(x509.Certificate), public, private)
 	h.Must(err)
-	ca := nodestate.EncodeCertificates([]*x509.Certificate{{Raw: der}})
+	ca := desired.EncodeCertificates([]*x509.Certificate{{Raw: der}})
 	with := func(packages ...pkg) v1alpha1.NodeState {
 		s := state(packages...)
 		s.Certificates = []v1alpha1.CertificateState{{Name: "a.crt", PEM: ca}}
@@ -39,13 +39,13 @@ func TestACertificateComesWithThePackageThatBringsTheTrustStore(t *testing.T) {
 	}
 
 	const lack = "it needs the package ca-certificates"
-	h.fails(with(), host.Refused, lack)
-	h.fails(with(pkg{Name: "socat"}), host.Refused, lack)
-	h.fails(with(pkg{Name: "socat", Version: "2.0"}), host.RolledBack, lack)
+	h.fails(with(), transaction.Refused, lack)
+	h.fails(with(pkg{Name: "socat"}), transaction.Refused, lack)
+	h.fails(with(pkg{Name: "socat", Version: "2.0"}), transaction.RolledBack, lack)
 
 	bad := with(pkg{Name: "tool"})
 	bad.Files = []v1alpha1.FileState{{Path: "/a", Kind: v1alpha1.FileContent, OnChange: &v1alpha1.OnChange{Command: "false"}}}
-	if h.fails(bad, host.RolledBack, "the command of"); h.Read(anchor)+h.Read(bundle)+h.have["tool"] != "" {
+	if h.fails(bad, transaction.RolledBack, "the command of"); h.Read(anchor)+h.Read(bundle)+h.have["tool"] != "" {
 		t.Errorf("a rollback left the packages %v and the bundle %q", h.have, h.Read(bundle))
 	}
 

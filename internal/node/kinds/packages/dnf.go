@@ -22,7 +22,11 @@ const (
 )
 
 // dnf drives versions 4 and 5, with the options that both have.
-type dnf struct{ *setting.Machine }
+type dnf struct {
+	*draft.Machine
+	// options go to every run.
+	options []string
+}
 
 // dnfEnv keeps dnf 5 from cutting its table to 80 columns.
 var dnfEnv = []string{"DNF5_FORCE_COLUMNS=400", "FORCE_COLUMNS=400"}
@@ -31,7 +35,25 @@ var dnfEnv = []string{"DNF5_FORCE_COLUMNS=400", "FORCE_COLUMNS=400"}
 var dnfBusy = regexp.MustCompile(`Failed to obtain rpm transaction lock|can't create transaction lock .*Resource temporarily unavailable`)
 
 func (d dnf) run(ctx context.Context, args ...string) (string, error) {
-	return run(ctx, d.Machine, dnfEnv, dnfBusy.MatchString, append([]string{"dnf"}, args...)...)
+	return run(ctx, d.Machine, dnfEnv, dnfBusy.MatchString, slices.Concat([]string{"dnf"}, args[:1], d.options, args[1:])...)
+}
+
+func (dnf) folders() folders { return dnfFolders }
+
+// pretend gives up on a lock of dnf 5, where that is no plugin that could be left out.
+func (d dnf) pretend(as standIn, _ map[string]status) (manager, bool) {
+	if as.unlocked && d.five() {
+		return nil, false
+	}
+	// To check a download, dnf would import its key for good. The real run checks it.
+	d.options = []string{"--nogpgcheck"}
+	if as.unlocked {
+		d.options = append(d.options, "--disableplugin=versionlock")
+	}
+	if as.staged {
+		d.options = append(d.options, "--setopt=reposdir="+stage+"/sources,/etc/yum/repos.d,/etc/distro.repos.d,/usr/share/dnf5/repos.d")
+	}
+	return d, true
 }
 
 func (d dnf) five() bool {

@@ -79,6 +79,10 @@ func (h *dnfHost) sh(args ...string) (string, error) {
 		h.done = append(h.done, strings.Join(words, " "))
 		h.lock(words[2], words[1] == "add")
 	case words[0] != "makecache" && !slices.Contains(args, "--downloadonly"):
+		if locks := h.locks; slices.Contains(args, "--disableplugin=versionlock") {
+			h.locks = nil
+			defer func() { h.locks = locks }()
+		}
 		return h.transact(words[0], words[1:], args[0] == "--assumeyes")
 	}
 	return "", nil
@@ -147,7 +151,7 @@ func (h *dnfHost) did(want ...string) {
 	h.done = nil
 }
 
-func (h *dnfHost) fails(s v1alpha1.NodeState, outcome host.Outcome, cause string) {
+func (h *dnfHost) fails(s v1alpha1.NodeState, outcome transaction.Outcome, cause string) {
 	h.Helper()
 	if r := h.Try(s, v1alpha1.Restart); r.Outcome != outcome || !strings.Contains(r.Message, cause) {
 		h.Errorf("got %s: %s\nwant %s: %s", r.Outcome, r.Message, outcome, cause)
@@ -180,7 +184,7 @@ func TestWhatWasNotGivenIsNotTakenBack(t *testing.T) {
 
 func TestAnAbsenceThatWouldTakeMoreIsRefused(t *testing.T) {
 	bothDNFs(t, func(t *testing.T, h *dnfHost) {
-		h.fails(state(pkg{Name: "socat", Absent: true}), host.RolledBack, "it would also remove kubelet")
+		h.fails(state(pkg{Name: "socat", Absent: true}), transaction.RolledBack, "it would also remove kubelet")
 		h.did()
 		h.Apply(state(pkg{Name: "kubelet", Absent: true}, pkg{Name: "socat", Absent: true}))
 		h.Apply(state())
@@ -199,7 +203,7 @@ func TestNothingBlocksTheWayBack(t *testing.T) {
 		if plan, _ := h.Plan(first); len(plan.Warnings) != 1 || !strings.Contains(plan.Warnings[0], "package kubelet stays 2.0-1") {
 			t.Errorf("the warnings are %q", plan.Warnings)
 		}
-		h.fails(state(pkg{Name: "kubelet", Version: "1.1"}), host.RolledBack, "No match for argument: kubelet-1.1")
+		h.fails(state(pkg{Name: "kubelet", Version: "1.1"}), transaction.RolledBack, "No match for argument: kubelet-1.1")
 	})
 }
 
@@ -207,7 +211,7 @@ func TestAPackageThatWillNotGoBlocksNoRevert(t *testing.T) {
 	bothDNFs(t, func(t *testing.T, h *dnfHost) {
 		h.Apply(state(pkg{Name: "tool"}))
 		h.stubborn = true
-		h.fails(state(pkg{Name: "tool", Absent: true}), host.RolledBack, "PREUN")
+		h.fails(state(pkg{Name: "tool", Absent: true}), transaction.RolledBack, "PREUN")
 		if r := h.Apply(state()); len(r.LeftOut) != 1 || !strings.Contains(r.LeftOut[0], "package tool stays 2.0-1") {
 			t.Errorf("left out %q", r.LeftOut)
 		}
@@ -218,11 +222,11 @@ func TestAFailedChangeGoesBackAsFarAsItCan(t *testing.T) {
 	bothDNFs(t, func(t *testing.T, h *dnfHost) {
 		h.lock("kubelet", true)
 		bad := state(pkg{Name: "kubelet", Version: "2.0", Lock: new(false), PostInstall: v1alpha1.InstallCommand{Command: "false"}})
-		h.fails(bad, host.RolledBack, "the postinstall command of kubelet")
+		h.fails(bad, transaction.RolledBack, "the postinstall command of kubelet")
 		h.did("versionlock delete kubelet", "install kubelet-2.0", "install kubelet-1.0-1", "versionlock add kubelet")
 
 		h.offered["kubelet"] = []string{"2.0"}
-		h.fails(bad, host.RollbackFailed, "package kubelet stays 2.0-1")
+		h.fails(bad, transaction.RollbackFailed, "package kubelet stays 2.0-1")
 		if h.Apply(state()); !h.locks["kubelet"] {
 			t.Error("the lock is lost")
 		}
@@ -237,10 +241,10 @@ func TestCommandsAndRestartsFollowTheirPackage(t *testing.T) {
 			Name: "tool", PreInstall: v1alpha1.InstallCommand{Command: "false", MayFail: true}, PostInstall: v1alpha1.InstallCommand{Command: "post"},
 			OnChange: &v1alpha1.OnChange{Drain: true, Command: "changed", Restart: []v1alpha1.UnitName{"tool.service"}},
 		}
-		h.fails(state(tool), host.NeedsMore, "package tool needs a drain")
+		h.fails(state(tool), transaction.NeedsMore, "package tool needs a drain")
 		h.Apply(state(tool))
 		tool.Lock = new(true)
-		if r := h.Try(state(tool), v1alpha1.NoDisruption); r.Outcome != host.Committed {
+		if r := h.Try(state(tool), v1alpha1.NoDisruption); r.Outcome != transaction.Committed {
 			t.Errorf("a lock alone: %s", r.Message)
 		}
 		tool.PostInstall.Command = "new post"
@@ -257,7 +261,7 @@ func TestARollbackThatRebootsStillTellsOfAPackageThatStays(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := newDNF(t, "5")
 		h.offered["kubelet"] = []string{"2.0"}
-		if r := h.Try(unhealthyAfterReboot(), v1alpha1.Reboot); r.Outcome != host.RollbackFailed || !strings.Contains(r.Message, "package kubelet stays 2.0-1") {
+		if r := h.Try(unhealthyAfterReboot(), v1alpha1.Reboot); r.Outcome != transaction.RollbackFailed || !strings.Contains(r.Message, "package kubelet stays 2.0-1") {
 			t.Errorf("got %s: %s", r.Outcome, r.Message)
 		}
 	})
@@ -274,7 +278,7 @@ func TestARollbackThatAShutdownCutsShortIsTakenUpAgain(t *testing.T) {
 			}
 			return h.sh(args...)
 		})
-		if r := h.Try(unhealthyAfterReboot(), v1alpha1.Reboot); r.Outcome != host.RolledBack || h.have["kubelet"] != "1.0" || shutdowns != 1 {
+		if r := h.Try(unhealthyAfterReboot(), v1alpha1.Reboot); r.Outcome != transaction.RolledBack || h.have["kubelet"] != "1.0" || shutdowns != 1 {
 			t.Errorf("got %s with kubelet %s after %d shutdowns: %s", r.Outcome, h.have["kubelet"], shutdowns, r.Message)
 		}
 	})

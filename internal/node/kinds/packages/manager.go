@@ -51,14 +51,17 @@ type manager interface {
 	download(ctx context.Context, o order) error
 	carry(ctx context.Context, o order) error
 	lock(ctx context.Context, name string, locked bool) error
+	folders() folders
+	// pretend returns the manager for a rehearsal. It is false if none would foretell the real run.
+	pretend(as standIn, have map[string]status) (manager, bool)
 }
 
-func managerOf(m *setting.Machine) (manager, error) {
+func managerOf(m *draft.Machine) (manager, error) {
 	switch SystemOf(m.FS.Exists) {
 	case Apt:
-		return apt{m}, nil
+		return apt{Machine: m}, nil
 	case DNF:
-		return dnf{m}, nil
+		return dnf{Machine: m}, nil
 	}
 	return nil, ErrNoSystem
 }
@@ -117,7 +120,7 @@ const lockPause = 2 * time.Second
 
 // run runs a package manager, again and again while another holds its lock. It returns both
 // streams, since the cause of a failure is seldom the last line of either.
-func run(ctx context.Context, m *setting.Machine, env []string, busy func(output string) bool, command ...string) (string, error) {
+func run(ctx context.Context, m *draft.Machine, env []string, busy func(output string) bool, command ...string) (string, error) {
 	for {
 		out, err := m.Run(ctx, "sh", slices.Concat([]string{"-c", `exec env "$@" 2>&1`, "sh"}, env, command)...)
 		switch {

@@ -18,13 +18,16 @@ import (
 )
 
 // Kind sets NodeState.Packages.
-var Kind = setting.Kind{Claim: claim, React: react, Actions: []*setting.Action{action}}
+var Kind = draft.Kind{Claim: claim, React: react, Actions: []*draft.Action{action}}
 
 const topic = "packages"
 
-var action = &setting.Action{Name: topic, Stage: setting.Ground, Do: setting.With(do), Undo: setting.With(undo)}
+var action = &draft.Action{
+	Name: topic, Stage: draft.Ground, Do: draft.With(do), Undo: draft.With(undo),
+	Rehearse: draft.Dry(rehearse), Brings: draft.Brings{Programs: true},
+}
 
-func recall(notes map[string]string, name string) memory { return setting.Recall[memory](notes, name) }
+func recall(notes map[string]string, name string) memory { return draft.Recall[memory](notes, name) }
 
 func find(list []v1alpha1.PackageState, name string) *v1alpha1.PackageState {
 	if i := slices.IndexFunc(list, func(p v1alpha1.PackageState) bool { return p.Name == name }); i >= 0 {
@@ -33,7 +36,7 @@ func find(list []v1alpha1.PackageState, name string) *v1alpha1.PackageState {
 	return nil
 }
 
-func claim(ctx context.Context, d *setting.Draft) error {
+func claim(ctx context.Context, d *draft.Draft) error {
 	memories := map[string]memory{}
 	for name := range d.Noted(topic) {
 		memories[name] = recall(d.Noted(topic), name)
@@ -61,7 +64,7 @@ func claim(ctx context.Context, d *setting.Draft) error {
 }
 
 // plan asks for the step, and brings memories up to date.
-func plan(ctx context.Context, d *setting.Draft, memories map[string]memory) error {
+func plan(ctx context.Context, d *draft.Draft, memories map[string]memory) error {
 	mgr, err := managerOf(d.Machine)
 	if err != nil {
 		return err
@@ -89,7 +92,7 @@ func plan(ctx context.Context, d *setting.Draft, memories map[string]memory) err
 	if moves = slices.DeleteFunc(moves, move.idle); len(moves) == 0 {
 		return nil
 	}
-	step, needs := setting.Step{Verb: "change"}, v1alpha1.NoDisruption
+	step, needs := draft.Step{Verb: "change"}, v1alpha1.NoDisruption
 	var names []string
 	for _, m := range moves {
 		if names = append(names, m.String()); m.Goal != nil {
@@ -101,7 +104,7 @@ func plan(ctx context.Context, d *setting.Draft, memories map[string]memory) err
 }
 
 // planned returns the moves of a plan's step.
-func planned(p *setting.Plan) (moves []move, err error) {
+func planned(p *draft.Plan) (moves []move, err error) {
 	for _, step := range p.Steps {
 		if step.Action == topic {
 			err = json.Unmarshal(step.Payload, &moves)
@@ -110,7 +113,7 @@ func planned(p *setting.Plan) (moves []move, err error) {
 	return moves, err
 }
 
-func react(ctx context.Context, d *setting.Draft) error {
+func react(ctx context.Context, d *draft.Draft) error {
 	moves, err := planned(d.Plan())
 	if err != nil {
 		return err
@@ -126,8 +129,8 @@ func react(ctx context.Context, d *setting.Draft) error {
 	for _, want := range d.Want.Packages {
 		was := find(d.Base.State.Packages, want.Name)
 		if was != nil && !slices.ContainsFunc(moves, func(m move) bool { return m.Name == want.Name }) {
-			for _, c := range nodestate.ChangedCommands(*was, want) {
-				d.Command(setting.Command{For: "package " + want.Name, Do: c.Command, MayFail: c.MayFail})
+			for _, c := range desired.ChangedCommands(*was, want) {
+				d.Command(draft.Command{For: "package " + want.Name, Do: c.Command, MayFail: c.MayFail})
 			}
 		}
 	}
@@ -136,7 +139,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 
 // onChange asks for what a move needs. Where the package may end up absent or unchanged, all but the
 // drain or reboot waits for the second plan, so that a unit or program that is gone blocks nothing.
-func onChange(ctx context.Context, d *setting.Draft, m move, on v1alpha1.OnChange) error {
+func onChange(ctx context.Context, d *draft.Draft, m move, on v1alpha1.OnChange) error {
 	certain := m.Leeway == never && !m.Goal.Absent
 	switch changed := recall(d.Noted(topic), m.Name).Changed; {
 	case changed == removes:
@@ -144,5 +147,5 @@ func onChange(ctx context.Context, d *setting.Draft, m move, on v1alpha1.OnChang
 	case changed == "" && !certain:
 		on = v1alpha1.OnChange{Drain: on.Drain, Reboot: on.Reboot}
 	}
-	return files.OnChange(ctx, d, on, setting.Command{For: "package " + m.Name, Do: on.Command, Undo: on.Command})
+	return files.OnChange(ctx, d, on, draft.Command{For: "package " + m.Name, Do: on.Command, Undo: on.Command})
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // Kind sets NodeState.Repositories.
-var Kind = setting.Kind{Claim: claim, Probes: probes}
+var Kind = draft.Kind{Claim: claim, Probes: probes}
 
 // A layout is how a package system keeps repositories. Its paths have a verb for the name.
 type layout struct {
@@ -30,7 +30,7 @@ var layouts = map[packages.System]layout{
 	packages.DNF: {"/etc/yum.repos.d/nodeseal-%s.repo", "/etc/pki/rpm-gpg/nodeseal-%s.asc", repoFile},
 }
 
-func claim(_ context.Context, d *setting.Draft) error {
+func claim(_ context.Context, d *draft.Draft) error {
 	if len(d.Want.Repositories)+len(d.Base.State.Repositories) == 0 {
 		return nil
 	}
@@ -59,11 +59,11 @@ func claim(_ context.Context, d *setting.Draft) error {
 	return nil
 }
 
-func (l layout) own(d *setting.Draft, r v1alpha1.Repository) error {
+func (l layout) own(d *draft.Draft, r v1alpha1.Repository) error {
 	keyFile := ""
 	if r.Key != "" {
 		keyFile = fmt.Sprintf(l.key, r.Name)
-		key := setting.File([]byte(r.Key))
+		key := draft.File([]byte(r.Key))
 		key.Mode = 0o644 // apt checks signatures as a user of its own
 		if err := d.Own(keyFile, key); err != nil {
 			return err
@@ -73,11 +73,11 @@ func (l layout) own(d *setting.Draft, r v1alpha1.Repository) error {
 	if err != nil {
 		return err
 	}
-	return d.Own(fmt.Sprintf(l.source, r.Name), setting.File([]byte("# Written by Nodeseal.\n"+text)))
+	return d.Own(fmt.Sprintf(l.source, r.Name), draft.File([]byte("# Written by Nodeseal.\n"+text)))
 }
 
 func deb822(r v1alpha1.Repository, keyFile string) (string, error) {
-	suites, components := nodestate.AptSuites(r)
+	suites, components := desired.AptSuites(r)
 	text := fmt.Sprintf("Types: deb\nURIs: %s\nSuites: %s\n", r.URL, suites)
 	if components != "" {
 		text += "Components: " + components + "\n"
@@ -101,13 +101,13 @@ func repoFile(r v1alpha1.Repository, keyFile string) (string, error) {
 
 // probes asks apt, with no network, to read its sources. It reads none at all once two of them
 // give one repository different keys.
-func probes(m *setting.Machine, t setting.Trial) []setting.Probe {
-	if !slices.ContainsFunc(t.Plan.Files, func(f setting.FileChange) bool { return strings.HasPrefix(f.Path, aptSources) }) {
+func probes(m *draft.Machine, t draft.Trial) []draft.Probe {
+	if !slices.ContainsFunc(t.Plan.Files, func(f draft.FileChange) bool { return strings.HasPrefix(f.Path, aptSources) }) {
 		return nil
 	}
-	return []setting.Probe{{Name: "apt sources", Check: func(ctx context.Context) error {
+	return []draft.Probe{{Name: "apt sources", Check: func(ctx context.Context) error {
 		if err := packages.ReadSources(ctx, m); err != nil {
-			return setting.Hopeless{Err: err}
+			return draft.Hopeless{Err: err}
 		}
 		return nil
 	}}}

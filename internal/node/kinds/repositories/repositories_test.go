@@ -30,7 +30,7 @@ func TestAptGetsADeb822FileWithAKeyOfItsOwn(t *testing.T) {
 		return "", nil
 	})
 	h.Apply(state(withSuite))
-	if r := h.Try(state(v1alpha1.Repository{Name: "k8s", URL: "https://example.com/twice"}), ""); r.Outcome != host.RolledBack || !strings.Contains(r.Message, "Conflicting") {
+	if r := h.Try(state(v1alpha1.Repository{Name: "k8s", URL: "https://example.com/twice"}), ""); r.Outcome != transaction.RolledBack || !strings.Contains(r.Message, "Conflicting") {
 		t.Errorf("a source that breaks apt: %s: %s", r.Outcome, r.Message)
 	}
 	want := "# Written by Nodeseal.\nTypes: deb\nURIs: https://example.com/deb\nSuites: stable\nComponents: main extra\nSigned-By: /etc/apt/keyrings/nodeseal-k8s.asc\nKEY\n"

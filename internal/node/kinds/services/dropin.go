@@ -38,12 +38,12 @@ func inForce(options []*unit.UnitOption, l v1alpha1.DirectiveState) (values []st
 		if o.Section != l.Section || o.Name != l.Name {
 			continue
 		}
-		if o.Value == "" || !nodestate.Repeats(l.Name) {
+		if o.Value == "" || !desired.Repeats(l.Name) {
 			values = nil
 		}
 		switch {
 		case o.Value == "":
-		case l.Section == "Unit" && nodestate.Repeats(l.Name):
+		case l.Section == "Unit" && desired.Repeats(l.Name):
 			values = append(values, o.Value)
 			values = append(values, strings.Fields(o.Value)...)
 		default:
@@ -59,7 +59,7 @@ func has(values []string, value string) bool {
 }
 
 // firstMissing names a directive that the unit does not have as wanted in a view.
-func firstMissing(v setting.View, service string, lines []v1alpha1.DirectiveState) string {
+func firstMissing(v draft.View, service string, lines []v1alpha1.DirectiveState) string {
 	options := systemd.Options(v, service)
 	for _, l := range lines {
 		values := inForce(options, l)
@@ -102,7 +102,7 @@ func written(l v1alpha1.DirectiveState, have []string) (values []string, _ error
 		values = []string{""} // a service has only one
 	}
 	for _, value := range l.Values {
-		if nodestate.Repeats(l.Name) && value != "" && has(have, value) {
+		if desired.Repeats(l.Name) && value != "" && has(have, value) {
 			continue
 		}
 		if len(value) > maxLine/2 && strings.HasPrefix(l.Name, "Exec") {

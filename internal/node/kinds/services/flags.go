@@ -28,10 +28,10 @@ var innerComment = regexp.MustCompile(`\n\s*[#;]`)
 type flag struct{ name, value string }
 
 func (f flag) word() string {
-	return f.name + "=" + nodestate.QuoteFor("ExecStart")(f.value)
+	return f.name + "=" + desired.QuoteFor("ExecStart")(f.value)
 }
 
-func wantedFlags(d *setting.Draft) (flags []flag, _ error) {
+func wantedFlags(d *draft.Draft) (flags []flag, _ error) {
 	for _, arg := range d.Want.KubeletArgs {
 		value, known, err := substitute.Line(d, "kubelet flag --"+arg.Name, arg.Value, strings.Clone)
 		if err != nil {
@@ -45,7 +45,7 @@ func wantedFlags(d *setting.Draft) (flags []flag, _ error) {
 
 // withFlags adds the wanted flags to the end of the wanted command line, or else of the host's own.
 // That is copied with its variables, so what kubeadm or a person puts in those still counts.
-func withFlags(ctx context.Context, d *setting.Draft, lines []v1alpha1.DirectiveState) ([]v1alpha1.DirectiveState, error) {
+func withFlags(ctx context.Context, d *draft.Draft, lines []v1alpha1.DirectiveState) ([]v1alpha1.DirectiveState, error) {
 	flags, err := wantedFlags(d)
 	isStart := func(l v1alpha1.DirectiveState) bool { return l.Name == "ExecStart" }
 	ours := slices.IndexFunc(lines, isStart)
@@ -84,7 +84,7 @@ func withFlags(ctx context.Context, d *setting.Draft, lines []v1alpha1.Directive
 }
 
 // hostsLine returns the host's own ExecStart, or "" if there is none yet.
-func hostsLine(d *setting.Draft, own []string) (string, error) {
+func hostsLine(d *draft.Draft, own []string) (string, error) {
 	if err := d.Regenerated("kubelet"); err != nil {
 		return "", err
 	}
@@ -102,7 +102,7 @@ func hostsLine(d *setting.Draft, own []string) (string, error) {
 }
 
 // keepsName refuses to rename a node that has joined. Its kubelet would look healthy, and never report again.
-func keepsName(ctx context.Context, d *setting.Draft, flags []flag) error {
+func keepsName(ctx context.Context, d *draft.Draft, flags []flag) error {
 	for _, f := range flags {
 		if f.name == nameFlag && d.Node.Name != "" && !strings.EqualFold(f.value, d.Node.Name) && kubeletRuns(ctx, d) {
 			if now, _ := systemd.ExecStart(d.Host, systemd.Kubelet).Flag(nameFlag); now != f.value {
@@ -114,12 +114,12 @@ func keepsName(ctx context.Context, d *setting.Draft, flags []flag) error {
 }
 
 // kubeletRuns is false for a kubelet that waits for "kubeadm join".
-func kubeletRuns(ctx context.Context, d *setting.Draft) bool {
+func kubeletRuns(ctx context.Context, d *draft.Draft) bool {
 	status, err := systemd.Show(ctx, d.Machine, systemd.Kubelet)
 	return err == nil && status.Active == "active" && status.Sub == "running"
 }
 
-func expectFlags(ctx context.Context, d *setting.Draft) error {
+func expectFlags(ctx context.Context, d *draft.Draft) error {
 	flags, err := wantedFlags(d)
 	if len(flags) > 0 && kubeletRuns(ctx, d) {
 		for _, f := range flags {
@@ -129,17 +129,17 @@ func expectFlags(ctx context.Context, d *setting.Draft) error {
 	return err
 }
 
-func probes(m *setting.Machine, t setting.Trial) []setting.Probe {
+func probes(m *draft.Machine, t draft.Trial) []draft.Probe {
 	expected := t.Plan.Expected(flagTopic)
 	if !t.Changed || len(expected) == 0 {
 		return nil
 	}
-	return []setting.Probe{{Name: flagTopic, Required: true, Check: func(ctx context.Context) error {
+	return []draft.Probe{{Name: flagTopic, Required: true, Check: func(ctx context.Context) error {
 		return hasFlags(systemd.MainProcess(ctx, m, systemd.Kubelet), expected)
 	}}}
 }
 
-func hasFlags(running systemd.CommandLine, expected []setting.Expectation) error {
+func hasFlags(running systemd.CommandLine, expected []draft.Expectation) error {
 	if len(running) == 0 {
 		return errors.New("the kubelet does not run")
 	}
@@ -149,7 +149,7 @@ func hasFlags(running systemd.CommandLine, expected []setting.Expectation) error
 	}
 	for _, e := range expected {
 		if value, ok := running.Flag(e.Name); !ok || value != e.Value {
-			return setting.Hopeless{Err: fmt.Errorf("the kubelet runs without %s=%s", e.Name, e.Value)}
+			return draft.Hopeless{Err: fmt.Errorf("the kubelet runs without %s=%s", e.Name, e.Value)}
 		}
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path"
 	"slices"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
@@ -14,26 +15,29 @@ import (
 )
 
 // Scripts runs NodeState.ContainerdScripts, before any file is written.
-var Scripts = setting.Kind{Claim: claimScripts, Actions: []*setting.Action{script}}
+var Scripts = draft.Kind{Claim: claimScripts, Actions: []*draft.Action{script}}
 
 // The notes under each action's name say what has run.
 var (
-	script  = &setting.Action{Name: "containerd script", Stage: setting.Ground, Do: setting.With(runScript)}
-	command = &setting.Action{Name: "kubelet command", Stage: setting.AfterFiles, Do: setting.With(runCommand)}
+	script = &draft.Action{
+		Name: "containerd script", Stage: draft.Ground, Do: draft.With(runScript),
+		Rehearse: draft.Dry(findScript), Brings: draft.Brings{Programs: true},
+	}
+	command = &draft.Action{Name: "kubelet command", Stage: draft.AfterFiles, Do: draft.With(runCommand)}
 )
 
 const done = "done"
 
-func claimScripts(ctx context.Context, d *setting.Draft) error {
+func claimScripts(ctx context.Context, d *draft.Draft) error {
 	for _, s := range d.Want.ContainerdScripts {
-		id := nodestate.ScriptID(s)
+		id := desired.ScriptID(s)
 		if d.Note(script.Name, id, done); d.Noted(script.Name)[id] == done {
 			continue
 		}
 		if s.Path != "" {
 			d.PutFirst(string(s.Path)) // the same commit may bring it
 		}
-		step := setting.Step{Verb: "run", Name: "containerd's script " + cmp.Or(string(s.Path), id), Lasting: true}
+		step := draft.Step{Verb: "run", Name: "containerd's script " + cmp.Or(string(s.Path), id), Lasting: true}
 		if err := d.Step(script, step, s, v1alpha1.Restart); err != nil {
 			return err
 		}
@@ -41,21 +45,42 @@ func claimScripts(ctx context.Context, d *setting.Draft) error {
 		if err != nil {
 			return err
 		} else if status.Running() {
-			d.Restart(setting.Restart{Unit: systemd.Containerd, WasRunning: true}, step.Name)
+			d.Restart(draft.Restart{Unit: systemd.Containerd, WasRunning: true}, step.Name)
 		}
 	}
 	return nil
 }
 
-func runScript(ctx context.Context, m *setting.Machine, _ *setting.Plan, s v1alpha1.ContainerdScript) error {
+// findScript refuses a script or an interpreter that the host lacks, and that nothing will bring.
+func findScript(_ context.Context, m *draft.Machine, r *draft.Rehearsal, s v1alpha1.ContainerdScript) error {
+	if r.Pending.Programs {
+		return nil
+	}
+	comes := func(name string) bool {
+		resolved, _ := m.FS.Resolve(name)
+		return slices.ContainsFunc(r.Plan.Files, func(f draft.FileChange) bool { return f.First && f.Path == resolved })
+	}
+	for _, name := range []string{cmp.Or(s.Interpreter, desired.DefaultInterpreter), string(s.Path)} {
+		switch {
+		case name == "":
+		case path.IsAbs(name) && (m.FS.Exists(name) || comes(name)):
+		case !path.IsAbs(name) && m.Has(name):
+		default:
+			return fmt.Errorf("the host has no %s", name)
+		}
+	}
+	return nil
+}
+
+func runScript(ctx context.Context, m *draft.Machine, _ *draft.Plan, s v1alpha1.ContainerdScript) error {
 	run := func(file string) error {
-		_, err := m.Run(ctx, cmp.Or(s.Interpreter, nodestate.DefaultInterpreter), append([]string{file}, texts(s.Args)...)...)
+		_, err := m.Run(ctx, cmp.Or(s.Interpreter, desired.DefaultInterpreter), append([]string{file}, texts(s.Args)...)...)
 		return err
 	}
 	if s.Content == "" {
 		return run(string(s.Path))
 	}
-	dir, err := m.FS.Resolve(nodestate.StateDir)
+	dir, err := m.FS.Resolve(desired.StateDir)
 	if err != nil {
 		return err
 	}
@@ -72,7 +97,7 @@ func texts(args []v1alpha1.Argument) (all []string) {
 // An invocation is a folder, a program and its arguments.
 type invocation []string
 
-func claimCommands(d *setting.Draft) error {
+func claimCommands(d *draft.Draft) error {
 	for _, run := range d.Want.KubeletRuns {
 		if len(run.Commands) == 0 {
 			continue
@@ -81,7 +106,7 @@ func claimCommands(d *setting.Draft) error {
 			continue
 		}
 		for i, c := range run.Commands {
-			step := setting.Step{Verb: "run", Name: fmt.Sprintf("the kubelet's command %d (%s)", i+1, c.Command), Lasting: true}
+			step := draft.Step{Verb: "run", Name: fmt.Sprintf("the kubelet's command %d (%s)", i+1, c.Command), Lasting: true}
 			words := invocation(slices.Concat([]string{c.WorkingDir, c.Command}, texts(c.Args)))
 			// A folder runs none, and what a first plan cannot know, the second will.
 			for k := 0; k < len(words) && d.Live; k++ {
@@ -98,7 +123,7 @@ func claimCommands(d *setting.Draft) error {
 	return nil
 }
 
-func runCommand(ctx context.Context, m *setting.Machine, _ *setting.Plan, words invocation) (err error) {
+func runCommand(ctx context.Context, m *draft.Machine, _ *draft.Plan, words invocation) (err error) {
 	if words[0] == "" {
 		_, err = m.Run(ctx, words[1], words[2:]...)
 	} else {

@@ -17,16 +17,16 @@ import (
 )
 
 // Kind sets NodeState.Directives and NodeState.KubeletArgs, and runs the commands of NodeState.KubeletRuns.
-var Kind = setting.Kind{Claim: claim, React: react, Probes: probes, Actions: []*setting.Action{command}}
+var Kind = draft.Kind{Claim: claim, React: react, Probes: probes, Actions: []*draft.Action{command}}
 
 const (
 	// kubeletDropIn must follow kubeadm's, which has an ExecStart of its own.
-	kubeletDropIn = nodestate.UnitDir + "/kubelet.service.d/99-zz-nodeseal.conf"
+	kubeletDropIn = desired.UnitDir + "/kubelet.service.d/99-zz-nodeseal.conf"
 	// containerdDropIn is where BKE puts the same lines.
-	containerdDropIn = nodestate.UnitDir + "/containerd.service.d/10-override.conf"
+	containerdDropIn = desired.UnitDir + "/containerd.service.d/10-override.conf"
 )
 
-func claim(ctx context.Context, d *setting.Draft) error {
+func claim(ctx context.Context, d *draft.Draft) error {
 	lines, err := wanted(d, systemd.Containerd)
 	if err == nil {
 		err = claimDropIn(d, systemd.Containerd, containerdDropIn, lines)
@@ -47,7 +47,7 @@ func claim(ctx context.Context, d *setting.Draft) error {
 }
 
 // wanted returns a unit's directives as they stand in a file, less those whose values are not known yet.
-func wanted(d *setting.Draft, unit string) (lines []v1alpha1.DirectiveState, _ error) {
+func wanted(d *draft.Draft, unit string) (lines []v1alpha1.DirectiveState, _ error) {
 	for _, directive := range d.Want.Directives {
 		if directive.Unit != unit {
 			continue
@@ -56,7 +56,7 @@ func wanted(d *setting.Draft, unit string) (lines []v1alpha1.DirectiveState, _ e
 		for _, text := range directive.Values {
 			known, err := true, error(nil)
 			if unit == systemd.Kubelet {
-				text, known, err = substitute.Line(d, unit+" "+directive.Name, text, nodestate.QuoteFor(directive.Name))
+				text, known, err = substitute.Line(d, unit+" "+directive.Name, text, desired.QuoteFor(directive.Name))
 			}
 			if err != nil {
 				return nil, err
@@ -73,7 +73,7 @@ func wanted(d *setting.Draft, unit string) (lines []v1alpha1.DirectiveState, _ e
 }
 
 // claimDropIn writes nothing if the host's own files say it all. It keeps what they have at name.
-func claimDropIn(d *setting.Draft, unit, name string, lines []v1alpha1.DirectiveState) error {
+func claimDropIn(d *draft.Draft, unit, name string, lines []v1alpha1.DirectiveState) error {
 	if len(lines) == 0 {
 		return nil
 	}
@@ -96,7 +96,7 @@ func claimDropIn(d *setting.Draft, unit, name string, lines []v1alpha1.Directive
 	if err != nil {
 		return fmt.Errorf("%s: %w", unit, err)
 	}
-	if err := d.Own(name, setting.File([]byte(text))); err != nil {
+	if err := d.Own(name, draft.File([]byte(text))); err != nil {
 		return err
 	}
 	if missing := firstMissing(d.View, unit, lines); missing != "" && !gone {
@@ -106,21 +106,21 @@ func claimDropIn(d *setting.Draft, unit, name string, lines []v1alpha1.Directive
 }
 
 // claimLinks does what "systemctl enable" would for the lines of [Install].
-func claimLinks(d *setting.Draft, unit string, lines []v1alpha1.DirectiveState) error {
-	dir := slices.IndexFunc(nodestate.UnitDirs, func(dir string) bool { return d.Exists(path.Join(dir, unit)) })
+func claimLinks(d *draft.Draft, unit string, lines []v1alpha1.DirectiveState) error {
+	dir := slices.IndexFunc(desired.UnitDirs, func(dir string) bool { return d.Exists(path.Join(dir, unit)) })
 	for _, l := range lines {
 		if l.Section != "Install" {
 			continue
 		}
 		suffix := map[string]string{"WantedBy": ".wants", "RequiredBy": ".requires"}[l.Name]
 		for _, by := range l.Values {
-			link := path.Join(nodestate.UnitDir, by+suffix, unit)
+			link := path.Join(desired.UnitDir, by+suffix, unit)
 			if e, err := d.Lstat(link); err != nil {
 				return err
 			} else if dir < 0 && !d.Live {
 				d.LeaveOut("%s, since there is no %s", link, unit)
 			} else if dir >= 0 && e.Type == hostfs.Absent {
-				if err := d.Own(link, setting.Link(path.Join(nodestate.UnitDirs[dir], unit))); err != nil {
+				if err := d.Own(link, draft.Link(path.Join(desired.UnitDirs[dir], unit))); err != nil {
 					return err
 				}
 			}
@@ -130,7 +130,7 @@ func claimLinks(d *setting.Draft, unit string, lines []v1alpha1.DirectiveState) 
 }
 
 // react leaves the restarts to the kind for units, which sees the drop-ins change.
-func react(ctx context.Context, d *setting.Draft) error {
+func react(ctx context.Context, d *draft.Draft) error {
 	if !d.Changed(kubeletDropIn) {
 		return nil
 	}

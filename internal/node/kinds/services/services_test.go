@@ -57,8 +57,8 @@ func stateOf(t *testing.T, object v1alpha1.Object, spec string) v1alpha1.NodeSta
 	if err := yaml.UnmarshalStrict([]byte("spec:\n  "+strings.ReplaceAll(spec, "\n", "\n  ")), object); err != nil {
 		t.Fatal(err)
 	}
-	fleet, err := nodestate.Compile([]v1alpha1.Object{object})
-	desired := fleet.For(nodestate.Node{})
+	fleet, err := desired.Compile([]v1alpha1.Object{object})
+	desired := fleet.For(desired.Node{})
 	if err := errors.Join(err, desired.Err); err != nil {
 		t.Fatal(err)
 	}
@@ -76,9 +76,9 @@ func containerd(t *testing.T, spec string) v1alpha1.NodeState {
 }
 
 // applyAs runs a transaction on the node n1.
-func applyAs(h *hosttest.Host, live *host.Host, state v1alpha1.NodeState) host.Result {
-	live.Node = setting.Node{Name: "n1", IP: "10.0.0.1"}
-	result, err := live.Apply(h.Context(), host.Request{ID: rand.Text(), State: state, Allow: v1alpha1.Reboot})
+func applyAs(h *hosttest.Host, live *transaction.Host, state v1alpha1.NodeState) transaction.Result {
+	live.Node = draft.Node{Name: "n1", IP: "10.0.0.1"}
+	result, err := live.Apply(h.Context(), transaction.Request{ID: rand.Text(), State: state, Allow: v1alpha1.Reboot})
 	h.Must(err)
 	return result
 }
@@ -91,7 +91,7 @@ func shellCalls(h *hosttest.Host) int {
 	return len(slices.DeleteFunc(h.Calls(), func(call string) bool { return !strings.HasPrefix(call, "sh ") }))
 }
 
-func fails(t *testing.T, r host.Result, outcome host.Outcome, words string) {
+func fails(t *testing.T, r transaction.Result, outcome transaction.Outcome, words string) {
 	t.Helper()
 	if r.Outcome != outcome || !strings.Contains(r.Message, words) {
 		t.Errorf("got %s: %s\nwant %s with %q", r.Outcome, r.Message, outcome, words)
@@ -113,14 +113,14 @@ func TestAFlagKeepsTheHostsOwnAndStaysOneArgument(t *testing.T) {
 	if h.Apply(state); !slices.Equal(commandLine(h)[:2], []string{"/bin/kubelet", "--new"}) || !slices.Contains(commandLine(h), "--v=2") {
 		t.Errorf("after the package changed its unit, the kubelet runs as %q", commandLine(h))
 	}
-	if h.Apply(nodestate.Empty()); h.Read(kubeletDropIn) != "" {
+	if h.Apply(desired.Empty()); h.Read(kubeletDropIn) != "" {
 		t.Error("the drop-in outlasts its flags")
 	}
 }
 
 func TestAFlagThatTheProcessLacksIsRolledBack(t *testing.T) {
 	t.Parallel()
-	for flag, outcome := range map[string]host.Outcome{"--node-ip=10.0.0.1": host.Committed, "--node-ip=10.0.0.2": host.RolledBack} {
+	for flag, outcome := range map[string]transaction.Outcome{"--node-ip=10.0.0.1": transaction.Committed, "--node-ip=10.0.0.2": transaction.RolledBack} {
 		h := newNode(t, "/proc/7/cmdline", "/usr/bin/kubelet\x00"+flag+"\x00")
 		h.Install("systemctl", func(args ...string) (string, error) {
 			if slices.Contains(args, "--property=MainPID") {
@@ -131,7 +131,7 @@ func TestAFlagThatTheProcessLacksIsRolledBack(t *testing.T) {
 			return "", nil
 		})
 		fails(t, h.Try(kubelet(t, "extraArgs: {node-ip: 10.0.0.1}"), v1alpha1.Restart), outcome, "kubelet")
-		fails(t, applyAs(h, h.Open(), kubelet(t, "extraArgs: {hostname-override: other}")), host.Refused, "would rename the node n1")
+		fails(t, applyAs(h, h.Open(), kubelet(t, "extraArgs: {hostname-override: other}")), transaction.Refused, "would rename the node n1")
 	}
 }
 
@@ -215,7 +215,7 @@ func TestAnExpressionRunsOnlyWhenItsObjectChanges(t *testing.T) {
 
 	h.Apply(kubelet(t, fmt.Sprintf(spec, 2)))
 	expect("after its own change", 160, 1)
-	if h.Apply(nodestate.Empty()); h.Read(kubeletFile) != kubeletText {
+	if h.Apply(desired.Empty()); h.Read(kubeletFile) != kubeletText {
 		t.Errorf("after removal:\n%s", h.Read(kubeletFile))
 	}
 }
@@ -243,7 +243,7 @@ func TestABadResultChangesNothing(t *testing.T) {
 		`{files: [{path: /f, content: a}], commands: [{command: absent}]}`:     "the kubelet's command 1 (absent)",
 	} {
 		h := newNode(t)
-		fails(t, h.Try(kubelet(t, spec), v1alpha1.Reboot), host.RolledBack, words)
+		fails(t, h.Try(kubelet(t, spec), v1alpha1.Reboot), transaction.RolledBack, words)
 		if h.Read(kubeletFile) != kubeletText || h.Read(kubeletDropIn)+h.Read("/f") != "" || h.Units[systemd.Kubelet].Starts > 0 {
 			t.Errorf("%s has changed the host", spec)
 		}
@@ -253,7 +253,7 @@ func TestABadResultChangesNothing(t *testing.T) {
 func TestTheRawFormTakesNamesAndExpressionsAsValues(t *testing.T) {
 	t.Parallel()
 	h := newNode(t)
-	fails(t, applyAs(h, h.Open(), kubelet(t, "kubeletConfig: {providerID: '${providerID}'}")), host.Refused, "${providerID} has no value on this node")
+	fails(t, applyAs(h, h.Open(), kubelet(t, "kubeletConfig: {providerID: '${providerID}'}")), transaction.Refused, "${providerID} has no value on this node")
 	fails(t, applyAs(h, h.Open(), kubelet(t, `kubeletService: {variables: {pods: '7', odd: "it's |END} $(id)", ip: '${hostIP}'}}
 kubeletConfig:
   kubelet.conf:
@@ -265,7 +265,7 @@ kubeletConfig:
         |END}
       clusterDNS: [${EXPR|echo "${hostName}: ${odd}, ${hostIP}" '$''{hostIP\}'|END}, '${other}', "\$\{hostIP\}"]
       kubeReserved: {cpu: 0.10}
-      logging: {flushFrequency: 5000000000}`)), host.Committed, "")
+      logging: {flushFrequency: 5000000000}`)), transaction.Committed, "")
 	got, err := keyfile.YAML.Parse([]byte(h.Read(kubeletFile)))
 	want, _ := keyfile.YAML.Parse([]byte(`{maxPods: 7, address: 10.0.0.1, failSwapOn: false, kubeReserved: {cpu: "0.10"},
 clusterDNS: ["n1: it's |END} $(id), 10.0.0.1 ${hostIP}", "${other}", "${hostIP}"], logging: {flushFrequency: 5000000000}}`))
@@ -279,11 +279,11 @@ func TestAFolderRunsNothingAndTheFirstLiveRunCatchesUp(t *testing.T) {
 	h := newNode(t)
 	state := kubelet(t, `kubeletConfig: {maxPods: '${EXPR|echo 5|END}', podPidsLimit: 9}
 commands: [{command: touch, args: ['a ${hostName}'], workingDir: `+h.Root+`}]`)
-	folder, err := host.OpenFolder(h.Root)
+	folder, err := transaction.OpenFolder(h.Root)
 	h.Must(err)
 	defer folder.Close()
 	result := applyAs(h, folder, state)
-	if left := strings.Join(result.LeftOut, "\n"); result.Outcome != host.Committed || h.Read(kubeletFile) != kubeletText+"podPidsLimit: 9\n" ||
+	if left := strings.Join(result.LeftOut, "\n"); result.Outcome != transaction.Committed || h.Read(kubeletFile) != kubeletText+"podPidsLimit: 9\n" ||
 		!strings.Contains(left, "run ${EXPR|echo 5|END}") || !strings.Contains(left, "kubelet maxPods") || !strings.Contains(left, "(touch)") {
 		t.Errorf("%+v, with:\n%s", result, h.Read(kubeletFile))
 	}
@@ -360,8 +360,8 @@ func TestACommitThatEndedACgroupMismatchCanBeReverted(t *testing.T) {
 	state.Files = []v1alpha1.FileState{{Path: "/other", Kind: v1alpha1.FileContent}}
 	h.Apply(state)
 	state.Kubelet = kubelet(t, "kubeletConfig: {cgroupDriver: cgroupfs}").Kubelet
-	fails(t, h.Try(state, v1alpha1.Reboot), host.Refused, "set both in one commit")
-	if h.Apply(nodestate.Empty()); h.Read(containerdFile) != "version = 2\n" {
+	fails(t, h.Try(state, v1alpha1.Reboot), transaction.Refused, "set both in one commit")
+	if h.Apply(desired.Empty()); h.Read(containerdFile) != "version = 2\n" {
 		t.Errorf("after the revert:\n%s", h.Read(containerdFile))
 	}
 }
@@ -369,12 +369,12 @@ func TestACommitThatEndedACgroupMismatchCanBeReverted(t *testing.T) {
 func TestWhatWouldNotTakeEffectIsRefused(t *testing.T) {
 	t.Parallel()
 	h := newNode(t, "/etc/systemd/system/containerd.service.d/override.conf", "[Service]\nRestart=no\n")
-	fails(t, h.Try(containerd(t, "service: {restart: always}"), v1alpha1.Reboot), host.Refused, "10-override.conf overrides Restart")
-	fails(t, h.Try(kubelet(t, "{extraArgs: {max-pods: '1'}, kubeletConfig: {maxPods: 2}}"), v1alpha1.Reboot), host.Refused, "--max-pods=1 overrides maxPods")
+	fails(t, h.Try(containerd(t, "service: {restart: always}"), v1alpha1.Reboot), transaction.Refused, "10-override.conf overrides Restart")
+	fails(t, h.Try(kubelet(t, "{extraArgs: {max-pods: '1'}, kubeletConfig: {maxPods: 2}}"), v1alpha1.Reboot), transaction.Refused, "--max-pods=1 overrides maxPods")
 	fails(t, h.Try(containerd(t, `main: {rawTOML: "plugins.'io.containerd.cri.v1.images'.use_local_image_pull = true"}`), v1alpha1.Reboot),
-		host.Refused, "has version 2, which has no key for use_local_image_pull")
+		transaction.Refused, "has version 2, which has no key for use_local_image_pull")
 	h.Write(kubeadmDropIn, "[Service]\nExecStart=/bin/kubelet \\\n# --a \n --b\n")
-	fails(t, h.Try(kubelet(t, "extraArgs: {v: '3'}"), v1alpha1.Reboot), host.Refused, "has a comment between its lines")
+	fails(t, h.Try(kubelet(t, "extraArgs: {v: '3'}"), v1alpha1.Reboot), transaction.Refused, "has a comment between its lines")
 }
 
 func TestContainerdsScriptGoesFirstAndRunsOnce(t *testing.T) {
@@ -389,13 +389,13 @@ func TestContainerdsScriptGoesFirstAndRunsOnce(t *testing.T) {
 		return "", nil
 	})
 	const spec = "script: {content: 'echo ${hostIP}', args: [%s]}\nservice: {restartSec: %s, logging: {syslogIdentifier: '${hostName}%%'}}"
-	fails(t, h.Try(containerd(t, fmt.Sprintf(spec, "fail", "5s")), v1alpha1.Restart), host.RolledBack, "containerd's script")
+	fails(t, h.Try(containerd(t, fmt.Sprintf(spec, "fail", "5s")), v1alpha1.Restart), transaction.RolledBack, "containerd's script")
 	h.Apply(containerd(t, fmt.Sprintf(spec, "ok", "5s")))
 	if want := theirs + "\n\n# Managed by Nodeseal. Change it in Git.\n[Service]\nRestartSec=5s\nSyslogIdentifier=${hostName}%%\n"; h.Read(containerdDropIn) != want {
 		t.Errorf("the drop-in is:\n%s", h.Read(containerdDropIn))
 	}
 	h.Apply(containerd(t, fmt.Sprintf(spec, "ok", "6s")))
-	h.Apply(nodestate.Empty())
+	h.Apply(desired.Empty())
 	if want := []string{"echo ${hostIP} fail " + theirs, "echo ${hostIP} ok " + theirs}; !slices.Equal(ran, want) ||
 		h.Read(containerdDropIn) != theirs || h.Units[systemd.Containerd].Starts != 3 {
 		t.Errorf("with %d restarts, the script ran as %q", h.Units[systemd.Containerd].Starts, ran)

@@ -20,7 +20,7 @@ import (
 )
 
 // Kind runs the expressions of NodeState.KubeletRuns.
-var Kind = setting.Kind{Claim: claim, Actions: []*setting.Action{evaluate}}
+var Kind = draft.Kind{Claim: claim, Actions: []*draft.Action{evaluate}}
 
 const (
 	// topic holds, for each command, the occasion on which it ran, a line break, and its output.
@@ -30,7 +30,7 @@ const (
 )
 
 var (
-	evaluate = &setting.Action{Name: topic, Stage: setting.Ground, Do: setting.With(run)}
+	evaluate = &draft.Action{Name: topic, Stage: draft.Ground, Do: draft.With(run)}
 
 	errPending = errors.New("the value is not known yet")
 )
@@ -40,16 +40,16 @@ type expression struct {
 	Occasion string `json:"occasion"`
 }
 
-func facts(n setting.Node) map[string]string {
+func facts(n draft.Node) map[string]string {
 	return map[string]string{"hostName": n.Name, "hostIP": n.IP, "providerID": n.ProviderID}
 }
 
 // script returns what the shell gets for a command.
-func script(d *setting.Draft, command string) string {
-	return nodestate.ShellAssignments(command, facts(d.Node)) + command
+func script(d *draft.Draft, command string) string {
+	return desired.ShellAssignments(command, facts(d.Node)) + command
 }
 
-func claim(_ context.Context, d *setting.Draft) error {
+func claim(_ context.Context, d *draft.Draft) error {
 	occasions := map[string]string{}
 	for _, run := range d.Want.KubeletRuns {
 		for _, command := range run.Expressions {
@@ -62,7 +62,7 @@ func claim(_ context.Context, d *setting.Draft) error {
 			d.Note(topic, e.Command, noted)
 			continue
 		}
-		step := setting.Step{Verb: "run", Name: "${EXPR|" + brief(command) + "|END}", Lasting: true}
+		step := draft.Step{Verb: "run", Name: "${EXPR|" + brief(command) + "|END}", Lasting: true}
 		if err := d.Step(evaluate, step, e, v1alpha1.Restart); err != nil {
 			return err
 		}
@@ -76,14 +76,14 @@ func inUse(s v1alpha1.NodeState) (commands []string) {
 		return nil
 	}
 	look := func(text string) (string, error) {
-		return nodestate.Substitute(text, func(r nodestate.Reference) (string, error) {
+		return desired.Substitute(text, func(r desired.Reference) (string, error) {
 			commands = append(commands, r.Command)
 			return "", nil
 		})
 	}
 	var texts []string
 	for _, key := range s.Kubelet {
-		_, _ = nodestate.FitKubeletKey(key, look) // whoever claims a setting reports its faults
+		_, _ = desired.FitKubeletKey(key, look) // whoever claims a setting reports its faults
 	}
 	for _, arg := range s.KubeletArgs {
 		texts = append(texts, arg.Value)
@@ -121,7 +121,7 @@ func brief(command string) string {
 	return string(line)
 }
 
-func run(ctx context.Context, m *setting.Machine, p *setting.Plan, e expression) error {
+func run(ctx context.Context, m *draft.Machine, p *draft.Plan, e expression) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	out, err := m.Run(ctx, "sh", "-c", "--", e.Command)
@@ -138,7 +138,7 @@ func run(ctx context.Context, m *setting.Machine, p *setting.Plan, e expression)
 }
 
 // value returns a command's last output, which is all that a plan has to go by until the command runs again.
-func value(d *setting.Draft, r nodestate.Reference) (string, error) {
+func value(d *draft.Draft, r desired.Reference) (string, error) {
 	if r.Command != "" {
 		if _, out, ok := strings.Cut(d.Noted(topic)[script(d, r.Command)], "\n"); ok {
 			return out, nil
@@ -152,8 +152,8 @@ func value(d *setting.Draft, r nodestate.Reference) (string, error) {
 }
 
 // line is Substitute for a place that takes no line break.
-func line(d *setting.Draft, text string, quote func(string) string) (string, error) {
-	return nodestate.Substitute(text, func(r nodestate.Reference) (string, error) {
+func line(d *draft.Draft, text string, quote func(string) string) (string, error) {
+	return desired.Substitute(text, func(r desired.Reference) (string, error) {
 		out, err := value(d, r)
 		if strings.ContainsFunc(out, unicode.IsControl) {
 			return "", errors.New("the substituted value must be one line, with no control character")
@@ -163,7 +163,7 @@ func line(d *setting.Draft, text string, quote func(string) string) (string, err
 }
 
 // outcome reports whether a setting's value is known. One that is not is left out of the plan.
-func outcome(d *setting.Draft, name string, err error) (known bool, _ error) {
+func outcome(d *draft.Draft, name string, err error) (known bool, _ error) {
 	switch {
 	case errors.Is(err, errPending) && !d.Live:
 		d.LeaveOut("%s, whose value only the running node knows", name)
@@ -177,21 +177,21 @@ func outcome(d *setting.Draft, name string, err error) (known bool, _ error) {
 }
 
 // Line returns the text of a setting, with each value on one line and passed through quote.
-func Line(d *setting.Draft, name, text string, quote func(string) string) (_ string, known bool, err error) {
+func Line(d *draft.Draft, name, text string, quote func(string) string) (_ string, known bool, err error) {
 	text, err = line(d, text, quote)
 	known, err = outcome(d, name, err)
 	return text, known, err
 }
 
 // Text returns the text of a setting, with each value as it is.
-func Text(d *setting.Draft, name, text string) (_ string, known bool, err error) {
-	text, err = nodestate.Substitute(text, func(r nodestate.Reference) (string, error) { return value(d, r) })
+func Text(d *draft.Draft, name, text string) (_ string, known bool, err error) {
+	text, err = desired.Substitute(text, func(r desired.Reference) (string, error) { return value(d, r) })
 	known, err = outcome(d, name, err)
 	return text, known, err
 }
 
 // File returns a file's content.
-func File(d *setting.Draft, f v1alpha1.FileState) (_ []byte, known bool, err error) {
+func File(d *draft.Draft, f v1alpha1.FileState) (_ []byte, known bool, err error) {
 	if !f.Substitute {
 		return f.Content, true, nil
 	}
@@ -200,11 +200,11 @@ func File(d *setting.Draft, f v1alpha1.FileState) (_ []byte, known bool, err err
 }
 
 // KubeletKeys returns the wanted keys whose values are known, each checked against the kubelet's types.
-func KubeletKeys(d *setting.Draft) (keys []v1alpha1.KeyState, _ error) {
+func KubeletKeys(d *draft.Draft) (keys []v1alpha1.KeyState, _ error) {
 	for _, key := range d.Want.Kubelet {
 		var err error
 		if strings.Contains(key.Value, "$") {
-			key, err = nodestate.FitKubeletKey(key, func(text string) (string, error) { return line(d, text, strings.Clone) })
+			key, err = desired.FitKubeletKey(key, func(text string) (string, error) { return line(d, text, strings.Clone) })
 		}
 		if known, err := outcome(d, "kubelet "+keyfile.Name(key.Path), err); err != nil {
 			return nil, err

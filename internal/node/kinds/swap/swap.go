@@ -25,11 +25,11 @@ const (
 )
 
 // Kind sets NodeState.Swap.
-var Kind = setting.Kind{Claim: claim, React: react, Actions: []*setting.Action{turnOff, turnOn}}
+var Kind = draft.Kind{Claim: claim, React: react, Actions: []*draft.Action{turnOff, turnOn}}
 
 var (
-	turnOff = &setting.Action{Name: "swap off", Stage: setting.AfterFiles, Do: setting.With(allOff), Undo: setting.With(backOn)}
-	turnOn  = &setting.Action{Name: "swap on", Stage: setting.AfterFiles, Do: setting.With(on), Undo: setting.With(backOff)}
+	turnOff = &draft.Action{Name: "swap off", Stage: draft.AfterFiles, Do: draft.With(allOff), Undo: draft.With(backOn)}
+	turnOn  = &draft.Action{Name: "swap on", Stage: draft.AfterFiles, Do: draft.With(on), Undo: draft.With(backOff)}
 )
 
 // areas are priorities by the path of a device or file.
@@ -51,7 +51,7 @@ func isSwap(fstabLine string) bool {
 	return len(words) > 2 && words[2] == "swap" && words[0][0] != '#'
 }
 
-func claim(_ context.Context, d *setting.Draft) error {
+func claim(_ context.Context, d *draft.Draft) error {
 	if !isOff(d.Want) && !isOff(d.Base.State) {
 		return nil
 	}
@@ -59,10 +59,10 @@ func claim(_ context.Context, d *setting.Draft) error {
 	if err != nil || !isOff(d.Want) {
 		return err
 	}
-	units := unitFiles(d, nodestate.UnitDirs...)
+	units := unitFiles(d, desired.UnitDirs...)
 	// Generators make units for zram, and for a swap partition as soon as fstab does not name it. The
 	// target's mask stops those. A host with no sign of swap is left as it is.
-	mask, _ := d.Host.Lstat(path.Join(nodestate.UnitDir, target))
+	mask, _ := d.Host.Lstat(path.Join(desired.UnitDir, target))
 	active, _ := read(d.Machine)
 	if !d.Live || mask.Target == "/dev/null" || slices.ContainsFunc(lines, isSwap) ||
 		len(active)+len(units)+len(unitFiles(d, "/run/systemd/generator", "/run/systemd/generator.late")) > 0 {
@@ -72,14 +72,14 @@ func claim(_ context.Context, d *setting.Draft) error {
 		if slices.ContainsFunc(d.Want.Units, func(u v1alpha1.UnitState) bool { return u.Name == unit && u.Masked != nil && *u.Masked }) {
 			continue
 		}
-		if err := d.Own(path.Join(nodestate.UnitDir, unit), setting.Link("/dev/null")); err != nil {
+		if err := d.Own(path.Join(desired.UnitDir, unit), draft.Link("/dev/null")); err != nil {
 			return err
 		}
 	}
 	return d.Amend(fstab, isSwap, nil)
 }
 
-func unitFiles(d *setting.Draft, dirs ...string) (units []string) {
+func unitFiles(d *draft.Draft, dirs ...string) (units []string) {
 	for _, dir := range dirs {
 		names, _ := d.List(dir) // systemd finds no unit there either
 		units = append(units, slices.DeleteFunc(names, func(name string) bool { return path.Ext(name) != ".swap" })...)
@@ -88,7 +88,7 @@ func unitFiles(d *setting.Draft, dirs ...string) (units []string) {
 	return slices.Compact(units)
 }
 
-func react(_ context.Context, d *setting.Draft) error {
+func react(_ context.Context, d *draft.Draft) error {
 	if d.Want.Swap == nil && !isOff(d.Base.State) {
 		return nil
 	}
@@ -103,7 +103,7 @@ func react(_ context.Context, d *setting.Draft) error {
 			return nil
 		}
 		d.Warn("swap comes on, so the kubelet will start again only if it has failSwapOn: false")
-		return d.Step(turnOn, setting.Step{Verb: "turn on", Name: "swap"}, c, v1alpha1.NoDisruption)
+		return d.Step(turnOn, draft.Step{Verb: "turn on", Name: "swap"}, c, v1alpha1.NoDisruption)
 	}
 	for _, known := range []areas{active, d.Noted(topic)} {
 		for name, priority := range known {
@@ -117,11 +117,11 @@ func react(_ context.Context, d *setting.Draft) error {
 	if usedKiB > availableKiB(d.Machine)/2 {
 		d.Drain("swap")
 	}
-	return d.Step(turnOff, setting.Step{Verb: "turn off", Name: "swap"}, change{Before: active}, v1alpha1.Restart)
+	return d.Step(turnOff, draft.Step{Verb: "turn off", Name: "swap"}, change{Before: active}, v1alpha1.Restart)
 }
 
 // read returns the areas that are on. A kernel without swap has no such file.
-func read(m *setting.Machine) (active areas, usedKiB int) {
+func read(m *draft.Machine) (active areas, usedKiB int) {
 	if !m.Live {
 		return nil, 0
 	}
@@ -140,7 +140,7 @@ func read(m *setting.Machine) (active areas, usedKiB int) {
 var memAvailable = regexp.MustCompile(`(?m)^MemAvailable: *(\d+) kB`)
 
 // availableKiB is zero if it is not known.
-func availableKiB(m *setting.Machine) (n int) {
+func availableKiB(m *draft.Machine) (n int) {
 	text, _ := m.FS.ReadFile("/proc/meminfo")
 	if match := memAvailable.FindSubmatch(text); match != nil {
 		n, _ = strconv.Atoi(string(match[1]))
@@ -148,7 +148,7 @@ func availableKiB(m *setting.Machine) (n int) {
 	return n
 }
 
-func allOff(ctx context.Context, m *setting.Machine, _ *setting.Plan, _ change) error {
+func allOff(ctx context.Context, m *draft.Machine, _ *draft.Plan, _ change) error {
 	_, err := m.Run(ctx, "swapoff", "--all")
 	if left, _ := read(m); len(left) == 0 {
 		return nil
@@ -158,12 +158,12 @@ func allOff(ctx context.Context, m *setting.Machine, _ *setting.Plan, _ change) 
 	return err
 }
 
-func backOn(ctx context.Context, m *setting.Machine, _ *setting.Plan, c change) error {
+func backOn(ctx context.Context, m *draft.Machine, _ *draft.Plan, c change) error {
 	return bring(ctx, m, c.Before)
 }
 
 // on does not fail over an area that has gone since, which would stand in the way of a revert.
-func on(ctx context.Context, m *setting.Machine, p *setting.Plan, c change) error {
+func on(ctx context.Context, m *draft.Machine, p *draft.Plan, c change) error {
 	err := bring(ctx, m, c.Bring)
 	if active, _ := read(m); c.Required && len(active) == 0 {
 		return errors.Join(errors.New("the host has no swap in fstab or in a unit that starts"), err)
@@ -174,7 +174,7 @@ func on(ctx context.Context, m *setting.Machine, p *setting.Plan, c change) erro
 }
 
 // bring starts the swap that the host has set up, and then what someone had turned on by hand.
-func bring(ctx context.Context, m *setting.Machine, wanted areas) (err error) {
+func bring(ctx context.Context, m *draft.Machine, wanted areas) (err error) {
 	_, _ = systemd.Ctl(ctx, m, "start", target) // what is on afterwards decides
 	active, _ := read(m)
 	for name, priority := range wanted {
@@ -191,7 +191,7 @@ func bring(ctx context.Context, m *setting.Machine, wanted areas) (err error) {
 	return err
 }
 
-func backOff(ctx context.Context, m *setting.Machine, _ *setting.Plan, c change) (err error) {
+func backOff(ctx context.Context, m *draft.Machine, _ *draft.Plan, c change) (err error) {
 	active, _ := read(m)
 	for name := range active {
 		if _, ok := c.Before[name]; !ok {

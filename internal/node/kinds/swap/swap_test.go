@@ -43,7 +43,7 @@ func masked(h *hosttest.Host, name string) bool {
 
 func TestSwapGoesOffForGoodAndComesBack(t *testing.T) {
 	h := swapping(t, "10")
-	if r := h.Try(enabled(false), v1alpha1.Restart); r.Outcome != host.Committed {
+	if r := h.Try(enabled(false), v1alpha1.Restart); r.Outcome != transaction.Committed {
 		t.Fatalf("%s: %s", r.Outcome, r.Message)
 	}
 	if got := h.Read("/etc/fstab"); got != strings.Replace(fstab, "/dev/sda2", "#nodeseal-off# /dev/sda2", 1) || !masked(h, unit) || !masked(h, target) {
@@ -68,7 +68,7 @@ func TestSwapGoesOffForGoodAndComesBack(t *testing.T) {
 }
 
 func TestSwapThatMayNotFitIntoMemoryNeedsADrain(t *testing.T) {
-	if r := swapping(t, "600").Try(enabled(false), v1alpha1.Restart); r.Outcome != host.NeedsMore || r.Needs != v1alpha1.Drain {
+	if r := swapping(t, "600").Try(enabled(false), v1alpha1.Restart); r.Outcome != transaction.NeedsMore || r.Needs != v1alpha1.Drain {
 		t.Errorf("%s: %s", r.Outcome, r.Message)
 	}
 }
@@ -80,7 +80,7 @@ func TestAFailedSwapoffIsUndone(t *testing.T) {
 		return "", errors.New("Cannot allocate memory")
 	})
 	r := h.Try(enabled(false), v1alpha1.Drain)
-	if r.Outcome != host.RolledBack || h.Read("/etc/fstab") != fstab || !strings.Contains(h.Read("/proc/swaps"), "/my") {
+	if r.Outcome != transaction.RolledBack || h.Read("/etc/fstab") != fstab || !strings.Contains(h.Read("/proc/swaps"), "/my") {
 		t.Errorf("%s: %s\n%s", r.Outcome, r.Message, h.Read("/proc/swaps"))
 	}
 }
@@ -89,7 +89,7 @@ func TestAnAreaThatHasGoneBlocksNoRevert(t *testing.T) {
 	h := swapping(t, "10")
 	h.Apply(enabled(false))
 	h.Install("swapon", func(...string) (string, error) { return "", errors.New("no such file") })
-	if r := h.Try(enabled(true), v1alpha1.Drain); r.Outcome != host.RolledBack || !strings.Contains(r.Message, "has no swap") {
+	if r := h.Try(enabled(true), v1alpha1.Drain); r.Outcome != transaction.RolledBack || !strings.Contains(r.Message, "has no swap") {
 		t.Errorf("enabled: true gave %s: %s", r.Outcome, r.Message)
 	}
 	if r := h.Apply(v1alpha1.NodeState{}); len(r.LeftOut) != 1 {

@@ -20,11 +20,11 @@ import (
 const file = "/etc/sysctl.d/99-zz-nodeseal.conf"
 
 // Kind sets NodeState.Sysctl.
-var Kind = setting.Kind{Claim: claim, Values: []*setting.Values{parameters}}
+var Kind = draft.Kind{Claim: claim, Values: []*draft.Values{parameters}}
 
-var parameters = &setting.Values{Name: "sysctl", Get: get, Set: set, Sign: procPath, Volatile: true}
+var parameters = &draft.Values{Name: "sysctl", Get: get, Set: set, Sign: procPath, Volatile: true}
 
-func claim(ctx context.Context, d *setting.Draft) error {
+func claim(ctx context.Context, d *draft.Draft) error {
 	if len(d.Want.Sysctl) == 0 {
 		return nil
 	}
@@ -39,7 +39,7 @@ func claim(ctx context.Context, d *setting.Draft) error {
 			return err
 		}
 	}
-	return d.Own(file, setting.File(text))
+	return d.Own(file, draft.File(text))
 }
 
 // procPath follows sysctl.d(5): dots and slashes trade places.
@@ -50,7 +50,7 @@ func procPath(name string) string {
 // oneLine hides that the kernel prints tabs where people write spaces.
 func oneLine(value string) string { return strings.Join(strings.Fields(value), " ") }
 
-func read(m *setting.Machine, name string) (string, error) {
+func read(m *draft.Machine, name string) (string, error) {
 	text, err := m.FS.ReadFile(procPath(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("the kernel has no such parameter (%w)", err)
@@ -69,7 +69,7 @@ var twins = map[string]string{
 
 func zeroBeside(twin string) string { return "0, with " + twin + " = " }
 
-func get(_ context.Context, m *setting.Machine, name string) (string, error) {
+func get(_ context.Context, m *draft.Machine, name string) (string, error) {
 	value, err := read(m, name)
 	if twin := twins[name]; twin != "" && value == "0" && err == nil {
 		value, err = read(m, twin)
@@ -78,7 +78,7 @@ func get(_ context.Context, m *setting.Machine, name string) (string, error) {
 	return value, err
 }
 
-func set(_ context.Context, m *setting.Machine, name, value string) error {
+func set(_ context.Context, m *draft.Machine, name, value string) error {
 	if twin := twins[name]; twin != "" {
 		if twinValue, ok := strings.CutPrefix(value, zeroBeside(twin)); ok {
 			name, value = twin, twinValue
@@ -92,7 +92,7 @@ func set(_ context.Context, m *setting.Machine, name, value string) error {
 	}
 	defer f.Close()
 	if _, err = f.WriteString(value + "\n"); errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EPERM) {
-		return fmt.Errorf("%w %q", setting.ErrRefused, value)
+		return fmt.Errorf("%w %q", draft.ErrRefused, value)
 	}
 	return err
 }

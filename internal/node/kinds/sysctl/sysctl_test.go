@@ -27,7 +27,7 @@ func TestAZeroIsPutBackThroughItsTwin(t *testing.T) {
 	fs, err := hostfs.Open(root)
 	must(err)
 	defer fs.Close()
-	m := &setting.Machine{FS: fs}
+	m := &draft.Machine{FS: fs}
 	original, err := get(t.Context(), m, "vm.dirty_bytes")
 	must(err)
 

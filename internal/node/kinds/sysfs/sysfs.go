@@ -22,12 +22,12 @@ import (
 const file = "/etc/tmpfiles.d/00-nodeseal-sysfs.conf"
 
 // Kind sets NodeState.Sysfs.
-var Kind = setting.Kind{Claim: claim, Values: []*setting.Values{attributes}}
+var Kind = draft.Kind{Claim: claim, Values: []*draft.Values{attributes}}
 
 // attributes are named by their resolved paths, since /sys has many links to each.
-var attributes = &setting.Values{Name: "sysfs", Get: get, Set: set, Sign: strings.Clone, Volatile: true}
+var attributes = &draft.Values{Name: "sysfs", Get: get, Set: set, Sign: strings.Clone, Volatile: true}
 
-func claim(ctx context.Context, d *setting.Draft) error {
+func claim(ctx context.Context, d *draft.Draft) error {
 	if len(d.Want.Sysfs) == 0 {
 		return nil
 	}
@@ -36,7 +36,7 @@ func claim(ctx context.Context, d *setting.Draft) error {
 	slices.SortStableFunc(wanted, func(a, b v1alpha1.SysfsState) int {
 		return strings.Count(b.Path, "*") - strings.Count(a.Path, "*")
 	})
-	text, values := []byte(setting.Header), map[string]string{}
+	text, values := []byte(draft.Header), map[string]string{}
 	for _, a := range wanted {
 		text = fmt.Appendf(text, "w %s - - - - %s\n", a.Path, argument(a.Value))
 		names, err := find(d, a)
@@ -52,7 +52,7 @@ func claim(ctx context.Context, d *setting.Draft) error {
 			return err
 		}
 	}
-	return d.Own(file, setting.File(text))
+	return d.Own(file, draft.File(text))
 }
 
 // argument keeps tmpfiles from reading specifiers, escapes or quotes, and a lone "-" as no value.
@@ -64,7 +64,7 @@ func argument(value string) string {
 }
 
 // find returns the attributes that a path or pattern stands for.
-func find(d *setting.Draft, a v1alpha1.SysfsState) ([]string, error) {
+func find(d *draft.Draft, a v1alpha1.SysfsState) ([]string, error) {
 	if !d.Live {
 		return []string{a.Path}, nil
 	}
@@ -82,7 +82,7 @@ func find(d *setting.Draft, a v1alpha1.SysfsState) ([]string, error) {
 	return nil, errors.New("the kernel has no such attribute")
 }
 
-func expand(d *setting.Draft, dir string, parts []string) (found []string, err error) {
+func expand(d *draft.Draft, dir string, parts []string) (found []string, err error) {
 	if len(parts) == 0 {
 		return []string{dir}, nil
 	}
@@ -112,7 +112,7 @@ func expand(d *setting.Draft, dir string, parts []string) (found []string, err e
 // chosen is how the kernel shows one of several words: always [madvise] never.
 var chosen = regexp.MustCompile(`\[([^\]]+)\]`)
 
-func get(_ context.Context, m *setting.Machine, name string) (string, error) {
+func get(_ context.Context, m *draft.Machine, name string) (string, error) {
 	content, err := m.FS.ReadFile(name)
 	text := strings.TrimSpace(string(content))
 	switch match := chosen.FindStringSubmatch(text); {
@@ -128,19 +128,19 @@ func get(_ context.Context, m *setting.Machine, name string) (string, error) {
 	return strings.Join(strings.Fields(text), " "), nil
 }
 
-func set(ctx context.Context, m *setting.Machine, name, value string) error {
+func set(ctx context.Context, m *draft.Machine, name, value string) error {
 	f, err := m.FS.OpenFile(name, os.O_WRONLY|os.O_TRUNC, 0)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
 	if _, err = f.WriteString(value + "\n"); errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EPERM) || errors.Is(err, syscall.EBUSY) {
-		return fmt.Errorf("%w %q", setting.ErrRefused, value)
+		return fmt.Errorf("%w %q", draft.ErrRefused, value)
 	}
 	// With too little free memory the kernel takes the write, and reserves what it can.
 	if err == nil && path.Base(name) == "nr_hugepages" {
 		if have, _ := get(ctx, m, name); have != value {
-			return fmt.Errorf("%w %q, and has %s pages; reserve them with kernelargs", setting.ErrRefused, value, have)
+			return fmt.Errorf("%w %q, and has %s pages; reserve them with kernelargs", draft.ErrRefused, value, have)
 		}
 	}
 	return err

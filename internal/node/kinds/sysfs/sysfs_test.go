@@ -75,7 +75,7 @@ func TestWhatCouldNotBePutBackIsRefused(t *testing.T) {
 	h := newHost(t)
 	h.Write("/sys/kernel/uevent", "A=1\nB=2\n")
 	for name, want := range map[string]string{"/sys/kernel/uevent": "several lines", "/sys/kernel/typo": "no such", "/sys/block/nvme*/size": "no such"} {
-		if r := h.Try(with(name, "1"), v1alpha1.Reboot); r.Outcome != host.Refused || !strings.Contains(r.Message, want) {
+		if r := h.Try(with(name, "1"), v1alpha1.Reboot); r.Outcome != transaction.Refused || !strings.Contains(r.Message, want) {
 			t.Errorf("%s: %s: %s", name, r.Outcome, r.Message)
 		}
 	}

@@ -16,30 +16,30 @@ import (
 )
 
 // Kind sets NodeState.Units.
-var Kind = setting.Kind{Claim: claim, React: react, Probes: probes, Values: []*setting.Values{enablement, activity}}
+var Kind = draft.Kind{Claim: claim, React: react, Probes: probes, Values: []*draft.Values{enablement, activity}}
 
 // A unit is switched off before its files go, and on after they come.
 var (
-	enablement = &setting.Values{
+	enablement = &draft.Values{
 		Name: "start at boot of",
-		Get: func(ctx context.Context, m *setting.Machine, unit string) (string, error) {
+		Get: func(ctx context.Context, m *draft.Machine, unit string) (string, error) {
 			s, err := systemd.Show(ctx, m, unit)
 			return choose(s.FileState == "enabled", "enabled", "disabled"), err
 		},
-		Set: func(ctx context.Context, m *setting.Machine, unit, value string) error {
+		Set: func(ctx context.Context, m *draft.Machine, unit, value string) error {
 			_, err := systemd.Ctl(ctx, m, strings.TrimSuffix(value, "d"), unit)
 			return err
 		},
-		Sign:  func(unit string) string { return path.Join(nodestate.UnitDir, "multi-user.target.wants", unit) },
+		Sign:  func(unit string) string { return path.Join(desired.UnitDir, "multi-user.target.wants", unit) },
 		Early: func(value string) bool { return value == "disabled" },
 	}
-	activity = &setting.Values{
+	activity = &draft.Values{
 		Name: "state of",
-		Get: func(ctx context.Context, m *setting.Machine, unit string) (string, error) {
+		Get: func(ctx context.Context, m *draft.Machine, unit string) (string, error) {
 			s, err := systemd.Show(ctx, m, unit)
 			return choose(s.Running() && s.Active != "failed", "active", "inactive"), err
 		},
-		Set: func(ctx context.Context, m *setting.Machine, unit, value string) error {
+		Set: func(ctx context.Context, m *draft.Machine, unit, value string) error {
 			if value == "active" {
 				return systemd.Start(ctx, m, "start", unit)
 			}
@@ -60,11 +60,11 @@ func choose(condition bool, yes, no string) string {
 	return no
 }
 
-func claim(ctx context.Context, d *setting.Draft) error {
+func claim(ctx context.Context, d *draft.Draft) error {
 	for _, u := range d.Want.Units {
 		var err error
-		if file := path.Join(nodestate.UnitDir, u.Name); u.Masked != nil && *u.Masked {
-			err = d.Own(file, setting.Link("/dev/null"))
+		if file := path.Join(desired.UnitDir, u.Name); u.Masked != nil && *u.Masked {
+			err = d.Own(file, draft.Link("/dev/null"))
 		} else if u.Masked != nil && masked(d, u.Name) {
 			err = d.Own(file, hostfs.Entry{})
 		}
@@ -81,12 +81,12 @@ func claim(ctx context.Context, d *setting.Draft) error {
 	return nil
 }
 
-func masked(d *setting.Draft, unit string) bool {
-	e, err := d.Lstat(path.Join(nodestate.UnitDir, unit))
+func masked(d *draft.Draft, unit string) bool {
+	e, err := d.Lstat(path.Join(desired.UnitDir, unit))
 	return err == nil && e.Target == "/dev/null"
 }
 
-func react(ctx context.Context, d *setting.Draft) error {
+func react(ctx context.Context, d *draft.Draft) error {
 	p := d.Plan()
 	for _, change := range p.Files {
 		name, ok := unitOf(d, change.Path)
@@ -94,7 +94,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 			continue
 		}
 		p.DaemonReload = d.Live
-		if !nodestate.Restartable(name) || masked(d, name) || change.Before.Target == "/dev/null" {
+		if !desired.Restartable(name) || masked(d, name) || change.Before.Target == "/dev/null" {
 			continue
 		}
 		if !d.Live {
@@ -110,18 +110,18 @@ func react(ctx context.Context, d *setting.Draft) error {
 		for line := range strings.Lines(running) {
 			// One that had failed is not running, and its failing again would be no news.
 			if fields := strings.Fields(line); !slices.Contains(fields[:min(len(fields), 3)], "failed") || essential(fields[0]) {
-				d.Restart(setting.Restart{Unit: fields[0], WasRunning: true}, change.Path)
+				d.Restart(draft.Restart{Unit: fields[0], WasRunning: true}, change.Path)
 			}
 		}
 	}
 	// The state that a unit had cannot come back once its package has gone.
-	p.Values = slices.DeleteFunc(p.Values, func(v setting.ValueChange) bool {
+	p.Values = slices.DeleteFunc(p.Values, func(v draft.ValueChange) bool {
 		on := v.Family == activity.Name && v.After == "active" || v.Family == enablement.Name && v.After == "enabled"
 		return v.Release && on && systemd.Missing(ctx, d, v.Name)
 	})
 	// A unit that is started or stopped anyway is not restarted too.
-	p.Restarts = slices.DeleteFunc(p.Restarts, func(r setting.Restart) bool {
-		return len(r.Clear) == 0 && slices.ContainsFunc(p.Values, func(v setting.ValueChange) bool {
+	p.Restarts = slices.DeleteFunc(p.Restarts, func(r draft.Restart) bool {
+		return len(r.Clear) == 0 && slices.ContainsFunc(p.Values, func(v draft.ValueChange) bool {
 			return v.Family == activity.Name && v.Name == r.Unit
 		})
 	})
@@ -131,17 +131,27 @@ func react(ctx context.Context, d *setting.Draft) error {
 func essential(unit string) bool { return unit == systemd.Kubelet || unit == systemd.Containerd }
 
 // unitOf returns the unit that a path is the file of, or a drop-in for.
-func unitOf(d *setting.Draft, file string) (string, bool) {
-	for _, dir := range nodestate.UnitDirs {
+func unitOf(d *draft.Draft, file string) (string, bool) {
+	for _, dir := range desired.UnitDirs {
 		dir, _ = d.Resolve(dir)
-		if name, ok := nodestate.UnitOf(dir, file); ok {
+		if name, ok := desired.UnitOf(dir, file); ok {
 			return name, true
 		}
 	}
 	return "", false
 }
 
-func probes(m *setting.Machine, t setting.Trial) (all []setting.Probe) {
+// retired reports whether a unit is no longer meant to run.
+func retired(m *draft.Machine, state v1alpha1.NodeState, unit string) bool {
+	for _, u := range state.Units {
+		if u.Name == unit && u.Active != nil {
+			return !*u.Active
+		}
+	}
+	return !essential(unit) && systemd.Gone(m.Disk(), unit)
+}
+
+func probes(m *draft.Machine, t draft.Trial) (all []draft.Probe) {
 	// touched is by unit, and true for those that this plan starts.
 	touched, watched := map[string]bool{}, []string{systemd.Containerd, systemd.Kubelet}
 	for _, u := range t.State.Units {
@@ -166,6 +176,9 @@ func probes(m *setting.Machine, t setting.Trial) (all []setting.Probe) {
 		} else if v.Family == activity.Name && t.Changed {
 			watched = slices.DeleteFunc(watched, func(unit string) bool { return unit == v.Name })
 		}
+	}
+	if t.Later {
+		watched = slices.DeleteFunc(watched, func(unit string) bool { return retired(m, t.State, unit) })
 	}
 	slices.Sort(watched)
 	for _, unit := range slices.Compact(watched) {

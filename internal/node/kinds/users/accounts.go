@@ -3,6 +3,7 @@ package users
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -97,4 +98,34 @@ func (db database) inherit(host *hostfs.FS, name string, a *account) {
 	if a.UID == home.UID {
 		a.GID = home.GID
 	}
+}
+
+// spareHomes returns the flags that keep useradd and groupadd from giving out the ids of a home whose
+// user is gone. Each takes the id after the highest in use, which is that of the user deleted last.
+func (db database) spareHomes(host *hostfs.FS) (useradd, groupadd []string) {
+	dir, _ := host.Resolve("/home")
+	names, _ := host.List(dir) // a host may have no homes
+	var uid, gid int
+	for _, name := range names {
+		home, _ := host.Stat(path.Join(dir, name))
+		if isOrphan(db.passwd, home.UID) {
+			uid = max(uid, home.UID)
+		}
+		if isOrphan(db.group, home.GID) {
+			gid = max(gid, home.GID)
+		}
+	}
+	if uid > 0 {
+		useradd = []string{"--key", fmt.Sprint("UID_MIN=", uid+1)}
+	}
+	if gid > 0 {
+		groupadd = []string{"--key", fmt.Sprint("GID_MIN=", gid+1)}
+	}
+	return useradd, groupadd
+}
+
+// isOrphan reports whether an id is in the range that the tools choose from, and no row has it.
+func isOrphan(rows [][]string, id int) bool {
+	const first, last = 1000, 60000
+	return id >= first && id < last && row(rows, 2, id) == nil
 }

@@ -14,19 +14,35 @@ import (
 )
 
 // tool runs one of shadow's programs on a user or group.
-func tool(ctx context.Context, m *setting.Machine, program, name string, flags ...string) error {
+func tool(ctx context.Context, m *draft.Machine, program, name string, flags ...string) error {
 	if _, err := m.Run(ctx, program, append(flags, "--", name)...); err != nil {
 		return fmt.Errorf("%s: %w", program, err)
 	}
 	return nil
 }
 
-func restoreUser(ctx context.Context, m *setting.Machine, p *setting.Plan, c change) error {
+func restoreUser(ctx context.Context, m *draft.Machine, p *draft.Plan, c change) error {
 	return changeUser(ctx, m, p, change{Name: c.Name, Before: c.After, After: c.Before, Drop: c.Add, Add: c.Drop})
 }
 
+// checkUID refuses a uid that is another user's, unless the plan changes that user too.
+func checkUID(_ context.Context, m *draft.Machine, r *draft.Rehearsal, c change) error {
+	if c.After == nil || c.After.UID == hostfs.Any || c.After.Shadow != nil {
+		return nil // one that is put back may share its uid
+	}
+	if c.Before != nil && c.Before.UID == c.After.UID {
+		return nil
+	}
+	db, err := readDatabase(m.FS.ReadFile)
+	holder := row(db.passwd, 2, c.After.UID)
+	if holder == nil || slices.ContainsFunc(r.Plan.Steps, func(s draft.Step) bool { return s.Name == "user "+holder[0] }) {
+		return err
+	}
+	return fmt.Errorf("the uid %d is that of %s", c.After.UID, holder[0])
+}
+
 // changeUser goes by what the host has now, so it can be repeated.
-func changeUser(ctx context.Context, m *setting.Machine, _ *setting.Plan, c change) error {
+func changeUser(ctx context.Context, m *draft.Machine, _ *draft.Plan, c change) error {
 	db, err := readDatabase(m.FS.ReadFile)
 	if err != nil {
 		return err
@@ -53,7 +69,7 @@ func changeUser(ctx context.Context, m *setting.Machine, _ *setting.Plan, c chan
 	return complete(ctx, m, c)
 }
 
-func create(ctx context.Context, m *setting.Machine, db database, name string, a account) error {
+func create(ctx context.Context, m *draft.Machine, db database, name string, a account) error {
 	if db.gid(a.Group) == hostfs.Any { // of an account that is put back
 		if err := changeGroup(ctx, m, nil, groupChange{Name: a.Group, GID: a.GID}); err != nil {
 			return err
@@ -71,6 +87,9 @@ func create(ctx context.Context, m *setting.Machine, db database, name string, a
 	}
 	if a.UID != hostfs.Any {
 		flags = append(flags, "--uid", strconv.Itoa(a.UID))
+	} else if !a.System {
+		spare, _ := db.spareHomes(m.FS)
+		flags = append(flags, spare...)
 	}
 	for _, f := range [][2]string{{"--home-dir", a.Home}, {"--shell", a.Shell}, {"--comment", a.Comment}} {
 		if f[1] != "" {
@@ -80,7 +99,7 @@ func create(ctx context.Context, m *setting.Machine, db database, name string, a
 	return tool(ctx, m, "useradd", name, flags...)
 }
 
-func modify(ctx context.Context, m *setting.Machine, c change, have account) error {
+func modify(ctx context.Context, m *draft.Machine, c change, have account) error {
 	var flags []string
 	flag := func(name, before, now, after string) {
 		if after != before && after != now {
@@ -98,7 +117,7 @@ func modify(ctx context.Context, m *setting.Machine, c change, have account) err
 }
 
 // complete gives an account that exists its memberships, keys and old password.
-func complete(ctx context.Context, m *setting.Machine, c change) error {
+func complete(ctx context.Context, m *draft.Machine, c change) error {
 	db, err := readDatabase(m.FS.ReadFile)
 	if err != nil {
 		return err
@@ -127,8 +146,8 @@ func complete(ctx context.Context, m *setting.Machine, c change) error {
 }
 
 // restoreShadow puts back a password and its dates. The hash goes through a file, since anyone can read a command line.
-func restoreShadow(ctx context.Context, m *setting.Machine, shadow []string) error {
-	dir, err := m.FS.Resolve(nodestate.StateDir)
+func restoreShadow(ctx context.Context, m *draft.Machine, shadow []string) error {
+	dir, err := m.FS.Resolve(desired.StateDir)
 	if err != nil {
 		return err
 	}
@@ -151,7 +170,7 @@ func restoreShadow(ctx context.Context, m *setting.Machine, shadow []string) err
 }
 
 // remove deletes an account, even one that has processes, and leaves its home and its group.
-func remove(ctx context.Context, m *setting.Machine, name string, have account) error {
+func remove(ctx context.Context, m *draft.Machine, name string, have account) error {
 	err := tool(ctx, m, "userdel", name)
 	if err != nil && strings.Contains(err.Error(), "currently") { // used by a process, or logged in
 		err = tool(ctx, m, "userdel", name, "--force")
@@ -162,13 +181,13 @@ func remove(ctx context.Context, m *setting.Machine, name string, have account) 
 	return changeGroup(ctx, m, nil, groupChange{Name: name, GID: have.GID}) // userdel may have taken it
 }
 
-func restoreGroup(ctx context.Context, m *setting.Machine, p *setting.Plan, g groupChange) error {
+func restoreGroup(ctx context.Context, m *draft.Machine, p *draft.Plan, g groupChange) error {
 	g.Remove = !g.Remove
 	return changeGroup(ctx, m, p, g)
 }
 
 // changeGroup leaves a group that others have joined.
-func changeGroup(ctx context.Context, m *setting.Machine, _ *setting.Plan, g groupChange) error {
+func changeGroup(ctx context.Context, m *draft.Machine, _ *draft.Plan, g groupChange) error {
 	db, err := readDatabase(m.FS.ReadFile)
 	if err != nil {
 		return err
@@ -183,5 +202,6 @@ func changeGroup(ctx context.Context, m *setting.Machine, _ *setting.Plan, g gro
 	case g.System:
 		return tool(ctx, m, "groupadd", g.Name, "--system")
 	}
-	return tool(ctx, m, "groupadd", g.Name)
+	_, spare := db.spareHomes(m.FS)
+	return tool(ctx, m, "groupadd", g.Name, spare...)
 }

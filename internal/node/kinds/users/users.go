@@ -16,14 +16,14 @@ import (
 )
 
 // Kind sets NodeState.Users.
-var Kind = setting.Kind{Claim: claim, Actions: []*setting.Action{userAction, groupAction}}
+var Kind = draft.Kind{Claim: claim, Actions: []*draft.Action{userAction, groupAction}}
 
 // The topics hold a memory for each user, and an empty note for each group that was made.
 const userTopic, groupTopic = "users", "groups"
 
 var (
-	userAction  = &setting.Action{Name: userTopic, Stage: setting.Ground, Do: setting.With(changeUser), Undo: setting.With(restoreUser)}
-	groupAction = &setting.Action{Name: groupTopic, Stage: setting.Ground, Do: setting.With(changeGroup), Undo: setting.With(restoreGroup)}
+	userAction  = &draft.Action{Name: userTopic, Stage: draft.Ground, Do: draft.With(changeUser), Undo: draft.With(restoreUser), Rehearse: draft.Dry(checkUID)}
+	groupAction = &draft.Action{Name: groupTopic, Stage: draft.Ground, Do: draft.With(changeGroup), Undo: draft.With(restoreGroup)}
 )
 
 // A change takes one user from Before to After, either of which may be nil.
@@ -44,7 +44,7 @@ type groupChange struct {
 	Remove bool   `json:"remove,omitempty"`
 }
 
-func claim(ctx context.Context, d *setting.Draft) error {
+func claim(ctx context.Context, d *draft.Draft) error {
 	switch {
 	case !d.Live:
 		for _, u := range d.Want.Users {
@@ -81,8 +81,8 @@ func claim(ctx context.Context, d *setting.Draft) error {
 	return askForSteps(ctx, d, db, changes)
 }
 
-func planUser(ctx context.Context, d *setting.Draft, db database, name string, want *v1alpha1.UserState) (change, error) {
-	c, mem := change{Name: name, Before: db.user(name)}, setting.Recall[memory](d.Noted(userTopic), name)
+func planUser(ctx context.Context, d *draft.Draft, db database, name string, want *v1alpha1.UserState) (change, error) {
+	c, mem := change{Name: name, Before: db.user(name)}, draft.Recall[memory](d.Noted(userTopic), name)
 	if c.Before != nil && (want == nil && mem.Made || want != nil && want.Absent) {
 		shadow, err := readTable(d.FS.ReadFile, "/etc/shadow", 9)
 		if err != nil {
@@ -109,7 +109,7 @@ func planUser(ctx context.Context, d *setting.Draft, db database, name string, w
 }
 
 // local refuses an account that /etc lacks but a directory service has.
-func local(ctx context.Context, d *setting.Draft, table, name string) error {
+func local(ctx context.Context, d *draft.Draft, table, name string) error {
 	if entry, _ := d.Run(ctx, "getent", table, name); entry != "" {
 		return fmt.Errorf("%s is not in /etc/%s but comes from a directory service, which is not managed", name, table)
 	}
@@ -118,7 +118,7 @@ func local(ctx context.Context, d *setting.Draft, table, name string) error {
 
 // planKeys fills in Add and Drop from the keys that were added before and those that are wanted.
 // It returns the keys that then count as added.
-func (c *change) planKeys(d *setting.Draft, added, wanted []string) ([]string, error) {
+func (c *change) planKeys(d *draft.Draft, added, wanted []string) ([]string, error) {
 	moves := c.Before == nil || c.After == nil || c.Before.Home != c.After.Home
 	stale := added
 	if !moves {
@@ -144,7 +144,7 @@ func (c *change) planKeys(d *setting.Draft, added, wanted []string) ([]string, e
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(without(added, stale), c.Add)))), nil
 }
 
-func keysOf(d *setting.Draft, a *account, needed bool) ([]string, error) {
+func keysOf(d *draft.Draft, a *account, needed bool) ([]string, error) {
 	if a == nil || a.Home == "" || !needed {
 		return nil, nil
 	}
@@ -159,9 +159,9 @@ func keysOf(d *setting.Draft, a *account, needed bool) ([]string, error) {
 
 // askForSteps frees names and numbers first: it deletes users, makes groups, makes and changes
 // users, and removes the groups that are no longer wanted.
-func askForSteps(ctx context.Context, d *setting.Draft, db database, changes []change) error {
+func askForSteps(ctx context.Context, d *draft.Draft, db database, changes []change) error {
 	user := func(verb string, c change) error {
-		return d.Step(userAction, setting.Step{Verb: verb, Name: "user " + c.Name}, c, v1alpha1.NoDisruption)
+		return d.Step(userAction, draft.Step{Verb: verb, Name: "user " + c.Name}, c, v1alpha1.NoDisruption)
 	}
 	for _, c := range changes {
 		if c.Before != nil && c.After == nil {
@@ -185,14 +185,14 @@ func askForSteps(ctx context.Context, d *setting.Draft, db database, changes []c
 		if needed[name] {
 			d.Note(groupTopic, name, "")
 		} else if gid := db.gid(name); gid != hostfs.Any {
-			err = cmp.Or(err, d.Step(groupAction, setting.Step{Verb: "remove", Name: "group " + name}, groupChange{Name: name, GID: gid, Remove: true}, v1alpha1.NoDisruption))
+			err = cmp.Or(err, d.Step(groupAction, draft.Step{Verb: "remove", Name: "group " + name}, groupChange{Name: name, GID: gid, Remove: true}, v1alpha1.NoDisruption))
 		}
 	}
 	return err
 }
 
 // makeGroups asks for the groups that wanted users lack, and returns all that they need.
-func makeGroups(ctx context.Context, d *setting.Draft, db database, changes []change) (map[string]bool, error) {
+func makeGroups(ctx context.Context, d *draft.Draft, db database, changes []change) (map[string]bool, error) {
 	needed := map[string]bool{}
 	for _, c := range changes {
 		if c.After == nil || !slices.ContainsFunc(d.Want.Users, func(u v1alpha1.UserState) bool { return u.Name == c.Name }) {
@@ -211,7 +211,7 @@ func makeGroups(ctx context.Context, d *setting.Draft, db database, changes []ch
 				continue
 			}
 			d.Note(groupTopic, g.Name, "")
-			if err := cmp.Or(local(ctx, d, "group", g.Name), d.Step(groupAction, setting.Step{Verb: "create", Name: "group " + g.Name}, g, v1alpha1.NoDisruption)); err != nil {
+			if err := cmp.Or(local(ctx, d, "group", g.Name), d.Step(groupAction, draft.Step{Verb: "create", Name: "group " + g.Name}, g, v1alpha1.NoDisruption)); err != nil {
 				return nil, err
 			}
 		}

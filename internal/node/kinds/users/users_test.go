@@ -24,7 +24,7 @@ func withAlice(t *testing.T) *hosttest.Host {
 }
 
 func state(users ...v1alpha1.UserState) v1alpha1.NodeState {
-	return v1alpha1.NodeState{Format: nodestate.Format, SoftwareState: v1alpha1.SoftwareState{Users: users}}
+	return v1alpha1.NodeState{Format: desired.Format, SoftwareState: v1alpha1.SoftwareState{Users: users}}
 }
 
 func keys(lines ...string) v1alpha1.NodeState {
@@ -63,7 +63,7 @@ func TestKeysGoThroughNoLinkAndALinkBlocksNoOtherChange(t *testing.T) {
 		h.Apply(keys("a"))
 		h.Must(os.Remove(h.At(keysFile)))
 		h.Must(plant(h))
-		if r := h.Try(keys("a", "b"), ""); r.Outcome != host.Refused || !strings.Contains(r.Message, "not plain") {
+		if r := h.Try(keys("a", "b"), ""); r.Outcome != transaction.Refused || !strings.Contains(r.Message, "not plain") {
 			t.Errorf("%s: %s: %s", name, r.Outcome, r.Message)
 		}
 		h.Apply(keys("a"))
@@ -91,13 +91,13 @@ func TestAUserWhoExistsChangesOnlyInTheFieldsGiven(t *testing.T) {
 
 func TestAFolderLeavesOutUsersAndTheirOwnership(t *testing.T) {
 	h := withAlice(t)
-	folder, err := host.OpenFolder(h.Root)
+	folder, err := transaction.OpenFolder(h.Root)
 	h.Must(err)
 	defer folder.Close()
 	wanted := state(v1alpha1.UserState{Name: "etcd", Group: "etcd"})
 	wanted.Files = []v1alpha1.FileState{{Path: "/var/lib/etcd", Kind: v1alpha1.FileDirectory, Owner: "etcd", Group: "etcd"}}
-	r, err := folder.Apply(t.Context(), host.Request{ID: "1", State: wanted})
-	if h.Must(err); r.Outcome != host.Committed || !slices.Contains(r.LeftOut, "user etcd") || !slices.Contains(r.LeftOut, "owner etcd of /var/lib/etcd") {
+	r, err := folder.Apply(t.Context(), transaction.Request{ID: "1", State: wanted})
+	if h.Must(err); r.Outcome != transaction.Committed || !slices.Contains(r.LeftOut, "user etcd") || !slices.Contains(r.LeftOut, "owner etcd of /var/lib/etcd") {
 		t.Errorf("%s: %s, leaving out %q", r.Outcome, r.Message, r.LeftOut)
 	}
 }

@@ -33,11 +33,11 @@ type imported struct {
 }
 
 // Read returns containerd's configuration. Beside an error it holds what could be read.
-func Read(v setting.View) (Config, error) {
+func Read(v draft.View) (Config, error) {
 	// Version 2 is for a file yet to be written: every containerd since 1.3 reads it.
 	c := Config{Flags: systemd.ExecStart(v, systemd.Containerd), Doc: keyfile.Doc{}, version: 2}
 	file, _ := c.Flags.Flag("--config", "-c")
-	c.File = cmp.Or(file, nodestate.ContainerdConfigPath)
+	c.File = cmp.Or(file, desired.ContainerdConfigPath)
 	var err error
 	if c.main, err = v.Parse(keyfile.TOML, c.File); errors.Is(err, fs.ErrNotExist) {
 		return c, nil
@@ -54,7 +54,7 @@ func Read(v setting.View) (Config, error) {
 	return c, c.readImports(v, c.File, c.main)
 }
 
-func (c *Config) readImports(v setting.View, from string, doc keyfile.Doc) error {
+func (c *Config) readImports(v draft.View, from string, doc keyfile.Doc) error {
 	patterns, _ := doc.Get("imports").([]any)
 	for _, pattern := range patterns {
 		dir, glob := path.Split(fmt.Sprint(pattern))
@@ -87,7 +87,7 @@ func (c *Config) readImports(v setting.View, from string, doc keyfile.Doc) error
 
 // at translates a path of version 3 to the file's own version.
 func (c Config) at(key []string, more ...string) []string {
-	key, _ = nodestate.ContainerdKeyIn(c.version, slices.Concat(key, more))
+	key, _ = desired.ContainerdKeyIn(c.version, slices.Concat(key, more))
 	return key
 }
 
@@ -117,12 +117,12 @@ type Runtime struct {
 
 // DefaultRuntime returns the runtime of pods that name none.
 func (c Config) DefaultRuntime() Runtime {
-	from, replaced := c.replacing(c.at(nodestate.RuntimesKey))
+	from, replaced := c.replacing(c.at(desired.RuntimesKey))
 	if !replaced {
 		from = imported{c.File, c.Doc}
 	}
-	r := Runtime{Name: cmp.Or(from.doc.Text(c.at(nodestate.DefaultRuntimeKey)...), "runc"), File: from.path}
-	table := from.doc.Table(c.at(nodestate.RuntimesKey, r.Name)...)
+	r := Runtime{Name: cmp.Or(from.doc.Text(c.at(desired.DefaultRuntimeKey)...), "runc"), File: from.path}
+	table := from.doc.Table(c.at(desired.RuntimesKey, r.Name)...)
 	if kind := table.Text("runtime_type"); strings.HasPrefix(kind, "io.containerd.runc.") || kind == "" && r.Name == "runc" {
 		r.CgroupDriver = "cgroupfs"
 		if table.Get("options", "SystemdCgroup") == true {
@@ -141,13 +141,13 @@ func (c Config) Socket() string {
 
 // registryDir returns the first folder of config_path, or "".
 func (c Config) registryDir() string {
-	dir, _, _ := strings.Cut(c.Doc.Text(c.at(nodestate.ConfigPathKey)...), ":")
+	dir, _, _ := strings.Cut(c.Doc.Text(c.at(desired.ConfigPathKey)...), ":")
 	return dir
 }
 
 // oldRegistryKey names a key that containerd refuses beside config_path, if the file has one.
 func (c Config) oldRegistryKey() string {
-	registry := c.Doc.Table(c.at(nodestate.RegistryKey)...)
+	registry := c.Doc.Table(c.at(desired.RegistryKey)...)
 	if len(registry.Table("mirrors")) > 0 {
 		return "registry.mirrors"
 	}

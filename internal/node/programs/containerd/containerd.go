@@ -17,11 +17,11 @@ import (
 )
 
 // Kind sets NodeState.Containerd and NodeState.Registries.
-var Kind = setting.Kind{Claim: claim, React: react, Check: checkFile, Probes: probes}
+var Kind = draft.Kind{Claim: claim, React: react, Check: checkFile, Probes: probes}
 
 const runcType = "io.containerd.runc.v2"
 
-func claim(_ context.Context, d *setting.Draft) error {
+func claim(_ context.Context, d *draft.Draft) error {
 	if len(d.Want.Containerd)+len(d.Want.Registries) == 0 {
 		return nil
 	}
@@ -55,7 +55,7 @@ func claim(_ context.Context, d *setting.Draft) error {
 		}
 	}
 	if len(d.Want.Registries) > 0 {
-		keys = append(keys, keyfile.Key(c.Doc.Text(c.at(nodestate.ConfigPathKey)...), c.at(nodestate.ConfigPathKey)...))
+		keys = append(keys, keyfile.Key(c.Doc.Text(c.at(desired.ConfigPathKey)...), c.at(desired.ConfigPathKey)...))
 	}
 	if err := c.inForce(keys); err != nil {
 		return err
@@ -63,7 +63,7 @@ func claim(_ context.Context, d *setting.Draft) error {
 	return claimRegistries(d, c)
 }
 
-func claimRegistries(d *setting.Draft, c Config) error {
+func claimRegistries(d *draft.Draft, c Config) error {
 	for _, r := range d.Want.Registries {
 		text, known, err := d.HostsTOML(r)
 		if err != nil {
@@ -71,7 +71,7 @@ func claimRegistries(d *setting.Draft, c Config) error {
 		} else if !known {
 			continue
 		}
-		file := setting.File(text)
+		file := draft.File(text)
 		if r.Private {
 			file.Mode = 0o600
 		}
@@ -84,26 +84,26 @@ func claimRegistries(d *setting.Draft, c Config) error {
 
 // oneRegistryDir returns the key that cuts a config_path down to its first folder, if nothing is lost
 // by that. From 2.2 containerd's default is a list, in which its transfer service finds no hosts.toml.
-func (c Config) oneRegistryDir(d *setting.Draft) []v1alpha1.KeyState {
-	list := c.Doc.Text(nodestate.ConfigPathKey...)
+func (c Config) oneRegistryDir(d *draft.Draft) []v1alpha1.KeyState {
+	list := c.Doc.Text(desired.ConfigPathKey...)
 	dirs := strings.Split(list, ":")
-	if len(d.Want.Registries) == 0 || c.version < 3 || len(dirs) == 1 || dirs[0] == "" || wants(d, nodestate.ConfigPathKey) {
+	if len(d.Want.Registries) == 0 || c.version < 3 || len(dirs) == 1 || dirs[0] == "" || wants(d, desired.ConfigPathKey) {
 		return nil
 	}
 	inUse := func(dir string) bool { names, err := d.List(dir); return err != nil || len(names) > 0 }
-	if slices.ContainsFunc(dirs[1:], inUse) || c.main.Text(nodestate.ConfigPathKey...) != list {
+	if slices.ContainsFunc(dirs[1:], inUse) || c.main.Text(desired.ConfigPathKey...) != list {
 		d.Warn("containerd's config_path is the list %s, so pulls through its transfer service may use no hosts.toml; set registry.configPath", list)
 		return nil
 	}
-	return []v1alpha1.KeyState{keyfile.Key(dirs[0], nodestate.ConfigPathKey...)}
+	return []v1alpha1.KeyState{keyfile.Key(dirs[0], desired.ConfigPathKey...)}
 }
 
-func wants(d *setting.Draft, key []string) bool {
+func wants(d *draft.Draft, key []string) bool {
 	return slices.ContainsFunc(d.Want.Containerd, func(k v1alpha1.KeyState) bool { return slices.Equal(k.Path, key) })
 }
 
 // registryFolder returns name:port, unless the host has name_port_, which containerd reads instead.
-func registryFolder(d *setting.Draft, dir, name string) string {
+func registryFolder(d *draft.Draft, dir, name string) string {
 	if colon := strings.LastIndex(name, ":"); colon > 0 {
 		if preferred := path.Join(dir, name[:colon]+"_"+name[colon+1:]+"_"); d.Exists(preferred) {
 			return preferred
@@ -114,8 +114,8 @@ func registryFolder(d *setting.Draft, dir, name string) string {
 
 // keysFor returns the wanted keys in the file's version, with those that they need beside them.
 func (c Config) keysFor(want v1alpha1.NodeState) ([]v1alpha1.KeyState, error) {
-	if c.version > nodestate.NewestContainerdVersion {
-		return nil, fmt.Errorf("%s has version %d, and the newest that is known is %d", c.File, c.version, nodestate.NewestContainerdVersion)
+	if c.version > desired.NewestContainerdVersion {
+		return nil, fmt.Errorf("%s has version %d, and the newest that is known is %d", c.File, c.version, desired.NewestContainerdVersion)
 	}
 	var keys []v1alpha1.KeyState
 	add := func(value any, path []string) {
@@ -124,44 +124,44 @@ func (c Config) keysFor(want v1alpha1.NodeState) ([]v1alpha1.KeyState, error) {
 		}
 	}
 	for _, key := range want.Containerd {
-		path, ok := nodestate.ContainerdKeyIn(c.version, key.Path)
+		path, ok := desired.ContainerdKeyIn(c.version, key.Path)
 		if !ok {
 			return nil, fmt.Errorf("%s has version %d, which has no key for %s of version 3", c.File, c.version, shortName(key.Path))
 		}
-		if len(want.Registries) > 0 && slices.Equal(key.Path, nodestate.ConfigPathKey) && key.Value == `""` {
-			key = keyfile.Key(nodestate.RegistryDir) // as "containerd config default" prints it, and no hosts.toml would be read
+		if len(want.Registries) > 0 && slices.Equal(key.Path, desired.ConfigPathKey) && key.Value == `""` {
+			key = keyfile.Key(desired.RegistryDir) // as "containerd config default" prints it, and no hosts.toml would be read
 		}
 		keys = append(keys, v1alpha1.KeyState{Path: path, Value: key.Value})
 	}
 	for _, key := range want.Containerd {
-		if len(key.Path) <= len(nodestate.RuntimesKey) || !slices.Equal(key.Path[:len(nodestate.RuntimesKey)], nodestate.RuntimesKey) {
+		if len(key.Path) <= len(desired.RuntimesKey) || !slices.Equal(key.Path[:len(desired.RuntimesKey)], desired.RuntimesKey) {
 			continue
 		}
 		// A table in the file replaces the built-in one, and before version 3 all built-in ones.
-		runcNamed := key.Path[len(nodestate.RuntimesKey)] == "runc"
-		if (runcNamed || c.version < 3 && len(c.Doc.Table(c.at(nodestate.RuntimesKey)...)) == 0) && c.Doc.Get(c.at(nodestate.RuntimesKey, "runc", "runtime_type")...) == nil {
-			add(runcType, c.at(nodestate.RuntimesKey, "runc", "runtime_type"))
+		runcNamed := key.Path[len(desired.RuntimesKey)] == "runc"
+		if (runcNamed || c.version < 3 && len(c.Doc.Table(c.at(desired.RuntimesKey)...)) == 0) && c.Doc.Get(c.at(desired.RuntimesKey, "runc", "runtime_type")...) == nil {
+			add(runcType, c.at(desired.RuntimesKey, "runc", "runtime_type"))
 		}
 	}
 	if len(want.Registries) > 0 && c.registryDir() == "" {
-		add(nodestate.RegistryDir, c.at(nodestate.ConfigPathKey))
+		add(desired.RegistryDir, c.at(desired.ConfigPathKey))
 	}
 	return keys, nil
 }
 
 // usable returns an error if containerd would ignore one of the keys, or lose its CRI plugin to it.
 func (c Config) usable(keys []v1alpha1.KeyState) error {
-	runtimes := c.at(nodestate.RuntimesKey)
+	runtimes := c.at(desired.RuntimesKey)
 	for _, key := range keys {
 		for _, i := range c.imports {
 			if i.doc.Get(key.Path...) != nil && !c.Doc.Has(key) {
 				return fmt.Errorf("%s, which containerd imports, overrides %s", i.path, shortName(key.Path))
 			}
 		}
-		switch name := c.Doc.Text(c.at(nodestate.DefaultRuntimeKey)...); {
-		case slices.Equal(key.Path, c.at(nodestate.ConfigPathKey)) && c.registryDir() != "" && c.oldRegistryKey() != "":
+		switch name := c.Doc.Text(c.at(desired.DefaultRuntimeKey)...); {
+		case slices.Equal(key.Path, c.at(desired.ConfigPathKey)) && c.registryDir() != "" && c.oldRegistryKey() != "":
 			return fmt.Errorf("%s has %s, which containerd refuses beside the config_path that hosts.toml files need; remove it first", c.File, c.oldRegistryKey())
-		case slices.Equal(key.Path, c.at(nodestate.DefaultRuntimeKey)) && name != "runc" && name != "" && c.Doc.Table(runtimes...).Table(name) == nil:
+		case slices.Equal(key.Path, c.at(desired.DefaultRuntimeKey)) && name != "runc" && name != "" && c.Doc.Table(runtimes...).Table(name) == nil:
 			return fmt.Errorf("containerd's default runtime %s is not defined in %s", name, c.File)
 		case len(key.Path) > len(runtimes) && slices.Equal(key.Path[:len(runtimes)], runtimes):
 			if name := key.Path[len(runtimes)]; c.Doc.Table(runtimes...).Text(name, "runtime_type") == "" {
@@ -183,4 +183,4 @@ func (c Config) inForce(keys []v1alpha1.KeyState) error {
 	return nil
 }
 
-func shortName(key []string) string { return nodestate.ShortContainerdKey(keyfile.Name(key)) }
+func shortName(key []string) string { return desired.ShortContainerdKey(keyfile.Name(key)) }

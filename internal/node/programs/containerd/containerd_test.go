@@ -18,7 +18,7 @@ import (
 )
 
 // emptyHost has a short path, so that a socket fits in it.
-func emptyHost(t *testing.T) *setting.Machine {
+func emptyHost(t *testing.T) *draft.Machine {
 	root, err := os.MkdirTemp("/tmp", "host")
 	if err != nil {
 		t.Fatal(err)
@@ -28,17 +28,17 @@ func emptyHost(t *testing.T) *setting.Machine {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { fs.Close(); os.RemoveAll(root) })
-	return &setting.Machine{FS: fs}
+	return &draft.Machine{FS: fs}
 }
 
 func TestAWholeFileHasItsProgramAndImageChecked(t *testing.T) {
 	const text = "version = 2\n[plugins.'io.containerd.grpc.v1.cri'.containerd]\ndefault_runtime_name = 'x'\nruntimes.x.options.BinaryName = '/bin/x'\n"
 	for program, want := range map[string]string{"/bin/x": "<nil>", "/bin/y": "runtime x needs /bin/x"} {
-		kind := setting.Kind{
-			Claim: func(_ context.Context, d *setting.Draft) error {
-				return errors.Join(d.Own(nodestate.ContainerdConfigPath, setting.File([]byte(text))), d.Own(program, setting.File(nil)))
+		kind := draft.Kind{
+			Claim: func(_ context.Context, d *draft.Draft) error {
+				return errors.Join(d.Own(desired.ContainerdConfigPath, draft.File([]byte(text))), d.Own(program, draft.File(nil)))
 			},
-			React: func(_ context.Context, d *setting.Draft) error {
+			React: func(_ context.Context, d *draft.Draft) error {
 				c, _ := Read(d.View)
 				if !c.choosesSandbox(d) {
 					t.Error("the sandbox image is not checked")
@@ -49,8 +49,8 @@ func TestAWholeFileHasItsProgramAndImageChecked(t *testing.T) {
 				return checkBinary(d.View, Runtime{}, c.DefaultRuntime())
 			},
 		}
-		base := setting.Base{}
-		if _, err := setting.NewPlan(t.Context(), emptyHost(t), []setting.Kind{kind}, base, base.State); !strings.Contains(fmt.Sprint(err), want) {
+		base := draft.Base{}
+		if _, err := draft.NewPlan(t.Context(), emptyHost(t), []draft.Kind{kind}, base, base.State); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("with %s: %v, want %s", program, err, want)
 		}
 	}

@@ -27,7 +27,7 @@ const (
 )
 
 // checkFile has the host's own containerd read the new file before it is put in place.
-func checkFile(ctx context.Context, m *setting.Machine, p *setting.Plan) error {
+func checkFile(ctx context.Context, m *draft.Machine, p *draft.Plan) error {
 	c, _ := Read(m.Disk())
 	for _, e := range p.Expected(fileTopic) {
 		for _, f := range p.Files {
@@ -48,7 +48,7 @@ func checkFile(ctx context.Context, m *setting.Machine, p *setting.Plan) error {
 }
 
 // WithCRI calls use with a new connection to the host's containerd.
-func WithCRI(m *setting.Machine, use func(*grpc.ClientConn) error) error {
+func WithCRI(m *draft.Machine, use func(*grpc.ClientConn) error) error {
 	c, _ := Read(m.Disk())
 	socket, err := m.FS.Real(c.Socket())
 	if err != nil {
@@ -62,14 +62,14 @@ func WithCRI(m *setting.Machine, use func(*grpc.ClientConn) error) error {
 	return use(conn)
 }
 
-func probes(m *setting.Machine, t setting.Trial) []setting.Probe {
-	all := []setting.Probe{condition(m, t, cri.RuntimeReady), condition(m, t, cri.NetworkReady)}
+func probes(m *draft.Machine, t draft.Trial) []draft.Probe {
+	all := []draft.Probe{condition(m, t, cri.RuntimeReady), condition(m, t, cri.NetworkReady)}
 	if t.Plan.Restarted(systemd.Containerd) {
 		all[0].Steady = 500 * time.Millisecond
 	}
 	for _, e := range t.Plan.Expected(sandboxTopic) {
 		if t.Changed {
-			all = append(all, setting.Probe{
+			all = append(all, draft.Probe{
 				Name: sandboxTopic, Required: t.Plan.Restarted(systemd.Containerd), Last: true, Timeout: time.Minute,
 				Check: func(ctx context.Context) error {
 					return WithCRI(m, func(conn *grpc.ClientConn) error { return haveImage(ctx, conn, e.Name) })
@@ -80,12 +80,12 @@ func probes(m *setting.Machine, t setting.Trial) []setting.Probe {
 	return all
 }
 
-func condition(m *setting.Machine, t setting.Trial, name string) setting.Probe {
-	return setting.Probe{Name: "CRI " + name, Check: func(ctx context.Context) error {
+func condition(m *draft.Machine, t draft.Trial, name string) draft.Probe {
+	return draft.Probe{Name: "CRI " + name, Check: func(ctx context.Context) error {
 		return WithCRI(m, func(conn *grpc.ClientConn) error {
 			resp, err := cri.NewRuntimeServiceClient(conn).Status(ctx, &cri.StatusRequest{})
 			if status.Code(err) == codes.Unimplemented {
-				return setting.Hopeless{Err: systemd.Trouble(m, systemd.Containerd, t.Since, "runs without CRI")}
+				return draft.Hopeless{Err: systemd.Trouble(m, systemd.Containerd, t.Since, "runs without CRI")}
 			} else if err != nil {
 				return fmt.Errorf("containerd's CRI does not answer: %s", status.Convert(err).Message())
 			}
@@ -127,7 +127,7 @@ func builtInImage(ctx context.Context, conn *grpc.ClientConn) string {
 }
 
 // ImageDir returns a folder on the file system that the kubelet calls imagefs, or "".
-func ImageDir(ctx context.Context, m *setting.Machine) (dir string) {
+func ImageDir(ctx context.Context, m *draft.Machine) (dir string) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	_ = WithCRI(m, func(conn *grpc.ClientConn) error {

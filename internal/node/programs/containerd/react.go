@@ -15,7 +15,7 @@ import (
 	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
 )
 
-func react(ctx context.Context, d *setting.Draft) error {
+func react(ctx context.Context, d *draft.Draft) error {
 	if err := restartForKeys(ctx, d); err != nil {
 		return err
 	}
@@ -24,18 +24,18 @@ func react(ctx context.Context, d *setting.Draft) error {
 
 // drainForKillMode asks for a drain if containerd restarts, for whatever reason, and its unit ends
 // the containers with it. The restart for a file of the unit is added by a later kind.
-func drainForKillMode(ctx context.Context, d *setting.Draft) error {
+func drainForKillMode(ctx context.Context, d *draft.Draft) error {
 	if p := d.Plan(); !p.Restarted(systemd.Containerd) && (len(p.Files) == 0 ||
 		!slices.ContainsFunc(slices.Concat(systemd.Files(d.Host, systemd.Containerd), systemd.Files(d.View, systemd.Containerd)), d.Changed)) {
 		return nil
 	}
 	mode := "process"
-	if modes := nodestate.KillModes(systemd.Options(d.View, systemd.Containerd)); len(modes) > 0 {
+	if modes := desired.KillModes(systemd.Options(d.View, systemd.Containerd)); len(modes) > 0 {
 		mode = modes[len(modes)-1]
-	} else if nodestate.WritesContainerdUnit(d.Want) {
+	} else if desired.WritesContainerdUnit(d.Want) {
 		mode = ""
 	}
-	if !nodestate.KillsContainers(mode) {
+	if !desired.KillsContainers(mode) {
 		return nil
 	}
 	status, err := systemd.Show(ctx, d.Machine, systemd.Containerd)
@@ -45,7 +45,7 @@ func drainForKillMode(ctx context.Context, d *setting.Draft) error {
 	return err
 }
 
-func restartForKeys(ctx context.Context, d *setting.Draft) error {
+func restartForKeys(ctx context.Context, d *draft.Draft) error {
 	if len(d.Plan().Files) == 0 {
 		return nil
 	}
@@ -57,13 +57,13 @@ func restartForKeys(ctx context.Context, d *setting.Draft) error {
 	if err := checkHostsFiles(d, after); err != nil {
 		return err
 	}
-	impact := nodestate.ContainerdImpact(before.Doc.Keys(), after.Doc.Keys())
+	impact := desired.ContainerdImpact(before.Doc.Keys(), after.Doc.Keys())
 	if impact.Disruption == v1alpha1.NoDisruption {
 		return nil
 	}
 	for _, key := range impact.Changed {
 		if key != "version" {
-			d.NameKey(after.File, "containerd "+nodestate.ShortContainerdKey(key))
+			d.NameKey(after.File, "containerd "+desired.ShortContainerdKey(key))
 		}
 	}
 	if file, err := d.Resolve(after.File); err == nil {
@@ -75,19 +75,19 @@ func restartForKeys(ctx context.Context, d *setting.Draft) error {
 		}
 	}
 	// An image that a removal brings back was in use before, and must not block the way back.
-	if image := after.Doc.Text(after.at(nodestate.SandboxImageKey)...); image != before.Doc.Text(before.at(nodestate.SandboxImageKey)...) && after.choosesSandbox(d) {
+	if image := after.Doc.Text(after.at(desired.SandboxImageKey)...); image != before.Doc.Text(before.at(desired.SandboxImageKey)...) && after.choosesSandbox(d) {
 		d.Expect(sandboxTopic, image, "")
 	}
 	status, err := systemd.Show(ctx, d.Machine, systemd.Containerd)
-	cause := "containerd " + nodestate.ShortContainerdKey(impact.Key)
+	cause := "containerd " + desired.ShortContainerdKey(impact.Key)
 	d.Need(impact.Disruption, cause)
-	d.Restart(setting.Restart{Unit: systemd.Containerd, WasRunning: status.Running()}, cause)
+	d.Restart(draft.Restart{Unit: systemd.Containerd, WasRunning: status.Running()}, cause)
 	return err
 }
 
 // checkBinary refuses a new program for the default runtime that will not be there. containerd
 // looks for it only when a pod starts.
-func checkBinary(v setting.View, before, after Runtime) error {
+func checkBinary(v draft.View, before, after Runtime) error {
 	if after.binary != before.binary && path.IsAbs(after.binary) && !v.Exists(after.binary) {
 		return fmt.Errorf("containerd's default runtime %s needs %s, which the host does not have", after.Name, after.binary)
 	}
@@ -96,19 +96,19 @@ func checkBinary(v setting.View, before, after Runtime) error {
 
 // choosesSandbox reports whether the sandbox image comes from the wanted state, as a key or through
 // a whole file that changes.
-func (c Config) choosesSandbox(d *setting.Draft) bool {
+func (c Config) choosesSandbox(d *draft.Draft) bool {
 	written := func(i imported) bool {
 		file, _ := d.Resolve(i.path)
 		_, whole := d.Plan().Owned.Paths[file]
 		return whole && d.Changed(i.path)
 	}
-	return written(imported{path: c.File}) || slices.ContainsFunc(c.imports, written) || wants(d, nodestate.SandboxImageKey)
+	return written(imported{path: c.File}) || slices.ContainsFunc(c.imports, written) || wants(d, desired.SandboxImageKey)
 }
 
 // checkHostsFiles refuses a hosts.toml that does not parse: containerd would only log that, and
 // pull from the registry itself.
-func checkHostsFiles(d *setting.Draft, c Config) error {
-	dir, _ := d.Resolve(cmp.Or(c.registryDir(), nodestate.RegistryDir))
+func checkHostsFiles(d *draft.Draft, c Config) error {
+	dir, _ := d.Resolve(cmp.Or(c.registryDir(), desired.RegistryDir))
 	for _, f := range d.Plan().Files {
 		_, owned := d.Plan().Owned.Paths[f.Path]
 		if match, _ := path.Match(dir+"/*/hosts.toml", f.Path); match && owned && f.After.Type == hostfs.File {

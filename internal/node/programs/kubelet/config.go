@@ -20,7 +20,7 @@ import (
 
 // usualFiles are tried where no unit says which file the kubelet reads.
 var usualFiles = []string{
-	nodestate.KubeletConfigPath, "/etc/kubernetes/kubelet-config.yaml", "/etc/kubernetes/kubelet/config.json",
+	desired.KubeletConfigPath, "/etc/kubernetes/kubelet-config.yaml", "/etc/kubernetes/kubelet/config.json",
 	"/home/kubernetes/kubelet-config.yaml",
 }
 
@@ -42,7 +42,7 @@ type dropIn struct {
 }
 
 // Read returns the kubelet's configuration. Beside an error it holds what could be read.
-func Read(ctx context.Context, m *setting.Machine, v setting.View) (Config, error) {
+func Read(ctx context.Context, m *draft.Machine, v draft.View) (Config, error) {
 	c := Config{Flags: systemd.ExecStart(v, systemd.Kubelet), Doc: keyfile.Doc{}}
 	if _, ok := c.Flags.Flag("--config"); !ok && len(c.Flags) > 0 && path.Base(c.Flags[0]) != "kubelet" {
 		if running := systemd.MainProcess(ctx, m, systemd.Kubelet); len(running) > 0 {
@@ -67,7 +67,7 @@ func Read(ctx context.Context, m *setting.Machine, v setting.View) (Config, erro
 	return c, c.readDropIns(v, c.DropInDir)
 }
 
-func (c *Config) readDropIns(v setting.View, dir string) error {
+func (c *Config) readDropIns(v draft.View, dir string) error {
 	names, err := v.List(dir)
 	if err != nil {
 		return err
@@ -103,7 +103,7 @@ func (c Config) Setting(field string) string {
 
 // keysInForce returns the keys, with the flags that could need a drain over them.
 func (c Config) keysInForce() []v1alpha1.KeyState {
-	return nodestate.WithKubeletFlags(c.Doc.Keys(), func(name string) (string, bool) { return c.Flags.Flag("--" + name) })
+	return desired.WithKubeletFlags(c.Doc.Keys(), func(name string) (string, bool) { return c.Flags.Flag("--" + name) })
 }
 
 // rootDir holds the kubelet's state files.

@@ -31,7 +31,7 @@ func (c Config) table(field string) map[string]string {
 }
 
 // expectations returns what to look out for when thresholds or reserves change, in files or flags.
-func expectations(before, after Config) (all []setting.Expectation) {
+func expectations(before, after Config) (all []draft.Expectation) {
 	for _, field := range []string{"evictionHard", "evictionSoft", "kubeReserved", "systemReserved"} {
 		was, is, either := before.table(field), after.table(field), before.table(field)
 		maps.Copy(either, is)
@@ -39,9 +39,9 @@ func expectations(before, after Config) (all []setting.Expectation) {
 			if was[name] == is[name] || !bringsPressure.MatchString(field+"."+name) {
 				continue
 			}
-			all = append(all, setting.Expectation{Topic: pressureTopic, Name: field + "." + name})
+			all = append(all, draft.Expectation{Topic: pressureTopic, Name: field + "." + name})
 			if field == "evictionHard" {
-				all = append(all, setting.Expectation{Topic: thresholdTopic, Name: name, Value: is[name]})
+				all = append(all, draft.Expectation{Topic: thresholdTopic, Name: name, Value: is[name]})
 			}
 		}
 	}
@@ -50,7 +50,7 @@ func expectations(before, after Config) (all []setting.Expectation) {
 
 // checkThresholds refuses a hard threshold that is crossed already. A rollback would come too
 // late for the pods that the kubelet evicts at once.
-func checkThresholds(ctx context.Context, m *setting.Machine, p *setting.Plan) error {
+func checkThresholds(ctx context.Context, m *draft.Machine, p *draft.Plan) error {
 	for _, e := range p.Expected(thresholdTopic) {
 		c, _ := Read(ctx, m, m.Disk())
 		now := c.table("evictionHard")
@@ -73,7 +73,7 @@ func checkThresholds(ctx context.Context, m *setting.Machine, p *setting.Plan) e
 }
 
 // available measures a signal. The total is 0 if it cannot be told.
-func available(ctx context.Context, m *setting.Machine, signal, rootDir string) (free, total int64) {
+func available(ctx context.Context, m *draft.Machine, signal, rootDir string) (free, total int64) {
 	switch what, measure, _ := strings.Cut(signal, "."); what {
 	case "memory":
 		info, _ := m.FS.ReadFile("/proc/meminfo")
@@ -92,7 +92,7 @@ func available(ctx context.Context, m *setting.Machine, signal, rootDir string) 
 	return 0, 0
 }
 
-func space(m *setting.Machine, dir, measure string) (free, total int64) {
+func space(m *draft.Machine, dir, measure string) (free, total int64) {
 	var stat syscall.Statfs_t
 	if name, err := m.FS.Real(dir); dir == "" || err != nil || syscall.Statfs(name, &stat) != nil {
 		return 0, 0
@@ -105,7 +105,7 @@ func space(m *setting.Machine, dir, measure string) (free, total int64) {
 }
 
 // processIDs counts as the kubelet does: all threads, against the lower of the kernel's two limits.
-func processIDs(m *setting.Machine) (free, total int64) {
+func processIDs(m *draft.Machine) (free, total int64) {
 	var pids, threads, used int64
 	scan := func(file, format string, into ...any) {
 		text, _ := m.FS.ReadFile(file)

@@ -43,7 +43,7 @@ func TestACrossedThresholdIsRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer fs.Close()
-	m := &setting.Machine{FS: fs}
+	m := &draft.Machine{FS: fs}
 	cases := map[string]string{
 		"pid.available<11%": "only 100 are free", "pid.available<9%": "<nil>", "nodefs.inodesFree<1": "<nil>",
 		"memory.available<101Mi": "only 50 MiB are free", "memory.available<100Mi": "<nil>", // the default is in force already
@@ -53,7 +53,7 @@ func TestACrossedThresholdIsRefused(t *testing.T) {
 		cases["nodefs.inodesFree<1E"] = "would evict pods at once"
 	}
 	for flag, want := range cases {
-		plan := &setting.Plan{Expectations: expectations(Config{}, Config{Flags: []string{"kubelet", "--eviction-hard=" + flag}})}
+		plan := &draft.Plan{Expectations: expectations(Config{}, Config{Flags: []string{"kubelet", "--eviction-hard=" + flag}})}
 		if got := fmt.Sprint(checkThresholds(t.Context(), m, plan)); !strings.Contains(got, want) {
 			t.Errorf("%s gives %s, want %s", flag, got, want)
 		}

@@ -28,8 +28,8 @@ const pressureDelay = 22 * time.Second
 // is later than its health endpoint, and is the last place where a bad setting ends it.
 const managersSocket = "/var/lib/kubelet/device-plugins/kubelet.sock"
 
-func probes(m *setting.Machine, t setting.Trial) []setting.Probe {
-	health := setting.Probe{Name: "kubelet health", Check: func(ctx context.Context) error {
+func probes(m *draft.Machine, t draft.Trial) []draft.Probe {
+	health := draft.Probe{Name: "kubelet health", Check: func(ctx context.Context) error {
 		c, _ := Read(ctx, m, m.Disk())
 		address, port := cmp.Or(c.Setting("healthzBindAddress"), "127.0.0.1"), cmp.Or(c.Setting("healthzPort"), "10248")
 		if port == "0" {
@@ -46,7 +46,7 @@ func probes(m *setting.Machine, t setting.Trial) []setting.Probe {
 	if t.Changed && len(t.Plan.Expected(pressureTopic)) > 0 {
 		health.Steady = pressureDelay
 	}
-	return []setting.Probe{health, {Name: managersTopic, Check: func(ctx context.Context) error {
+	return []draft.Probe{health, {Name: managersTopic, Check: func(ctx context.Context) error {
 		if !managersRun(ctx, m) {
 			return systemd.Trouble(m, systemd.Kubelet, t.Since, "has not finished starting")
 		}
@@ -54,7 +54,7 @@ func probes(m *setting.Machine, t setting.Trial) []setting.Probe {
 	}}}
 }
 
-func managersRun(ctx context.Context, m *setting.Machine) bool {
+func managersRun(ctx context.Context, m *draft.Machine) bool {
 	socket, err := m.FS.Real(managersSocket)
 	if err != nil {
 		return false

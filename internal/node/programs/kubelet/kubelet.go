@@ -18,7 +18,7 @@ import (
 )
 
 // Kind sets NodeState.Kubelet.
-var Kind = setting.Kind{Claim: claim, React: react, Check: checkThresholds, Probes: probes}
+var Kind = draft.Kind{Claim: claim, React: react, Check: checkThresholds, Probes: probes}
 
 const (
 	header     = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
@@ -31,7 +31,7 @@ var defaultThresholds = [][2]string{
 	{"nodefs.available", "10%"}, {"nodefs.inodesFree", "5%"},
 }
 
-func claim(ctx context.Context, d *setting.Draft) error {
+func claim(ctx context.Context, d *draft.Draft) error {
 	keys, err := substitute.KubeletKeys(d)
 	if err != nil || len(keys) == 0 {
 		return err
@@ -71,7 +71,7 @@ func claim(ctx context.Context, d *setting.Draft) error {
 	return d.OwnKeys(c.File, keyfile.YAML, header, keys)
 }
 
-func claimDropIn(d *setting.Draft, c Config, keys []v1alpha1.KeyState) error {
+func claimDropIn(d *draft.Draft, c Config, keys []v1alpha1.KeyState) error {
 	name, missing := path.Join(c.DropInDir, dropInName), false
 	for _, key := range keys {
 		missing = missing || !c.Doc.Has(key)
@@ -88,10 +88,10 @@ func claimDropIn(d *setting.Draft, c Config, keys []v1alpha1.KeyState) error {
 	if err != nil {
 		return err
 	}
-	return d.Own(name, setting.File(text))
+	return d.Own(name, draft.File(text))
 }
 
-func react(ctx context.Context, d *setting.Draft) error {
+func react(ctx context.Context, d *draft.Draft) error {
 	if len(d.Plan().Files) == 0 {
 		return nil
 	}
@@ -103,7 +103,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 	if broken != nil && wasBroken == nil {
 		return fmt.Errorf("the kubelet could not read its configuration: %w", broken)
 	}
-	impact := nodestate.KubeletImpact(before.keysInForce(), after.keysInForce())
+	impact := desired.KubeletImpact(before.keysInForce(), after.keysInForce())
 	cause := "kubelet " + impact.Key
 	if impact.Disruption == v1alpha1.NoDisruption {
 		if slices.Equal(before.Flags, after.Flags) {
@@ -121,7 +121,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 	}
 
 	status, err := systemd.Show(ctx, d.Machine, systemd.Kubelet)
-	restart := setting.Restart{Unit: systemd.Kubelet, WasRunning: status.Running()}
+	restart := draft.Restart{Unit: systemd.Kubelet, WasRunning: status.Running()}
 	for _, file := range impact.StateFiles {
 		restart.Clear = append(restart.Clear, path.Join(after.rootDir(), file))
 	}

@@ -33,11 +33,11 @@ const refusalLimit = 10 * time.Second
 
 // accessProbes ask this node's API server on behalf of its clients. Being ready does not show that
 // it lets anyone in, and another node's server may be the one that answers the agent.
-func accessProbes(m *setting.Machine, address string, changed bool) (all []setting.Probe) {
+func accessProbes(m *draft.Machine, address string, changed bool) (all []draft.Probe) {
 	for _, client := range clients {
 		var refusedSince time.Time
 		name := client[0]
-		all = append(all, setting.Probe{Name: "API access with " + name, Timeout: Timeout, Check: func(ctx context.Context) error {
+		all = append(all, draft.Probe{Name: "API access with " + name, Timeout: Timeout, Check: func(ctx context.Context) error {
 			config, err := clientTLS(m, path.Join(KubernetesDir, name))
 			if err != nil {
 				return err
@@ -58,7 +58,7 @@ func accessProbes(m *setting.Machine, address string, changed bool) (all []setti
 			if ready, _ := get(ctx, transport.TLSClientConfig, address, "/readyz"); !changed || ready != http.StatusOK && code != http.StatusUnauthorized {
 				return err
 			} else if refusedSince = cmp.Or(refusedSince, time.Now()); time.Since(refusedSince) > refusalLimit {
-				return setting.Hopeless{Err: err}
+				return draft.Hopeless{Err: err}
 			}
 			return err
 		}})
@@ -96,7 +96,7 @@ func Kubeconfig(text []byte) (clientcmd.Cluster, clientcmd.AuthInfo, error) {
 }
 
 // clientTLS returns how a kubeconfig's user connects, which includes the name that it expects of the server.
-func clientTLS(m *setting.Machine, kubeconfig string) (*tls.Config, error) {
+func clientTLS(m *draft.Machine, kubeconfig string) (*tls.Config, error) {
 	disk := m.Disk()
 	text, err := disk.ReadFile(kubeconfig)
 	if err != nil {

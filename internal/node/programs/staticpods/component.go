@@ -35,7 +35,7 @@ type Component struct {
 }
 
 // Find returns a component as the draft has it so far.
-func Find(ctx context.Context, d *setting.Draft, name string) (Component, error) {
+func Find(ctx context.Context, d *draft.Draft, name string) (Component, error) {
 	config, _ := kubelet.Read(ctx, d.Machine, d.View) // the kubelet's own kind judges that
 	dir := cmp.Or(config.Setting("staticPodPath"), path.Join(KubernetesDir, "manifests"))
 	c := Component{Name: name, Manifest: path.Join(dir, name+".yaml")}
@@ -52,7 +52,7 @@ func Find(ctx context.Context, d *setting.Draft, name string) (Component, error)
 func commandLine(pod keyfile.Doc) []string {
 	container, _, _ := keyfile.MainContainer(pod)
 	command, name := keyfile.Words(container["command"]), pod.Text("metadata", "name")
-	if len(command) == 0 || path.Base(command[0]) != name || !slices.Contains(nodestate.Components, name) {
+	if len(command) == 0 || path.Base(command[0]) != name || !slices.Contains(desired.Components, name) {
 		return nil
 	}
 	return append(command, keyfile.Words(container["args"])...)

@@ -36,7 +36,7 @@ type container struct {
 }
 
 // requests returns the HTTP probe of each container, if the pod is on the host's network.
-func requests(topic string, pod keyfile.Doc, nodeIP string) (all []setting.Expectation) {
+func requests(topic string, pod keyfile.Doc, nodeIP string) (all []draft.Expectation) {
 	var containers []container
 	text, _ := json.Marshal(pod.Get("spec", "containers"))
 	if pod.Get("spec", "hostNetwork") != true || json.Unmarshal(text, &containers) != nil {
@@ -58,18 +58,18 @@ func requests(topic string, pod keyfile.Doc, nodeIP string) (all []setting.Expec
 		}
 		value, _ := json.Marshal(get)
 		name := fmt.Sprintf("container %s of the static pod %s", c.Name, pod.Text("metadata", "name"))
-		all = append(all, setting.Expectation{Topic: topic, Name: name, Value: string(value)})
+		all = append(all, draft.Expectation{Topic: topic, Name: name, Value: string(value)})
 	}
 	return all
 }
 
 // readyProbes asks the pods themselves. The cluster cannot tell: another node's API server answers
 // for a broken one.
-func readyProbes(t setting.Trial) (all []setting.Probe) {
+func readyProbes(t draft.Trial) (all []draft.Probe) {
 	for _, e := range t.Plan.Expected(sideOf(t).probe) {
 		var get httpGet
 		_ = json.Unmarshal([]byte(e.Value), &get) // requests wrote it
-		all = append(all, setting.Probe{
+		all = append(all, draft.Probe{
 			// With no host, the node's address is a guess, which counts only if it was right before.
 			Name: e.Name, Required: t.Changed && get.Host != "", Timeout: Timeout,
 			Check: func(ctx context.Context) error {

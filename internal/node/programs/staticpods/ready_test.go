@@ -19,13 +19,13 @@ func TestAChangedPodMustAnswerItsOwnProbe(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	probesOf := func(hostNetwork bool, nodeIP, fields string) []setting.Probe {
+	probesOf := func(hostNetwork bool, nodeIP, fields string) []draft.Probe {
 		pod, err := keyfile.YAML.Parse(fmt.Appendf(nil, "{metadata: {name: api}, spec: {hostNetwork: %t, containers: [{name: c, ports: [{name: p, containerPort: %d}], %s}]}}",
 			hostNetwork, server.Listener.Addr().(*net.TCPAddr).Port, fields))
 		if err != nil {
 			t.Fatal(err)
 		}
-		return probes(nil, setting.Trial{Changed: true, Plan: &setting.Plan{Expectations: requests(newSide.probe, pod, nodeIP)}})
+		return probes(nil, draft.Trial{Changed: true, Plan: &draft.Plan{Expectations: requests(newSide.probe, pod, nodeIP)}})
 	}
 	const live = "livenessProbe: {httpGet: {scheme: HTTPS, port: p, path: '/livez?exclude=etcd'}}"
 	for fields, want := range map[string]string{

@@ -19,14 +19,14 @@ import (
 )
 
 var (
-	restartDeed = setting.With(func(ctx context.Context, m *setting.Machine, _ *setting.Plan, pod Pod) error {
+	restartDeed = draft.With(func(ctx context.Context, m *draft.Machine, _ *draft.Plan, pod Pod) error {
 		return pod.Restart(ctx, m)
 	})
-	restart = &setting.Action{Name: "restart static pod", Stage: setting.AfterRestarts, Do: restartDeed, Undo: restartDeed}
+	restart = &draft.Action{Name: "restart static pod", Stage: draft.AfterRestarts, Do: restartDeed, Undo: restartDeed}
 )
 
 // restartForFiles restarts the components that the onchange of a changed file names.
-func restartForFiles(ctx context.Context, d *setting.Draft) error {
+func restartForFiles(ctx context.Context, d *draft.Draft) error {
 	files := map[string]*v1alpha1.OnChange{}
 	for _, f := range slices.Concat(d.Base.State.Files, d.Want.Files) {
 		files[f.Path] = f.OnChange
@@ -39,7 +39,7 @@ func restartForFiles(ctx context.Context, d *setting.Draft) error {
 			}
 		}
 	}
-	for _, name := range nodestate.Components {
+	for _, name := range desired.Components {
 		if !causes[name] {
 			continue
 		}
@@ -47,22 +47,30 @@ func restartForFiles(ctx context.Context, d *setting.Draft) error {
 		if err != nil {
 			return err
 		}
-		if pod, err := ExpectRestart(ctx, d, c); err != nil {
+		if err := Restart(ctx, d, c); err != nil {
 			return err
-		} else if pod != nil {
-			if err := d.Step(restart, setting.Step{Verb: "restart", Name: name}, pod, v1alpha1.Restart); err != nil {
-				return err
-			}
 		}
 	}
 	return nil
 }
 
+// Restart has a component restarted and proven, once however often it is asked for.
+func Restart(ctx context.Context, d *draft.Draft, c Component) error {
+	if slices.ContainsFunc(d.Plan().Steps, restarts(c.Name)) {
+		return nil
+	}
+	pod, err := ExpectRestart(ctx, d, c)
+	if err != nil || pod == nil {
+		return err
+	}
+	return d.Step(restart, draft.Step{Verb: "restart", Name: c.Name}, pod, v1alpha1.Restart)
+}
+
 // ExpectRestart has a component proven after the caller has restarted the pod that it returns. That
 // is nil if the host has no such component, if a new manifest replaces it anyway, or if no kubelet
 // would start it again.
-func ExpectRestart(ctx context.Context, d *setting.Draft, c Component) (*Pod, error) {
-	if c.Pod == nil || slices.ContainsFunc(d.Plan().Expected(newSide.pod), func(e setting.Expectation) bool {
+func ExpectRestart(ctx context.Context, d *draft.Draft, c Component) (*Pod, error) {
+	if c.Pod == nil || slices.ContainsFunc(d.Plan().Expected(newSide.pod), func(e draft.Expectation) bool {
 		return e.Name == c.Name && e.Value == encode(describe(c.Pod))
 	}) {
 		return nil, nil
@@ -80,7 +88,7 @@ func ExpectRestart(ctx context.Context, d *setting.Draft, c Component) (*Pod, er
 
 // Restart ends a component's container, which the kubelet then starts again. The containers are also
 // removed, or the kubelet would take them for crashes, and wait up to five minutes.
-func (p Pod) Restart(ctx context.Context, m *setting.Machine) error {
+func (p Pod) Restart(ctx context.Context, m *draft.Machine) error {
 	ctx, cancel := context.WithTimeout(ctx, p.Grace+time.Minute)
 	defer cancel()
 	for {

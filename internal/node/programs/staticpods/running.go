@@ -85,12 +85,14 @@ func (p Pod) containers(ctx context.Context, runtime cri.RuntimeServiceClient, s
 
 // A watcher asks the runtime about one pod. The mirror pod in the API server lags too far behind to tell.
 type watcher struct {
-	m   *setting.Machine
+	m   *draft.Machine
 	pod Pod
 	// since is when the pod was changed, or zero for one that may be of any age.
 	since time.Time
 	// crashed holds, by name, the ids of containers that have exited. The kubelet keeps only the last.
 	crashed map[string]map[string]bool
+	// served says that the log of one of them does not rule out that it served.
+	served bool
 }
 
 // mostCrashes allows for a start that comes too early for what the pod depends on.
@@ -111,7 +113,7 @@ func (w *watcher) check(ctx context.Context) error {
 		})
 		for _, c := range all {
 			if err := w.givesUp(ctx, runtime, c); err != nil {
-				return setting.Hopeless{Err: err}
+				return draft.Hopeless{Err: w.markUnserved(err)}
 			}
 		}
 		for _, name := range w.pod.Containers {
@@ -139,8 +141,12 @@ func (w *watcher) givesUp(ctx context.Context, runtime cri.RuntimeServiceClient,
 	}
 	if w.pod.Command != nil && name == w.pod.Name {
 		status, _ := runtime.ContainerStatus(ctx, &cri.ContainerStatusRequest{ContainerId: c.GetId()}) // it may be gone
-		if said := w.flagError(status.GetStatus().GetLogPath()); said != "" {
-			return fmt.Errorf("%s refuses its flags: %s", name, said)
+		log := w.logStart(status.GetStatus().GetLogPath())
+		if !w.crashed[name][c.GetId()] && !endedEarly(log) {
+			w.served = true
+		}
+		if match := flagErrors.FindSubmatch(log); match != nil {
+			return fmt.Errorf("%s refuses its flags: %s", name, match[1])
 		}
 	}
 	if w.crashed[name] == nil {
@@ -156,18 +162,19 @@ func (w *watcher) givesUp(ctx context.Context, runtime cri.RuntimeServiceClient,
 // it might repeat what a secret file holds.
 var flagErrors = regexp.MustCompile(`(?m)^\S+ stderr F (?:Error: )?((?:unknown flag: |invalid argument .* flag: |flag provided but not defined: |invalid (?:boolean )?value .* for ).*)$`)
 
-func (w *watcher) flagError(log string) string {
+// logLimit leaves room for a usage text before the error.
+const logLimit = 256 << 10
+
+// logStart returns nothing for a log that is gone.
+func (w *watcher) logStart(log string) []byte {
 	resolved, _ := w.m.FS.Resolve(log)
 	file, err := w.m.FS.OpenFile(resolved, os.O_RDONLY, 0)
 	if err != nil {
-		return ""
+		return nil
 	}
 	defer file.Close()
-	start, _ := io.ReadAll(io.LimitReader(file, 256<<10)) // a usage text may come first
-	if match := flagErrors.FindSubmatch(start); match != nil {
-		return string(match[1])
-	}
-	return ""
+	start, _ := io.ReadAll(io.LimitReader(file, logLimit))
+	return start
 }
 
 // asWritten compares a component's process and mounts with its manifest.

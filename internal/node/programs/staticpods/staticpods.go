@@ -18,7 +18,7 @@ import (
 )
 
 // Kind sets nothing of its own.
-var Kind = setting.Kind{React: react, Probes: probes, Actions: []*setting.Action{restart}}
+var Kind = draft.Kind{React: react, Probes: probes, Actions: []*draft.Action{restart}}
 
 // Timeout covers the old pod's grace period and the start of an API server.
 const Timeout = 3 * time.Minute
@@ -31,7 +31,7 @@ var (
 	newSide = topics{pod: "new static pod", probe: "new static pod probe", api: "new API server"}
 )
 
-func sideOf(t setting.Trial) topics {
+func sideOf(t draft.Trial) topics {
 	if t.Changed {
 		return newSide
 	}
@@ -39,9 +39,9 @@ func sideOf(t setting.Trial) topics {
 }
 
 // Changed reports whether a plan starts a static pod anew.
-func Changed(p *setting.Plan) bool { return len(p.Expected(newSide.pod)) > 0 }
+func Changed(p *draft.Plan) bool { return len(p.Expected(newSide.pod)) > 0 }
 
-func react(ctx context.Context, d *setting.Draft) error {
+func react(ctx context.Context, d *draft.Draft) error {
 	if len(d.Plan().Files) == 0 {
 		return nil
 	}
@@ -73,7 +73,7 @@ func react(ctx context.Context, d *setting.Draft) error {
 }
 
 // expect has a pod proven on one side of the change.
-func expect(d *setting.Draft, c kubelet.Config, side topics, pod Pod, manifest keyfile.Doc) {
+func expect(d *draft.Draft, c kubelet.Config, side topics, pod Pod, manifest keyfile.Doc) {
 	if len(pod.Containers) == 0 {
 		return
 	}
@@ -92,14 +92,17 @@ func encode(value any) string {
 	return string(text)
 }
 
-func probes(m *setting.Machine, t setting.Trial) (all []setting.Probe) {
+func probes(m *draft.Machine, t draft.Trial) (all []draft.Probe) {
 	for _, e := range t.Plan.Expected(sideOf(t).pod) {
 		w := &watcher{m: m, crashed: map[string]map[string]bool{}}
 		_ = json.Unmarshal([]byte(e.Value), &w.pod) // expect wrote it
 		if t.Changed {
 			w.since = t.Since
 		}
-		all = append(all, setting.Probe{Name: "static pod " + e.Name, Required: t.Changed, Timeout: Timeout, Steady: 5 * time.Second, Check: w.check})
+		if t.Later {
+			w.pod.Command = nil // its cure may be another command line
+		}
+		all = append(all, draft.Probe{Name: "static pod " + e.Name, Required: t.Changed, Timeout: Timeout, Steady: 5 * time.Second, Check: w.check})
 	}
 	for _, e := range t.Plan.Expected(sideOf(t).api) {
 		all = append(all, accessProbes(m, e.Name, t.Changed)...)

@@ -53,6 +53,16 @@ func (f *FS) AddBlob(sum string, content io.Reader) error {
 	return err
 }
 
+// StartOfBlob returns up to n bytes of a blob in the store.
+func (f *FS) StartOfBlob(sum string, n int64) ([]byte, error) {
+	blob, err := f.OpenFile(path.Join(f.Store, sum), os.O_RDONLY, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer blob.Close()
+	return io.ReadAll(io.LimitReader(blob, n))
+}
+
 // KeepBlobs removes all blobs but those named.
 func (f *FS) KeepBlobs(sums []string) error {
 	names, err := f.List(f.Store)

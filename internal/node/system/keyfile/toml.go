@@ -15,7 +15,7 @@ import (
 
 var byteOrderMark = []byte("\ufeff")
 
-func parseTOML(data []byte) (Doc, error) { return nodestate.ParseTOML(data) }
+func parseTOML(data []byte) (Doc, error) { return desired.ParseTOML(data) }
 
 func marshalTOML(doc Doc) ([]byte, error) { return toml.Marshal(doc) }
 

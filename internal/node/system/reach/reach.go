@@ -3,6 +3,8 @@ package reach
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"net"
 	"net/http"
@@ -26,11 +28,13 @@ func Dial(ctx context.Context, network, address string) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, network, address)
 }
 
-// client makes a new connection each time, since an old one may outlive what a change has broken.
-var client = &http.Client{Transport: &http.Transport{DialContext: Dial, DisableKeepAlives: true}}
-
 // Get returns an error unless a URL answers with a 2xx status.
-func Get(ctx context.Context, url string) error {
+func Get(ctx context.Context, url string) error { return GetTrusting(ctx, url, nil) }
+
+// GetTrusting is Get with other CAs than this process's own, unless roots is nil.
+func GetTrusting(ctx context.Context, url string, roots *x509.CertPool) error {
+	// It makes a new connection each time, since an old one may outlive what a change has broken.
+	client := &http.Client{Transport: &http.Transport{DialContext: Dial, DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots}}}
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return err

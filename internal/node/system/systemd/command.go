@@ -18,16 +18,16 @@ import (
 )
 
 // Gone reports whether a view has no file for a unit, or for its template.
-func Gone(v setting.View, unit string) bool {
+func Gone(v draft.View, unit string) bool {
 	template := instance.ReplaceAllString(unit, "@$1")
-	return !slices.ContainsFunc(nodestate.UnitDirs, func(dir string) bool {
+	return !slices.ContainsFunc(desired.UnitDirs, func(dir string) bool {
 		return v.Exists(path.Join(dir, unit)) || v.Exists(path.Join(dir, template))
 	})
 }
 
 // Missing reports whether a unit will not be there to start: the draft has no file for it, and
 // no generator has made one.
-func Missing(ctx context.Context, d *setting.Draft, unit string) bool {
+func Missing(ctx context.Context, d *draft.Draft, unit string) bool {
 	if !d.Live || !Gone(d.View, unit) {
 		return false
 	}
@@ -68,7 +68,7 @@ func (c CommandLine) Values(names ...string) (values []string) {
 // ExecStart returns what a service would run with the files of a view, and nothing if there is no
 // such service. It reads files, not systemd, so it also answers for a change not yet made, at
 // boot, and in a folder.
-func ExecStart(v setting.View, service string) CommandLine {
+func ExecStart(v draft.View, service string) CommandLine {
 	var start string
 	var envFiles []string
 	env := map[string]string{}
@@ -109,7 +109,7 @@ func ExecStart(v setting.View, service string) CommandLine {
 }
 
 // MainProcess returns the command line of a running service, or nothing.
-func MainProcess(ctx context.Context, m *setting.Machine, service string) CommandLine {
+func MainProcess(ctx context.Context, m *draft.Machine, service string) CommandLine {
 	pid, err := Ctl(ctx, m, "show --value --property=MainPID", service)
 	if err != nil {
 		return nil
@@ -144,9 +144,9 @@ func unquote(token string) string {
 }
 
 // Files returns the paths of a unit and its drop-ins, in the order that they count.
-func Files(v setting.View, service string) []string {
+func Files(v draft.View, service string) []string {
 	main, dropIns := "", map[string]string{}
-	for _, dir := range slices.Backward(nodestate.UnitDirs) {
+	for _, dir := range slices.Backward(desired.UnitDirs) {
 		if v.Exists(path.Join(dir, service)) {
 			main = path.Join(dir, service)
 		}
@@ -168,7 +168,7 @@ func Files(v setting.View, service string) []string {
 }
 
 // Options returns the lines of a unit's Files.
-func Options(v setting.View, service string) (options []*unit.UnitOption) {
+func Options(v draft.View, service string) (options []*unit.UnitOption) {
 	for _, name := range Files(v, service) {
 		text, _ := v.ReadFile(name) // a mask is a link to a device
 		parsed, _ := unit.DeserializeOptions(bytes.NewReader(text))

@@ -34,7 +34,7 @@ type Status struct {
 func (s Status) Running() bool { return s.Active != "inactive" }
 
 // Ctl runs systemctl with the given verb and options on units.
-func Ctl(ctx context.Context, m *setting.Machine, verb string, units ...string) (string, error) {
+func Ctl(ctx context.Context, m *draft.Machine, verb string, units ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, jobTimeout)
 	defer cancel()
 	out, err := m.Run(ctx, "systemctl", slices.Concat(strings.Fields(verb), []string{"--"}, units)...)
@@ -45,7 +45,7 @@ func Ctl(ctx context.Context, m *setting.Machine, verb string, units ...string) 
 }
 
 // Show returns a unit's status. One that does not exist is inactive, and so is all in a folder.
-func Show(ctx context.Context, m *setting.Machine, unit string) (Status, error) {
+func Show(ctx context.Context, m *draft.Machine, unit string) (Status, error) {
 	if !m.Live {
 		return Status{Active: "inactive"}, nil
 	}
@@ -63,7 +63,7 @@ func Show(ctx context.Context, m *setting.Machine, unit string) (Status, error) 
 
 // Start is Ctl for the verbs that start units. It lifts the limit on starts that a crash loop
 // leaves, and gives a failure in the unit's own words.
-func Start(ctx context.Context, m *setting.Machine, verb string, units ...string) error {
+func Start(ctx context.Context, m *draft.Machine, verb string, units ...string) error {
 	began := time.Now()
 	_, _ = Ctl(ctx, m, "reset-failed", units...) // fails for a unit that is not loaded
 	_, err := Ctl(ctx, m, verb, units...)
@@ -80,13 +80,13 @@ func Start(ctx context.Context, m *setting.Machine, verb string, units ...string
 
 // Running returns a probe that passes while a unit is active. It sees through Restart=always,
 // which keeps a unit looking alive, by counting the starts.
-func Running(m *setting.Machine, unit string, t setting.Trial) setting.Probe {
+func Running(m *draft.Machine, unit string, t draft.Trial) draft.Probe {
 	// One death may be a start before something else was ready, and at boot there may be more.
 	tolerated, starts := 1, []string{}
 	if t.Booted {
 		tolerated = 4
 	}
-	return setting.Probe{Name: unit, Check: func(ctx context.Context) error {
+	return draft.Probe{Name: unit, Check: func(ctx context.Context) error {
 		s, err := Show(ctx, m, unit)
 		if err != nil {
 			return err
@@ -101,9 +101,9 @@ func Running(m *setting.Machine, unit string, t setting.Trial) setting.Probe {
 		}
 		switch {
 		case deaths > tolerated:
-			return setting.Hopeless{Err: Trouble(m, unit, t.Since, "keeps crashing")}
+			return draft.Hopeless{Err: Trouble(m, unit, t.Since, "keeps crashing")}
 		case s.Active == "failed":
-			return setting.Hopeless{Err: Trouble(m, unit, t.Since, "failed")}
+			return draft.Hopeless{Err: Trouble(m, unit, t.Since, "failed")}
 		case again && deaths > 0:
 			return fmt.Errorf("%s has started again", unit)
 		case s.Active == "active", s.Type == "oneshot" && s.Active == "inactive" && s.Result == "success":
@@ -118,7 +118,7 @@ func Running(m *setting.Machine, unit string, t setting.Trial) setting.Probe {
 
 // Trouble returns an error that says what a unit does, with its last complaint since a time. The
 // journal is read only when the words are first wanted, since most errors of probes are dropped.
-func Trouble(m *setting.Machine, unit string, since time.Time, does string) error {
+func Trouble(m *draft.Machine, unit string, since time.Time, does string) error {
 	return lazyError(sync.OnceValue(func() string {
 		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 		defer cancel()

@@ -19,7 +19,7 @@ const (
 	gitPort        = "8000"
 )
 
-// groups is the first commit's only file. Scenarios that want a soak or a canary overwrite it.
+// groups is a file of the first commit. Scenarios that want a soak or a canary overwrite it.
 const groups = `apiVersion: nodeseal.io/v1alpha1
 kind: ApplyGroup
 metadata:
@@ -40,6 +40,9 @@ spec:
   canary: 0
   soak: 0s
 `
+
+// nothing says that an overlay with no settings is meant.
+const nothing = "{apiVersion: nodeseal.io/v1alpha1, kind: NodeConfigItem, metadata: {name: nothing}, spec: {}}\n"
 
 const createFleet = `
 ssh-keygen -q -t ed25519 -N '' -C lab -f ` + SigningKey + `
@@ -62,6 +65,9 @@ git push -q -u origin main
 // serveFleet makes the fleet repository and serves it in the hub.
 func (c *Cluster) serveFleet(ctx context.Context) error {
 	if err := writeFile(c.Path(FleetClone, "groups.yaml"), []byte(groups)); err != nil {
+		return err
+	}
+	if err := writeFile(c.Path(FleetClone, "nothing.yaml"), []byte(nothing)); err != nil {
 		return err
 	}
 	create := exec.CommandContext(ctx, "sh", "-ec", createFleet)

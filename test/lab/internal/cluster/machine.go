@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nodeseal/nodeseal/internal/cli/demo/sandbox"
 )
 
 const cgroupRoot = "/sys/fs/cgroup"
@@ -60,7 +62,14 @@ func filesystemType(path string) int64 {
 	return stat.Type
 }
 
+// installNeeds lets one caller in at a time: test packages start side by side, and apt-get update
+// fails at once if another has its lists.
 func installNeeds(ctx context.Context) error {
+	lock, err := sandbox.Lock(ctx, "lab-apt")
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
 	var missing []string
 	for program, pkg := range needs {
 		if _, err := exec.LookPath(program); err != nil {

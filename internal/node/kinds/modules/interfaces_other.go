@@ -1,0 +1,5 @@
+//go:build !linux
+
+package modules
+
+func kindsInUse(string) []string { return nil }
