@@ -198,6 +198,15 @@ func (f *fleet) ask(name string) {
 	f.decide()
 }
 
+// stage ends a node's open turn with a change that waits for a person's reboot.
+func (f *fleet) stage(name string) {
+	h := f.host(name)
+	h.takeUp()
+	h.Status.Turn, h.Status.Needs = h.Spec.Turn, v1alpha1.Reboot
+	h.report(v1alpha1.RebootPendingReason)
+	f.decide()
+}
+
 // fail ends a node's open turn with a rollback, which may have left it unhealthy.
 func (f *fleet) fail(name string, unhealthy bool) {
 	h := f.host(name)

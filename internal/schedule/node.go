@@ -172,7 +172,10 @@ func (n *node) inRescue() bool { return !n.Ready && n.Spec.Rescue && n.drains() 
 func (n *node) needsCure() bool { return n.inRescue() || n.retried() || n.failure() != "" }
 
 // mayStageToo reports whether a turn could add the node to those that wait for a person's reboot.
-func (n *node) mayStageToo() bool { return switchedOn(n.NoReboot) && n.state != turn.Staged }
+// A sick node is not counted as one: to keep etcd's quorum, those that have staged may be waiting for its cure.
+func (n *node) mayStageToo() bool {
+	return switchedOn(n.NoReboot) && n.state != turn.Staged && !n.unhealthy()
+}
 
 func (n *node) awaitsPerson() bool {
 	if n.given != n.wanted || n.Spec.Withdrawn {

@@ -66,6 +66,9 @@ func (p *pass) stillWanted(n *node) bool {
 	if n.wanted != r.Revision || n.held || n.Leaving || n.observed() {
 		return false
 	}
+	if r.Purpose == v1alpha1.Join && !n.Unconfigured {
+		return false // it may run pods now, so it needs a place in the budget
+	}
 	return p.stop(n, r.Purpose) == Wait{} && p.quorum(n) == Wait{}
 }
 

@@ -239,14 +239,39 @@ func TestAJoinerWhoseCheckFailsKeepsItsSettings(t *testing.T) {
 
 func TestNodesThatAPersonRebootsHaveCanariesToo(t *testing.T) {
 	f := newFleet(t, wide, "w1", "w2", "w3")
-	w1 := f.host("w1")
-	w1.NoReboot, f.host("w2").NoReboot = new(""), new("")
+	f.host("w1").NoReboot, f.host("w2").NoReboot = new(""), new("")
 	f.commit(motd("1"))
 	f.wantTurns("at first", "w1")
-	w1.takeUp()
-	w1.Status.Turn, w1.Status.Needs = w1.Spec.Turn, v1alpha1.Reboot
-	w1.report(v1alpha1.RebootPendingReason)
+	f.stage("w1")
 	f.wantTurns("only a node that reboots by itself may be another canary", "w3")
+}
+
+func TestASickNodeWaitsForNoCanaryThatIsStaged(t *testing.T) {
+	f := newFleet(t, wide, "w1", "w2")
+	f.host("w1").NoReboot = new("")
+	f.commit(motd("1"), other("sickens"))
+	f.wantTurns("at first", "w1")
+	f.stage("w1")
+	f.wantTurns("the second canary", "w2")
+	f.fail("w2", true)
+
+	f.host("w2").NoReboot = new("")
+	f.retry("w2")
+	f.wantTurns("after a retry", "w2")
+}
+
+func TestAJoinerThatLosesItsTaintIsDrainedOnlyWithinTheBudget(t *testing.T) {
+	f := newFleet(t, oneAtATime, "w1")
+	f.rollOut(motd("1"))
+	w2 := f.add("w2")
+	w2.Unconfigured = true
+	f.wantTurns("it joins", "w2")
+	f.ask("w2")
+
+	f.host("w1").Ready, w2.Unconfigured = false, false
+	f.drained("w2")
+	f.wantTurns("while the other node is down")
+	f.wantWait(ReasonDone, "1 waiting (w2)", "while w1 is down")
 }
 
 func TestAFailedCheckNeverSendsAWorkingNodeBackToNoSettings(t *testing.T) {
