@@ -226,6 +226,9 @@ func (w *world) carryOut(h *host, j *job) {
 	case needs == v1alpha1.Reboot && spec.NoReboot:
 		h.stage(j)
 		h.end(j, transaction.Staged, needs)
+		if h.trial != nil {
+			h.trial.staged = true
+		}
 		w.count("changes staged for a person's reboot")
 	case needs.Exceeds(spec.Allow):
 		h.end(j, transaction.NeedsMore, needs)

@@ -47,7 +47,7 @@ func (o *oracle) noteLevers() {
 			n.host.noteOpening(group)
 			o.countMove(n.host, told != now)
 		}
-		n.host.noteOpening(o.seen.groups[now])
+		n.host.noteOpeningUntold(o.seen.groups[now])
 		if t := n.host.trial; t != nil && t.group == gpuGroup && now != gpuGroup && o.seen.groups[retiredGroup] != nil {
 			t.givenUp = true // the group whose budget it used is gone
 		}
@@ -61,6 +61,16 @@ func (h *host) noteOpening(g *v1alpha1.ApplyGroup) {
 	h.permitDrains(g)
 }
 
+// noteOpeningUntold takes the opening of a group that the host may not have been told of. That can
+// shorten the one it brought along, but stays with the group: had the commit that moved the host come
+// in one poll with the next, the host would never have been there.
+func (h *host) noteOpeningUntold(g *v1alpha1.ApplyGroup) {
+	if annotated(g, v1alpha1.OpenUntilAnnotation) && openUntil(g).Before(h.openUntil) {
+		h.openUntil = openUntil(g)
+	}
+	h.permitDrains(g)
+}
+
 func (h *host) permitDrains(g *v1alpha1.ApplyGroup) {
 	if annotated(g, v1alpha1.OpenUntilAnnotation) && openUntil(g).After(h.mayDrainUntil) {
 		h.mayDrainUntil = openUntil(g)
@@ -68,7 +78,7 @@ func (h *host) permitDrains(g *v1alpha1.ApplyGroup) {
 }
 
 func openUntil(g *v1alpha1.ApplyGroup) time.Time {
-	until, _ := time.Parse(time.RFC3339, g.Annotations[v1alpha1.OpenUntilAnnotation]) // the world wrote it
+	until, _ := time.Parse(time.RFC3339, g.Annotations[v1alpha1.OpenUntilAnnotation]) // it is zero without one
 	return until
 }
 
@@ -127,7 +137,11 @@ func (o *oracle) checkPauses(r reservation) {
 func (o *oracle) checkOpenings(plan *schedule.Plan) {
 	for i := range plan.Nodes {
 		n := o.seen.nodes[nameOf(plan.Nodes[i].Name)]
-		if o.fresh && plan.Nodes[i].Wait.Reason == schedule.ReasonWindow && o.world.now.Before(n.host.openUntil) {
+		if !o.fresh || plan.Nodes[i].Wait.Reason != schedule.ReasonWindow {
+			continue
+		}
+		ownGroup := o.seen.groups[o.seen.groupOf(n.name)]
+		if o.world.now.Before(n.host.openUntil) || o.world.now.Before(openUntil(ownGroup)) {
 			o.fail("opening lost: %s waits for its window", nodeNames[n.name])
 		}
 	}

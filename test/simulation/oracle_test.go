@@ -133,6 +133,8 @@ type trial struct {
 	touched           uint8
 
 	told bool
+	// staged is set once its change has waited for a person's reboot.
+	staged bool
 	// over is set once it has soaked, or has ended with nothing to soak.
 	over bool
 	// excused is set once its node was held, leaving or the like, or something that was stored of it is lost.
@@ -161,6 +163,7 @@ type trial struct {
 type cause struct {
 	group, era int
 	value      value
+	staged     bool
 }
 
 func (o *oracle) fail(format string, args ...any) {

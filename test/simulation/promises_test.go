@@ -100,6 +100,9 @@ func (o *oracle) newTrial(n *node, g int, number int64, to state, drains bool) *
 	}
 	if last := n.host.trial; last != nil {
 		t.touched = last.touched
+		if o.seen.source.rollback != nil && !last.over {
+			clear(o.deaths) // it ends a trial with no verdict, so whoever cancels the rollback tries the commit anew, as with a retry
+		}
 	}
 	for setting := range to {
 		if t.from[setting] == to[setting] {
@@ -457,6 +460,7 @@ func (o *oracle) hostChanges(h *host, j *job, to state) {
 }
 
 // hostIsKilled: a value costs a group its canaries, its maxFailures, and one more for the canary that took over.
+// The nodes that a person reboots have canaries of their own.
 func (o *oracle) hostIsKilled(h *host, culprit value) {
 	t := h.trial
 	if t == nil || !t.owesSoak || t.excused || t.joins || t.amended || t.to != o.target(o.world.nodes[h.name]) {
@@ -470,6 +474,7 @@ func (o *oracle) hostIsKilled(h *host, culprit value) {
 	if era := o.madeBy(o.world.nodes[h.name].traits, setting, culprit); t.untriedEras&(1<<era) != 0 {
 		why = cause{group: t.group, era: era}
 	}
+	why.staged = t.staged
 	if len(o.deaths) == 0 || t.reservedAt-o.deathsSince > recently {
 		o.deaths, o.deathsSince = map[cause]int{}, t.reservedAt
 	}
