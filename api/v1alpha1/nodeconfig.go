@@ -138,6 +138,10 @@ type NodeConfigSpec struct {
 	// +listType=atomic
 	// +optional
 	EncryptionKeys []KeyOrigin `json:"encryptionkeys,omitempty"`
+	// The settings that the node has and that Git gave "onremove: keep" since, by their hashes. The turn leaves them in place.
+	// +listType=atomic
+	// +optional
+	Keep []string `json:"keep,omitempty"`
 	// The turn was not taken up in time. The agent ends it without touching the host.
 	// +optional
 	Withdrawn bool `json:"withdrawn,omitempty"`

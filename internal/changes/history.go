@@ -19,7 +19,18 @@ type Assignment struct {
 	Priority int32  `json:"priority,omitempty"`
 	// Layer is set if the value lies on the one below it and does not replace it, as a file's mode may.
 	Layer bool `json:"layer,omitempty"`
+	// OnRemove is empty if a layer leaves that to the value below it, or if there is nothing to keep.
+	OnRemove OnRemove `json:"onremove,omitempty"`
 }
+
+// OnRemove is what becomes of a value on a node when its line is deleted.
+type OnRemove string
+
+// The values of OnRemove.
+const (
+	Restore OnRemove = "restore"
+	Keep    OnRemove = "keep"
+)
 
 // An Edit is one change to the assignments of a source: a commit, or a Secret's new value.
 type Edit struct {

@@ -19,7 +19,8 @@ type tenure struct {
 	// edit began it. It is 0 for a setting that was absent as far back as is known.
 	edit int64
 	// layered is set if the value is made of several, so that no Outline has it as it stands here.
-	layered bool
+	layered  bool
+	onRemove OnRemove
 }
 
 func (p *Past) spans(setting uint64) []*Span {
@@ -38,7 +39,10 @@ func valueAt(spans []*Span, at int64) tenure {
 		if at < s.Since || s.Until != 0 && s.Until <= at {
 			continue
 		}
-		t = tenure{value: t.value*31 + s.Value, edit: max(t.edit, s.Since), layered: t.value != Absent}
+		t = tenure{
+			value: t.value*31 + s.Value, edit: max(t.edit, s.Since),
+			layered: t.value != Absent, onRemove: cmp.Or(t.onRemove, s.OnRemove),
+		}
 		if !s.Layer {
 			break
 		}

@@ -45,6 +45,8 @@ type listArea[T any] struct {
 	Key func(T) string
 	// Show gives an entry as people read it, and must leave out what is secret.
 	Show func(T) string
+	// Keeps reports whether an entry has "onremove: keep". It is nil in an area with no such field.
+	Keeps func(T) bool
 	// Effect gets nil for the side that has no such entry.
 	Effect func(before, after *T) Effect
 }
@@ -53,7 +55,9 @@ func (a listArea[T]) name() string { return a.Name }
 
 func (a listArea[T]) split(state *v1alpha1.NodeState) (all []assignment) {
 	for _, entry := range *a.In(state) {
-		all = append(all, assign(a.Name, a.Key(entry), entry, a.Show, func(s *v1alpha1.NodeState) { *a.In(s) = append(*a.In(s), entry) }))
+		one := assign(a.Name, a.Key(entry), entry, a.Show, func(s *v1alpha1.NodeState) { *a.In(s) = append(*a.In(s), entry) })
+		one.keeps = a.Keeps != nil && a.Keeps(entry)
+		all = append(all, one)
 	}
 	return all
 }

@@ -15,19 +15,21 @@ import (
 
 var kubeadmAreas = []area{
 	listArea[v1alpha1.ComponentArgState]{
-		Name: "controlplane",
-		In:   func(s *v1alpha1.NodeState) *[]v1alpha1.ComponentArgState { return &s.ComponentArgs },
-		Key:  func(a v1alpha1.ComponentArgState) string { return a.Component + " --" + a.Name },
-		Show: func(a v1alpha1.ComponentArgState) string { return showArg(a) + showKept(a.Keep) },
+		Name:  "controlplane",
+		In:    func(s *v1alpha1.NodeState) *[]v1alpha1.ComponentArgState { return &s.ComponentArgs },
+		Key:   func(a v1alpha1.ComponentArgState) string { return a.Component + " --" + a.Name },
+		Show:  func(a v1alpha1.ComponentArgState) string { return showArg(a) + showKept(a.Keep) },
+		Keeps: func(a v1alpha1.ComponentArgState) bool { return a.Keep },
 		Effect: componentEffect(func(a v1alpha1.ComponentArgState) (string, string, bool) {
 			return a.Component, showArg(a), a.Keep
 		}),
 	},
 	listArea[v1alpha1.ComponentVolumeState]{
-		Name: "controlplane",
-		In:   func(s *v1alpha1.NodeState) *[]v1alpha1.ComponentVolumeState { return &s.ComponentVolumes },
-		Key:  func(v v1alpha1.ComponentVolumeState) string { return v.Component + " volume " + v.Name },
-		Show: func(v v1alpha1.ComponentVolumeState) string { return showVolume(v) + showKept(v.Keep) },
+		Name:  "controlplane",
+		In:    func(s *v1alpha1.NodeState) *[]v1alpha1.ComponentVolumeState { return &s.ComponentVolumes },
+		Key:   func(v v1alpha1.ComponentVolumeState) string { return v.Component + " volume " + v.Name },
+		Show:  func(v v1alpha1.ComponentVolumeState) string { return showVolume(v) + showKept(v.Keep) },
+		Keeps: func(v v1alpha1.ComponentVolumeState) bool { return v.Keep },
 		Effect: componentEffect(func(v v1alpha1.ComponentVolumeState) (string, string, bool) {
 			return v.Component, showVolume(v), v.Keep
 		}),

@@ -92,7 +92,7 @@ func (f *Fleet) Assignments() map[string][]changes.Assignment {
 			for _, a := range o.asInAState() {
 				bySource[o.source] = append(bySource[o.source], changes.Assignment{
 					Change: f.withCopies(a).change(), Selector: selector, Priority: o.priority,
-					Layer: layers.letsThrough(a, o.priority),
+					Layer: layers.letsThrough(a, o.priority), OnRemove: a.onRemove(),
 				})
 			}
 		}

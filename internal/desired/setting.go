@@ -31,6 +31,8 @@ type assignment struct {
 	// file and given are set in the file area.
 	file  *v1alpha1.FileState
 	given fileGiven
+	// keeps is set if the value stays on the node when its line is deleted.
+	keeps bool
 	show  func() string
 	addTo func(*v1alpha1.NodeState)
 }
@@ -41,7 +43,7 @@ func assign[T any](area, name string, value T, show func(T) string, addTo func(*
 
 func assignFile(f v1alpha1.FileState) assignment {
 	a := assign(fileArea, f.Path, f, showFile, func(s *v1alpha1.NodeState) { s.Files = append(s.Files, f) })
-	a.file = &f
+	a.file, a.keeps = &f, f.Keep
 	return a
 }
 

@@ -19,6 +19,7 @@ var softwareAreas = []area{
 	listArea[v1alpha1.PackageState]{
 		Name: "package", In: func(s *v1alpha1.NodeState) *[]v1alpha1.PackageState { return &s.Packages },
 		Key: func(p v1alpha1.PackageState) string { return p.Name }, Show: showPackage, Effect: packageEffect,
+		Keeps: func(p v1alpha1.PackageState) bool { return p.Keep },
 	},
 	listArea[v1alpha1.CertificateState]{
 		Name: "certificate", In: func(s *v1alpha1.NodeState) *[]v1alpha1.CertificateState { return &s.Certificates },

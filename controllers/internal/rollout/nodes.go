@@ -28,7 +28,9 @@ func (p *pass) writeNodes(ctx context.Context) error {
 	items := map[*desired.Desired][]string{}
 	var writes []func() error
 	for _, n := range p.nodes {
-		if p.describeSpec(n, items); n.Config == nil || !reflect.DeepEqual(&n.plan.Spec, &n.Config.Spec) {
+		p.describeSpec(n, items)
+		p.planKeeps(n)
+		if n.Config == nil || !reflect.DeepEqual(&n.plan.Spec, &n.Config.Spec) {
 			writes = append(writes, func() error { return p.writeNodeConfig(ctx, n) })
 		}
 		if n.plan.Cordon {
@@ -73,6 +75,19 @@ func (p *pass) describeSpec(n *node, items map[*desired.Desired][]string) {
 	}
 	if spec.Revision != n.view.Spec.Revision {
 		spec.Commit = offer.from.commit(n.sources)
+	}
+}
+
+// planKeeps adds to a new turn the settings whose "onremove: keep" the node has missed.
+func (p *pass) planKeeps(n *node) {
+	spec := &n.plan.Spec
+	if spec.Turn == n.view.Spec.Turn {
+		return
+	}
+	spec.Keep = nil
+	from, to := p.revisions.outlines[n.view.Status.Revision], p.revisions.outlines[spec.Revision]
+	if from != nil && to != nil {
+		spec.Keep = n.past.MissedKeeps(from, to)
 	}
 }
 

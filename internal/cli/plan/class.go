@@ -180,8 +180,7 @@ func (c *Cluster) note(class Class, shown map[string]bool) (news bool) {
 		case change.Action == Remove:
 			c.warn("%s %s is removed, so nodes get back what they had before it", change.Area, change.Name)
 		case change.Action == Keep:
-			c.warn("%s %s is removed from Git, but stays on the nodes that have had its onremove: keep; "+
-				"merge this only once that has reached them all, held and dead ones too", change.Area, change.Name)
+			c.warn("%s %s is removed from Git, but stays on the nodes, by the onremove: keep that the cluster has applied", change.Area, change.Name)
 		}
 		for _, input := range change.Unsigned {
 			c.warn("%s %s takes unsigned input: %s", change.Area, change.Name, input)

@@ -29,6 +29,8 @@ type Draft struct {
 	Host View
 	Want v1alpha1.NodeState
 	Base Base
+	// Kept is the part of the base's state that stays on the host if Want lacks it.
+	Kept v1alpha1.NodeState
 
 	before              Owned
 	released            View
@@ -52,6 +54,7 @@ func newDraft(m *Machine, base Base, want v1alpha1.NodeState) *Draft {
 	host := m.Disk()
 	return &Draft{
 		Machine: m, Host: host, Want: want, Base: base, before: base.Owned,
+		Kept:    desired.Kept(base.State, m.MissedKeeps),
 		repairs: sync.OnceValue(func() bool { return desired.Digest(want) == desired.Digest(base.State) }),
 		View:    View{disk: host.disk, over: map[string]hostfs.Entry{}},
 		claimed: map[string]bool{}, modeGiven: map[string]bool{}, changes: map[string]FileChange{},

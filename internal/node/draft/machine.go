@@ -29,6 +29,8 @@ type Machine struct {
 	Inherited []EncryptionSetup
 	// GoesBack says that the wanted state returns to earlier values.
 	GoesBack bool
+	// MissedKeeps are the IDs of the host's settings that Git has given "onremove: keep" since it took them.
+	MissedKeeps []string
 }
 
 // Node is what Kubernetes calls a host. A field that is not known is empty.

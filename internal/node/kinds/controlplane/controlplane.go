@@ -20,14 +20,9 @@ import (
 // Kind sets NodeState.ComponentArgs and ComponentVolumes.
 var Kind = draft.Kind{Keep: keep, Claim: claim, React: react}
 
-// keysOf returns a component's settings as keys of its manifest, and those of them that are kept on
-// removal. A volume that the manifest has already, at the same path, keeps the type that it has there.
-func keysOf(state v1alpha1.NodeState, component string, manifest keyfile.Doc) (all, kept []v1alpha1.KeyState) {
-	add := func(key v1alpha1.KeyState, keep bool) {
-		if all = append(all, key); keep {
-			kept = append(kept, key)
-		}
-	}
+// keysOf returns a component's settings as keys of its manifest. A volume that the manifest has
+// already, at the same path, keeps the type that it has there.
+func keysOf(state v1alpha1.NodeState, component string, manifest keyfile.Doc) (keys []v1alpha1.KeyState) {
 	for _, a := range state.ComponentArgs {
 		if a.Component != component {
 			continue
@@ -36,7 +31,7 @@ func keysOf(state v1alpha1.NodeState, component string, manifest keyfile.Doc) (a
 		for _, value := range a.Values {
 			words = append(words, "--"+a.Name+"="+staticpods.Escape(value))
 		}
-		add(keyfile.Key(words, keyfile.PodFlags, a.Name), a.Keep)
+		keys = append(keys, keyfile.Key(words, keyfile.PodFlags, a.Name))
 	}
 	for _, v := range state.ComponentVolumes {
 		if v.Component != component {
@@ -49,9 +44,9 @@ func keysOf(state v1alpha1.NodeState, component string, manifest keyfile.Doc) (a
 		if v.ReadOnly {
 			mount["readOnly"] = true
 		}
-		add(keyfile.Key(keyfile.Doc{"source": source, "mounts": []any{mount}}, keyfile.PodVolumes, v.Name), v.Keep)
+		keys = append(keys, keyfile.Key(keyfile.Doc{"source": source, "mounts": []any{mount}}, keyfile.PodVolumes, v.Name))
 	}
-	return all, kept
+	return keys
 }
 
 func hasPath(keys []v1alpha1.KeyState, path []string) bool {
@@ -60,8 +55,7 @@ func hasPath(keys []v1alpha1.KeyState, path []string) bool {
 
 // leaving returns the keys that are kept although this revision drops them.
 func leaving(d *draft.Draft, component string) []v1alpha1.KeyState {
-	wanted, _ := keysOf(d.Want, component, nil)
-	_, kept := keysOf(d.Base.State, component, nil)
+	wanted, kept := keysOf(d.Want, component, nil), keysOf(d.Kept, component, nil)
 	return slices.DeleteFunc(kept, func(k v1alpha1.KeyState) bool { return hasPath(wanted, k.Path) })
 }
 
@@ -88,7 +82,7 @@ func keep(d *draft.Draft) error {
 func claim(ctx context.Context, d *draft.Draft) error {
 	for _, name := range desired.Components {
 		kept := keptKeys(d, name)
-		if keys, _ := keysOf(d.Want, name, nil); len(keys)+len(kept) == 0 {
+		if len(keysOf(d.Want, name, nil))+len(kept) == 0 {
 			continue
 		}
 		c, err := staticpods.Find(ctx, d, name)
@@ -101,7 +95,7 @@ func claim(ctx context.Context, d *draft.Draft) error {
 				return err
 			}
 		}
-		keys, _ := keysOf(d.Want, name, original)
+		keys := keysOf(d.Want, name, original)
 		if c.Pod != nil && len(keys) > 0 {
 			if err := claimManifest(d, c, keys); err != nil {
 				return err

@@ -19,12 +19,12 @@ import (
 var Kind = draft.Kind{Keep: keep, Claim: claim, React: react}
 
 func keep(d *draft.Draft) error {
-	for _, f := range d.Base.State.Files {
+	for _, f := range d.Kept.Files {
 		// An entry with only a mode or an owner does not take the place of one with content.
 		replaces := func(want v1alpha1.FileState) bool {
 			return want.Path == f.Path && (want.Kind != v1alpha1.FileAttributes || f.Kind == want.Kind)
 		}
-		if f.Keep && !slices.ContainsFunc(d.Want.Files, replaces) {
+		if !slices.ContainsFunc(d.Want.Files, replaces) {
 			if err := d.Forget(f.Path); err != nil {
 				return err
 			}

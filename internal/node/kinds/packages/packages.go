@@ -84,7 +84,8 @@ func plan(ctx context.Context, d *draft.Draft, memories map[string]memory) error
 	for _, was := range d.Base.State.Packages {
 		if find(d.Want.Packages, was.Name) == nil {
 			m, mem := release(was.Name, memories[was.Name], have[was.Name])
-			if memories[was.Name] = mem; !was.Keep {
+			memories[was.Name] = mem
+			if find(d.Kept.Packages, was.Name) == nil {
 				moves = append(moves, m)
 			}
 		}
