@@ -121,6 +121,9 @@ type FileState struct {
 	// The path stays as it is when a later state no longer has it.
 	// +optional
 	Keep bool `json:"keep,omitempty"`
+	// The mode lets others read, and was chosen for other content. A download that proves to hold a credential gets 0600.
+	// +optional
+	InheritedMode bool `json:"inheritedmode,omitempty"`
 }
 
 // KeyState is one key in a file that others write too.

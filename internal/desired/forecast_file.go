@@ -50,6 +50,7 @@ func body(f *v1alpha1.FileState) *v1alpha1.FileState {
 	}
 	b := *f
 	b.Mode, b.Owner, b.Group, b.OnChange, b.Keep = "", "", "", nil, false
+	b.InheritedMode = false
 	if len(b.Content) == 0 {
 		b.Content = nil
 	}

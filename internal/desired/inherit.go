@@ -40,6 +40,11 @@ func inherit(top assignment, below v1alpha1.FileState) v1alpha1.FileState {
 		f = below
 	}
 	f.Mode = inheritMode(top, below)
+	if top.given.mode {
+		f.InheritedMode = false
+	} else if top.file.URL != "" { // only the node sees what a download holds
+		f.InheritedMode = f.Mode != "" && !PrivateFile(v1alpha1.FileState{Mode: f.Mode})
+	}
 	f.Owner, f.Group = cmp.Or(top.file.Owner, below.Owner), cmp.Or(top.file.Group, below.Group)
 	f.OnChange, f.Keep = below.OnChange, below.Keep
 	if top.given.onChange {

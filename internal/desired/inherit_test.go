@@ -52,6 +52,25 @@ func TestAnEntryKeepsWhatItLeavesOutFromOneOfItsTypeBelowIt(t *testing.T) {
 	}
 }
 
+func TestADownloadTellsTheNodeOfAnOpenModeThatIsNotItsOwn(t *testing.T) {
+	const download = `from: {url: "https://files.example.com/tls.pem", sha256: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855}`
+	for name, c := range map[string]struct {
+		entries   []string
+		inherited bool
+	}{
+		"an open mode":      {[]string{`content: a, mode: "0644"`, download}, true},
+		"under an owner":    {[]string{`content: a, mode: "0644"`, download, `owner: app`}, true},
+		"under a mode":      {[]string{`content: a, mode: "0644"`, download, `mode: "0444"`}, false},
+		"a closed mode":     {[]string{`content: a, mode: "0640"`, download}, false},
+		"no mode":           {[]string{`content: a`, download}, false},
+		"a mode of its own": {[]string{`content: a, mode: "0444"`, download + `, mode: "0644"`, `owner: app`}, false},
+	} {
+		if got := desired(t, stacked(c.entries...)...).State.Files[0]; got.InheritedMode != c.inherited {
+			t.Errorf("%s: got %+v; want InheritedMode %v", name, got, c.inherited)
+		}
+	}
+}
+
 func TestAnObjectOwnsAFileOnlyIfItHasAPartInIt(t *testing.T) {
 	for lower, want := range map[string]string{
 		`content: a`:               "[NodeConfigItem/p1]",

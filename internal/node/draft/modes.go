@@ -52,6 +52,9 @@ func (d *Draft) fileBehind(link string) (_ hostfs.Entry, found bool) {
 	return e, err == nil && e.Type == hostfs.File
 }
 
+// LetCredentialClose says that the mode with which a file is claimed does not hold for a credential.
+func (d *Draft) LetCredentialClose(name string) { delete(d.modeGiven, d.follow(name)) }
+
 // protectCredentials gives privateMode to each file that gains a private key or a registry's
 // password from Nodeseal, unless a mode is given for it.
 func (d *Draft) protectCredentials() error {
@@ -148,5 +151,7 @@ func (d *Draft) gainsCredential(name string) (bool, error) {
 }
 
 func (d *Draft) hadModeGiven(name string) bool {
-	return slices.ContainsFunc(d.Base.State.Files, func(f v1alpha1.FileState) bool { return f.Mode != "" && d.follow(f.Path) == name })
+	return slices.ContainsFunc(d.Base.State.Files, func(f v1alpha1.FileState) bool {
+		return f.Mode != "" && !f.InheritedMode && d.follow(f.Path) == name
+	})
 }

@@ -135,6 +135,21 @@ func TestADownloadedPrivateKeyIsClosedToOthers(t *testing.T) {
 	f.is(before)
 }
 
+func TestAnInheritedModeOpensNoDownloadedKey(t *testing.T) {
+	const path = "/etc/tls.pem"
+	at, _ := downloads(t, "no key", privateKey("MHcCAQEE"))
+	f := newFolder(t, "/etc/other", "")
+	for i, want := range []fs.FileMode{0o444, 0o600} {
+		wanted := at(path, i)
+		wanted.Files[0].Mode, wanted.Files[0].InheritedMode = "0444", true
+		f.apply(wanted)
+		f.hasMode(path, want)
+		if changes := f.apply(wanted).Changes; len(changes) > 0 {
+			t.Errorf("download %d is not settled: %+v", i, changes)
+		}
+	}
+}
+
 func TestADownloadKeepsTheModeOfAProgramOrOfTheSameKey(t *testing.T) {
 	key := privateKey("MHcCAQEE")
 	at, _ := downloads(t, "\x7fELF\x00"+key, key)

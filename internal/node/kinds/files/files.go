@@ -58,6 +58,9 @@ func claim(ctx context.Context, d *draft.Draft) error {
 		if err := own(d, f, want); err != nil {
 			return err
 		}
+		if f.InheritedMode {
+			d.LetCredentialClose(f.Path)
+		}
 	}
 	return nil
 }
