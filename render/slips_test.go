@@ -18,6 +18,10 @@ func group(name string, spec ...string) string { return "---\n" + object("ApplyG
 
 func kubelet(spec ...string) files { return only(object("KubeletConfig", "a", spec...)) }
 
+func apiServerArgs(args string) files {
+	return only(item("controlplane: {apiserver: {args: [" + args + "]}}"))
+}
+
 func targeting(target string) files {
 	return kustomized(item(), "patches: [{target: "+target+", patch: 'spec: {priority: 1}'}]")
 }
@@ -47,6 +51,11 @@ func TestSlipsAreRefusedWithTheEditAndTheirNeighboursPass(t *testing.T) {
 		{"groups and an empty spec", only(item() + group("workers")), ""},
 		{"a listed file with nothing in it", files{"kustomization.yaml": "resources: [a.yaml, b.yaml]", "a.yaml": item(), "b.yaml": "\ufeff\r\n"}, "b.yaml: the file is empty"},
 		{"a listed file with a comment", files{"kustomization.yaml": "resources: [a.yaml, b.yaml]", "a.yaml": item(), "b.yaml": "# later"}, ""},
+		{"a plain folder's file with nothing in it", files{"a.yaml": item(), "b.yaml": ""}, "b.yaml: the file is empty"},
+		{"admission plugins without NodeRestriction", apiServerArgs("{name: enable-admission-plugins, value: AlwaysPullImages}"), "add NodeRestriction"},
+		{"no admission plugins", apiServerArgs("{name: enable-admission-plugins, exist: false}"), "add NodeRestriction"},
+		{"admission plugins with NodeRestriction", apiServerArgs("{name: enable-admission-plugins, values: [AlwaysPullImages, 'PodSecurity,NodeRestriction']}"), ""},
+		{"NodeRestriction turned off by name", apiServerArgs("{name: enable-admission-plugins, exist: false}, {name: disable-admission-plugins, value: NodeRestriction}"), ""},
 		{"an emptied patch", merged(item(), "# all\n"), "p.yaml: the file is empty"},
 
 		{"a CA from a port", only(item("certificates: [{name: a, url: 'ca.example:443'}]")), "openssl s_client -showcerts -connect 'ca.example:443'"},

@@ -95,6 +95,7 @@ func componentEffect[T any](describe func(T) (component, text string, keep bool)
 func (o *object) readKubeadm(spec v1alpha1.Kubeadm) {
 	if c, at := spec.ControlPlane, specPath.Child("controlplane"); c != nil {
 		o.readComponent(at.Child("apiserver"), "kube-apiserver", c.APIServer)
+		o.refuseLostNodeRestriction(at.Child("apiserver"), c.APIServer)
 		o.readComponent(at.Child("controllermanager"), "kube-controller-manager", c.ControllerManager)
 		o.readComponent(at.Child("scheduler"), "kube-scheduler", c.Scheduler)
 		o.readComponent(at.Child("etcd"), "etcd", c.Etcd)
@@ -112,16 +113,7 @@ func (o *object) readComponent(at *field.Path, name string, c *v1alpha1.Componen
 	}
 	keep := c.OnRemove == v1alpha1.KeepOnRemove
 	for i, a := range c.Args {
-		arg := v1alpha1.ComponentArgState{Component: name, Name: a.Name, Keep: keep}
-		switch {
-		case a.Exist != nil && !*a.Exist:
-		case a.Value != nil:
-			arg.Values = []string{string(*a.Value)}
-		default:
-			for _, value := range a.Values {
-				arg.Values = append(arg.Values, string(value))
-			}
-		}
+		arg := v1alpha1.ComponentArgState{Component: name, Name: a.Name, Values: argValues(a), Keep: keep}
 		var state v1alpha1.NodeState
 		state.ComponentArgs = append(state.ComponentArgs, arg)
 		o.set(at.Child("args").Index(i), state)
@@ -140,4 +132,18 @@ func (o *object) readComponent(at *field.Path, name string, c *v1alpha1.Componen
 		state.ComponentVolumes = append(state.ComponentVolumes, volume)
 		o.set(at.Child("volumes").Index(i), state)
 	}
+}
+
+// argValues returns none for a flag that is to be absent.
+func argValues(a v1alpha1.ComponentArg) (values []string) {
+	if a.Exist != nil && !*a.Exist {
+		return nil
+	}
+	if a.Value != nil {
+		return []string{string(*a.Value)}
+	}
+	for _, value := range a.Values {
+		values = append(values, string(value))
+	}
+	return values
 }

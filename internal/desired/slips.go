@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
 )
 
 // refuseMiscased refuses each ${name} in text that is one of ours in another case. One in capitals
@@ -26,6 +28,28 @@ func (r *kubeletReader) refuseMiscased(at *field.Path, text string) {
 			r.refuseNew(at, `%s is no variable, and would stay as written; write ${%s}, or \$\{%s\} if that text is meant`, p.text, ours[i], p.Name)
 		}
 	}
+}
+
+// refuseLostNodeRestriction refuses a list of admission plugins that replaces kubeadm's and says nothing
+// of NodeRestriction. That plugin keeps a kubelet from giving its Node the labels that Secrets go by.
+func (o *object) refuseLostNodeRestriction(at *field.Path, server *v1alpha1.Component) {
+	const enable, disable = "enable-admission-plugins", "disable-admission-plugins"
+	if server == nil {
+		return
+	}
+	for _, arg := range server.Args {
+		if (arg.Name == enable || arg.Name == disable) && listsPlugin(arg, "NodeRestriction") {
+			return
+		}
+	}
+	if i := slices.IndexFunc(server.Args, func(arg v1alpha1.ComponentArg) bool { return arg.Name == enable }); i >= 0 {
+		o.refuseNew(at.Child("args").Index(i), "this replaces the node's own list, so any kubelet could claim the control plane's label and Secrets; "+
+			"add NodeRestriction to it or, if that is meant, to --%s", disable)
+	}
+}
+
+func listsPlugin(arg v1alpha1.ComponentArg, plugin string) bool {
+	return slices.Contains(strings.Split(strings.Join(argValues(arg), ","), ","), plugin)
 }
 
 // FingerprintCommand returns a shell command that prints the sha256 for a certificate's url. It is

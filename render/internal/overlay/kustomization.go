@@ -165,7 +165,7 @@ func (b *builder) build(k *kustomization, objects []*Object, asComponent bool, a
 		if entry, ok := b.follow(k.dir, ref); ok && entry.Dir {
 			objects = append(objects, b.include(entry, nil, false, ref.Pos)...)
 		} else if ok {
-			objects = append(objects, b.loadListed(entry)...)
+			objects = append(objects, b.load(entry)...)
 		}
 	}
 	objects = b.unique(objects)

@@ -145,17 +145,13 @@ func (b *builder) parse(file tree.Entry, ifEmpty func(*document.Problem)) []*doc
 	return flat
 }
 
-// loadListed is load for a file that a kustomization names. One with nothing in it was cut short, while one
+// load returns the objects of a resource file. One with nothing in it was cut short, while one
 // with only comments is somebody's work.
-func (b *builder) loadListed(file tree.Entry) []*Object {
+func (b *builder) load(file tree.Entry) []*Object {
+	ifEmpty := b.warn
 	if len(bytes.Trim(file.Data, "\ufeff \t\r\n")) == 0 {
-		return b.load(file, b.refuse)
+		ifEmpty = b.refuse
 	}
-	return b.load(file, b.warn)
-}
-
-// load returns the objects of a resource file.
-func (b *builder) load(file tree.Entry, ifEmpty func(*document.Problem)) []*Object {
 	var objects []*Object
 	for _, doc := range b.parse(file, ifEmpty) {
 		if !b.identified(doc) {
@@ -225,7 +221,7 @@ func (b *builder) plainFolder(dir string, at document.Pos) []*Object {
 				objects = append(objects, b.plainFolder(entry.Path, at)...)
 			}
 		case ok && !req.List:
-			objects = append(objects, b.load(entry, b.warn)...)
+			objects = append(objects, b.load(entry)...)
 		}
 	}
 	return objects
