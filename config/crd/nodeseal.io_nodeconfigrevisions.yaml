@@ -268,6 +268,11 @@ spec:
                     group:
                       description: A group's name or number.
                       type: string
+                    inheritedmode:
+                      description: The mode lets others read, and was chosen for other
+                        content. A download that proves to hold a credential gets
+                        0600.
+                      type: boolean
                     keep:
                       description: The path stays as it is when a later state no longer
                         has it.

@@ -124,6 +124,13 @@ spec:
               hold:
                 description: Start nothing on the host, not even a repair.
                 type: boolean
+              keep:
+                description: 'The settings that the node has and that Git gave "onremove:
+                  keep" since, by their hashes. The turn leaves them in place.'
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               leave:
                 description: Take Nodeseal off the host, once no turn is open.
                 enum:
