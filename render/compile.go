@@ -41,7 +41,9 @@ type compiler struct {
 
 // compile is the work of the child process. Its error is never the content's fault.
 func compile(j job, known kinds.Set, valid *passed, parsed *document.Cache, ask func(tree.Request) tree.Entry) (outcome, error) {
-	built := overlay.Build(overlay.Input{Ask: ask, Kinds: known, MaxObjects: j.Options.MaxObjects, Parsed: parsed}, j.Dir)
+	built := overlay.Build(overlay.Input{
+		Ask: ask, Kinds: known, MaxObjects: j.Options.MaxObjects, GroupObstacles: j.Options.GroupObstacles, Parsed: parsed,
+	}, j.Dir)
 	c := &compiler{ask: ask, kinds: known, files: map[string]tree.Entry{}, problems: built.Problems, refusals: built.Refusals, warnings: built.Warnings}
 	slices.SortFunc(built.Objects, func(a, b *overlay.Object) int {
 		return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name))

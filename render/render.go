@@ -21,7 +21,7 @@ import (
 	"github.com/nodeseal/nodeseal/render/internal/tree"
 )
 
-// Options are the limits of one render. Zero stands for the default.
+// Options are the limits of one render, and what it must know of the cluster. Zero stands for the default.
 type Options struct {
 	// MaxFileSize bounds each file that is read, in bytes. The default is 4 MiB.
 	MaxFileSize int64
@@ -31,6 +31,9 @@ type Options struct {
 	Timeout time.Duration
 	// MaxMemory bounds the child process, in bytes. The default is 1 GiB.
 	MaxMemory int64
+	// GroupObstacles say why a built-in group cannot lose its prefix or suffix in a cluster, by either of its names.
+	// An overlay that meets one is refused, and its groups keep their names.
+	GroupObstacles map[string]string
 }
 
 // WithDefaults returns o with each zero replaced by its default.
@@ -40,6 +43,8 @@ func (o Options) WithDefaults() Options {
 		MaxObjects:  cmp.Or(o.MaxObjects, 5000),
 		Timeout:     cmp.Or(o.Timeout, time.Minute),
 		MaxMemory:   cmp.Or(o.MaxMemory, 1<<30),
+
+		GroupObstacles: o.GroupObstacles,
 	}
 }
 

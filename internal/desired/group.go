@@ -25,7 +25,6 @@ func IsBuiltIn(group string) bool {
 }
 
 func (o *object) readGroup(g *v1alpha1.ApplyGroup) {
-	o.readSelection(g.Spec.NodeSelection)
 	o.order = g.Order()
 	for i, w := range g.Spec.Windows {
 		o.readWindow(w, specPath.Child("windows").Index(i))

@@ -59,17 +59,31 @@ type origin struct {
 
 var specPath = field.NewPath("spec")
 
-func read(obj v1alpha1.Object) *object {
-	o := &object{Ref: RefOf(obj), source: obj.GetLabels()[v1alpha1.SourceLabel], seen: map[Setting]origin{}}
+// readHead reads whose an object is and which nodes it selects, and none of its settings.
+func readHead(obj v1alpha1.Object) *object {
+	o := &object{Ref: RefOf(obj), source: obj.GetLabels()[v1alpha1.SourceLabel]}
 	switch obj := obj.(type) {
 	case *v1alpha1.NodeConfigItem:
 		o.readScope(obj.Spec.Scope)
-		o.readItem(obj.Spec)
 	case *v1alpha1.KubeletConfig:
 		o.readScope(obj.Spec.Scope)
-		o.readKubelet(obj.Spec)
 	case *v1alpha1.ContainerdConfig:
 		o.readScope(obj.Spec.Scope)
+	case *v1alpha1.ApplyGroup:
+		o.readSelection(obj.Spec.NodeSelection)
+	}
+	return o
+}
+
+func read(obj v1alpha1.Object) *object {
+	o := readHead(obj)
+	o.seen = map[Setting]origin{}
+	switch obj := obj.(type) {
+	case *v1alpha1.NodeConfigItem:
+		o.readItem(obj.Spec)
+	case *v1alpha1.KubeletConfig:
+		o.readKubelet(obj.Spec)
+	case *v1alpha1.ContainerdConfig:
 		o.readContainerd(obj.Spec)
 	case *v1alpha1.ApplyGroup:
 		o.readGroup(obj)

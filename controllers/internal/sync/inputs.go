@@ -11,20 +11,28 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/controllers/internal/objectset"
+	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/source"
 	"github.com/nodeseal/nodeseal/source/trust"
 )
 
 // inputs are what a poll needs from the cluster, besides the GitSource.
 type inputs struct {
-	// version changes with the spec and the Secrets. A poll of another version is void.
+	// version changes with the spec, the Secrets and groupObstacles. A poll of another version is void.
 	version           string
 	credentials, keys map[string][]byte
+	groupObstacles    map[string]string
 	failure           *failure
 }
 
-func (r *reconciler) readInputs(ctx context.Context, src *v1alpha1.GitSource) inputs {
-	in := inputs{version: fmt.Sprint(src.Generation)}
+func (r *reconciler) readInputs(ctx context.Context, src *v1alpha1.GitSource, sources []v1alpha1.GitSource) (inputs, error) {
+	live, err := objectset.List(ctx, r.client)
+	if err != nil {
+		return inputs{}, err
+	}
+	in := inputs{groupObstacles: groupObstacles(src.Name, sources, live)}
+	in.version = fmt.Sprint(src.Generation, in.groupObstacles)
 	read := func(ref *v1alpha1.SecretRef, field string) map[string][]byte {
 		if ref == nil {
 			return nil
@@ -44,7 +52,18 @@ func (r *reconciler) readInputs(ctx context.Context, src *v1alpha1.GitSource) in
 	if src.Spec.Verify.Mode != v1alpha1.VerifyNone {
 		in.keys = read(src.Spec.Verify.SecretRef, "verify.secretRef")
 	}
-	return in
+	return in, nil
+}
+
+// groupObstacles leaves out the objects of a source that is gone, since another may adopt them.
+func groupObstacles(name string, sources []v1alpha1.GitSource, live []v1alpha1.Object) map[string]string {
+	var others []v1alpha1.Object
+	for _, other := range sources {
+		if other.Name != name {
+			others = append(others, objectset.OwnedBy(live, other.Name)...)
+		}
+	}
+	return desired.GroupObstacles(objectset.OwnedBy(live, name), others)
 }
 
 func (in inputs) request(src *v1alpha1.GitSource) (source.Request, *failure) {

@@ -122,6 +122,7 @@ func (p *poller) schedule(src *v1alpha1.GitSource, t *tracked, in inputs) time.D
 	run.fetchedSince = cmp.Or(reuseSince, run.started)
 	t.running = run
 	o := overlay{source: src.Name, path: string(src.Spec.Path), previous: t.rendered, past: pastOf(src), tipOnly: onlyRefMoved(src)}
+	o.groupObstacles = in.groupObstacles
 	o.requested = t.last != nil && t.last.requestedAt != requestedAt
 	go func() {
 		defer cancel()
@@ -137,9 +138,10 @@ func (p *poller) schedule(src *v1alpha1.GitSource, t *tracked, in inputs) time.D
 
 // overlay says what to render, and what was rendered last.
 type overlay struct {
-	source, path string
-	previous     *rendering
-	past         past
+	source, path   string
+	previous       *rendering
+	past           past
+	groupObstacles map[string]string
 	// tipOnly keeps what is applied unless the tip itself is approved.
 	tipOnly bool
 	// requested is set when a person or a webhook asked for the poll, which ends the pause after a failed render.

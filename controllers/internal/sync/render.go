@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
@@ -20,9 +21,10 @@ const (
 
 // rendering is the outcome of one render, kept so that it need not be repeated.
 type rendering struct {
-	commit, path string
-	inputs       render.Inputs
-	warnings     []string
+	commit, path   string
+	groupObstacles map[string]string
+	inputs         render.Inputs
+	warnings       []string
 	// err says why there are no objects. If the machine may be the cause, tries counts the renders
 	// of this commit in a row that failed so, and retryAt is when the next is due.
 	err     error
@@ -58,7 +60,7 @@ func newRendering(source string, objects []v1alpha1.Object) *rendering {
 // pause after a failure. Polls go on in that pause, so that another commit need not wait for it.
 func (p *poller) render(ctx context.Context, result *source.Result, o overlay) *rendering {
 	commit, tries := result.Verdict.Deploy, 0
-	if last := o.previous; last != nil && last.path == o.path && (last.commit == commit || last.inputs.Unchanged(result.Snapshot)) {
+	if last := o.previous; last.isOf(o) && (last.commit == commit || last.inputs.Unchanged(result.Snapshot)) {
 		if !last.retryDue(time.Now(), o.requested) {
 			same := *last
 			same.commit = commit
@@ -70,7 +72,7 @@ func (p *poller) render(ctx context.Context, result *source.Result, o overlay) *
 	began := time.Now()
 	built, err := p.build(ctx, result.Snapshot, o)
 	if err != nil {
-		failed := &rendering{commit: commit, path: o.path, err: err}
+		failed := &rendering{commit: commit, path: o.path, groupObstacles: o.groupObstacles, err: err}
 		if !errors.Is(err, render.ErrInvalid) || errors.Is(err, render.ErrMemory) {
 			failed.tries = tries + 1
 			failed.retryAt = time.Now().Add(renderPause(time.Since(began), failed.tries))
@@ -78,17 +80,25 @@ func (p *poller) render(ctx context.Context, result *source.Result, o overlay) *
 		return failed
 	}
 	r := newRendering(o.source, built.Objects)
-	r.commit, r.path, r.inputs, r.warnings = commit, o.path, built.Inputs, append(built.Excuses(), built.Warnings...)
+	r.commit, r.path, r.groupObstacles = commit, o.path, o.groupObstacles
+	r.inputs, r.warnings = built.Inputs, append(built.Excuses(), built.Warnings...)
 	return r
+}
+
+// isOf reports whether a rendering, which may be nil, was made of this overlay in the same surroundings.
+func (r *rendering) isOf(o overlay) bool {
+	return r != nil && r.path == o.path && maps.Equal(r.groupObstacles, o.groupObstacles)
 }
 
 // build renders a commit, and takes a refusal for an error unless the commit only goes back.
 func (p *poller) build(ctx context.Context, commit *source.Snapshot, o overlay) (*render.Result, error) {
-	built, err := render.Build(ctx, commit, o.path, p.limits)
+	options := p.limits
+	options.GroupObstacles = o.groupObstacles
+	built, err := render.Build(ctx, commit, o.path, options)
 	if err != nil {
 		return nil, err
 	}
-	earlier := render.Builder{Options: p.limits}
+	earlier := render.Builder{Options: options}
 	defer earlier.Close()
 	return built, earlier.Admit(ctx, built, o.path, o.past.history(commit))
 }

@@ -131,7 +131,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	r.forgetAllBut(sources.Items)
 	for i := range sources.Items {
 		if src := &sources.Items[i]; src.Name == req.Name {
-			wait, err := r.reconcile(ctx, src)
+			wait, err := r.reconcile(ctx, src, sources.Items)
 			if apierrors.IsConflict(err) {
 				return reconcile.Result{RequeueAfter: 10 * time.Millisecond}, nil
 			} else if err != nil {
@@ -161,7 +161,7 @@ func (r *reconciler) forgetAllBut(sources []v1alpha1.GitSource) {
 }
 
 // reconcile acts on the newest poll, records the outcome, and returns how long until the next is due.
-func (r *reconciler) reconcile(ctx context.Context, old *v1alpha1.GitSource) (time.Duration, error) {
+func (r *reconciler) reconcile(ctx context.Context, old *v1alpha1.GitSource, sources []v1alpha1.GitSource) (time.Duration, error) {
 	if r.tracked[old.Name] == nil {
 		r.tracked[old.Name] = &tracked{uid: old.UID}
 	}
@@ -175,7 +175,10 @@ func (r *reconciler) reconcile(ctx context.Context, old *v1alpha1.GitSource) (ti
 		return 0, r.writeStatus(ctx, old, src)
 	}
 
-	in := r.readInputs(ctx, src)
+	in, err := r.readInputs(ctx, src, sources)
+	if err != nil {
+		return 0, err
+	}
 	t.collect(in.version)
 	convergeErr := r.converge(ctx, src, t)
 	if err := r.writeStatus(ctx, old, src); err != nil {

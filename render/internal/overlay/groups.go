@@ -1,6 +1,7 @@
 package overlay
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -45,7 +46,7 @@ func (b *builder) plainName(group *Object) string {
 
 // settleGroups gives the built-in groups their names back, and refuses what would put nodes in the wrong group.
 //
-// If the overlay depends on a prefixed name, the names stay. A cluster that runs it then keeps the very
+// If the overlay or another source depends on a prefixed name, the names stay. A cluster that runs it then keeps the very
 // objects that it has, where otherwise the settings for that name would leave the nodes.
 func (b *builder) settleGroups() {
 	groups := map[string]*Object{}
@@ -60,6 +61,10 @@ func (b *builder) settleGroups() {
 			b.refuse(o.Pos().Problemf("%s and %s are both the built-in group %s, which takes no prefix or suffix; give one a name and a selector of its own", other, o, name))
 		}
 		groups[name] = o
+		if obstacle := cmp.Or(b.GroupObstacles[name], b.GroupObstacles[o.Name]); name != o.Name && obstacle != "" {
+			keepNames = true
+			b.refuse(o.Pos().Problemf("%s is the built-in group %s, which takes no prefix or suffix, but %s", o, name, obstacle))
+		}
 		if name == v1alpha1.ControlPlaneGroup && name != o.Name && hasLaterOrder(o) {
 			keepNames = true // under its plain name it would be invalid, and no revert could be rendered
 			b.refuseField(o, "spec.order", "this is the built-in group control-plane, which takes no prefix or suffix and goes first; delete its order")

@@ -27,6 +27,8 @@ type Input struct {
 	Ask        func(tree.Request) tree.Entry
 	Kinds      kinds.Set
 	MaxObjects int
+	// GroupObstacles are those of render.Options.
+	GroupObstacles map[string]string
 	// Parsed may be nil.
 	Parsed *document.Cache
 }
