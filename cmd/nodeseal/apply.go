@@ -177,7 +177,7 @@ func (a *applied) print(w io.Writer) {
 	for _, text := range a.LeftOut {
 		fmt.Fprintf(w, "left out %s\n", text)
 	}
-	for _, text := range a.Warnings {
+	for _, text := range slices.Concat(a.Warnings, a.Unmet) {
 		fmt.Fprintf(w, "warning  %s\n", text)
 	}
 	count := fmt.Sprintf("%d changes", len(a.Changes))
@@ -200,7 +200,12 @@ func (a *applied) print(w io.Writer) {
 
 func (a *applied) failure() error {
 	switch a.Outcome {
-	case transaction.Committed, dryRunOutcome:
+	case dryRunOutcome:
+		return nil
+	case transaction.Committed:
+		if len(a.Unmet) > 0 {
+			return fmt.Errorf("%s; all else was applied", strings.Join(a.Unmet, "; "))
+		}
 		return nil
 	case transaction.NeedsMore:
 		return fmt.Errorf("%s; drain the node, then pass --allow %s", a.Message, a.Needs)

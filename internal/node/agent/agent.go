@@ -176,6 +176,7 @@ func (a *agent) step(ctx context.Context) (again bool, err error) {
 	}
 	if !f.Ending && a.survey.plan != nil {
 		f.Warnings = append(a.inheritance.warnings(), a.survey.plan.Warnings...)
+		f.Unmet = a.survey.plan.Unmet
 	}
 	next := decide.Report(nc, f)
 	a.metrics.observe(next)

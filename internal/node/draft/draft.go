@@ -185,6 +185,10 @@ func (d *Draft) Warn(format string, args ...any) {
 	d.plan.Warnings = append(d.plan.Warnings, fmt.Sprintf(format, args...))
 }
 
+// Unmet is Warn for a part of the wanted state that the host will lack. The rest is carried out, so
+// that no revert is blocked, but the host does not count as applied.
+func (d *Draft) Unmet(what string) { d.plan.Unmet = append(d.plan.Unmet, what) }
+
 // Need raises the plan's disruption on account of a setting. A folder needs nothing.
 func (d *Draft) Need(level v1alpha1.Disruption, setting string) {
 	switch {

@@ -27,6 +27,8 @@ type Plan struct {
 	NeededFor string              `json:"neededFor,omitempty"`
 	LeftOut   []string            `json:"leftOut,omitempty"`
 	Warnings  []string            `json:"warnings,omitempty"`
+	// Unmet is what the host will still lack of its state, until a person acts.
+	Unmet []string `json:"unmet,omitempty"`
 	// DrainFor is a setting that takes effect at once and needs a drain, even where a reboot is only staged.
 	DrainFor string `json:"drainFor,omitempty"`
 	// Unseen are the paths whose mode depends on a download that was not at hand. See ProtectDownloads.

@@ -27,6 +27,12 @@ func (h *Host) Leave(ctx context.Context, how v1alpha1.Leave) error {
 	case how == v1alpha1.LeaveRestore && desired.Digest(j.Base.State) != desired.Digest(desired.Empty()):
 		return errors.New("the host still has settings, whose originals are in the journal")
 	}
+	if how == v1alpha1.LeaveRestore {
+		// Only the journal knows what is unmet. A host that cannot be planned for may still leave.
+		if p, _ := h.plan(ctx, j, desired.Empty()); len(p.Unmet) > 0 {
+			return errors.New(p.Unmet[0])
+		}
+	}
 	if err := h.removeBootUnit(ctx); err != nil {
 		return err
 	}

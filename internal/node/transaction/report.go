@@ -22,6 +22,8 @@ type Report struct {
 	LeftOut []string `json:"leftOut"`
 	// Warnings tell of what is wrong with the host, and that no transaction will mend.
 	Warnings []string `json:"warnings,omitempty"`
+	// Unmet is what the host still lacks of its state, until a person acts.
+	Unmet []string `json:"unmet,omitempty"`
 }
 
 // A Change is one thing that is done.
@@ -35,7 +37,7 @@ type Change struct {
 
 // Describe returns the report of a plan. Diffs never show a file that is not readable by all.
 func Describe(p *draft.Plan, diffs bool) Report {
-	r := Report{Changes: []Change{}, LeftOut: append([]string{}, p.LeftOut...), Warnings: p.Warnings}
+	r := Report{Changes: []Change{}, LeftOut: append([]string{}, p.LeftOut...), Warnings: p.Warnings, Unmet: p.Unmet}
 	for _, f := range p.Files {
 		r.Changes = append(r.Changes, describeFile(f, diffs))
 	}

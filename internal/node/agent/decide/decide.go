@@ -44,6 +44,8 @@ type Facts struct {
 	Drift *Drift
 	// Warnings tell of what is wrong with the host, and that no turn will mend.
 	Warnings []string
+	// Unmet is what the host lacks of its revision, and no turn will give it.
+	Unmet []string
 	// Ending says that the open turn is over.
 	Ending bool
 	// Outline is the encoded outline of Journal.State, and Sources are the GitSources that it came from.
@@ -358,6 +360,8 @@ func judgeDrift(nc *v1alpha1.NodeConfig, s v1alpha1.NodeConfigStatus, f Facts) v
 			v.needs = d.Needs
 			v.message += "; the repair needs a " + strings.ToLower(string(d.Needs))
 		}
+	case len(f.unmet()) > 0:
+		v.message = strings.Join(f.unmet(), "; ")
 	case !slices.Contains([]string{"", s.Revision}, nc.Spec.Revision):
 		v.reason, v.message = v1alpha1.AppliedReason, fmt.Sprintf("waiting for a turn to revision %.12s", nc.Spec.Revision)
 	default:

@@ -47,3 +47,25 @@ func TestReportOfWhatALiveHostNeeds(t *testing.T) {
 		}
 	}
 }
+
+func TestAHostWithSomethingUnmetIsNeverAppliedAndHasNotFailed(t *testing.T) {
+	unmet := []string{"a revoked key stays"}
+	last := &transaction.Result{ID: "uid/1", Revision: "new", Outcome: transaction.Committed, Report: transaction.Report{Unmet: unmet}}
+	journal := &transaction.Status{Applied: transaction.Applied{Revision: "new"}, Last: last}
+	nc := &v1alpha1.NodeConfig{Spec: v1alpha1.NodeConfigSpec{Revision: "new", Turn: 1}, Status: v1alpha1.NodeConfigStatus{StartedTurn: 1}}
+	nc.UID = "uid"
+	for _, step := range []struct {
+		facts Facts
+		want  string
+	}{
+		{Facts{Journal: journal, Ending: true}, "Drifted,false"},
+		{Facts{Journal: journal, Unmet: unmet}, "Drifted,false"},
+		{Facts{Journal: journal}, "Applied,true"},
+	} {
+		nc.Status = Report(nc, step.facts)
+		s := nc.Status
+		if got := fmt.Sprintf("%s,%t", s.Conditions[0].Reason, s.Ready); got != step.want || s.FailedRevision != "" || s.Needs != "" {
+			t.Errorf("got %s in %+v, want %s", got, s, step.want)
+		}
+	}
+}

@@ -20,9 +20,9 @@ type memory struct {
 	Group *string `json:"group,omitempty"`
 	Home  *string `json:"home,omitempty"`
 	Shell *string `json:"shell,omitempty"`
-	// Joined and Keys are the memberships and lines of authorized_keys that were added.
+	// Joined holds the memberships that were added.
 	Joined []string `json:"joined,omitempty"`
-	Keys   []string `json:"keys,omitempty"`
+	keyRecord
 }
 
 func without(all, some []string) []string {

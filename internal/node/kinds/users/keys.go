@@ -63,11 +63,16 @@ func openKeysDir(host *hostfs.FS, a account, create bool) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	return openDir(host, path.Dir(file), a, create)
+}
+
+// openDir opens a folder through no link. With create, it makes the last two parts for a if they are missing.
+func openDir(host *hostfs.FS, name string, a account, create bool) (*os.File, error) {
 	fd, err := unix.Open(host.Dir(), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
-	dir, parts := os.NewFile(uintptr(fd), "/"), strings.Split(path.Dir(file), "/")[1:]
+	dir, parts := os.NewFile(uintptr(fd), "/"), strings.FieldsFunc(name, func(r rune) bool { return r == '/' })
 	for i, part := range parts {
 		made := create && i >= len(parts)-2 && unix.Mkdirat(int(dir.Fd()), part, 0o700) == nil
 		next, err := openAt(dir, part, unix.O_RDONLY|unix.O_DIRECTORY, 0)
@@ -107,14 +112,45 @@ func readKeysIn(dir *os.File) (lines []string, stat unix.Stat_t, err error) {
 	if err := unix.Fstat(int(file.Fd()), &stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Nlink > 1 {
 		return nil, stat, notPlain(file.Name())
 	}
+	lines, err = readLines(file)
+	return lines, stat, err
+}
+
+// readKeysThroughLinks returns the lines that sshd would find. The user chooses the file, so they
+// must never be shown or copied, and no device or file of the kernel is opened, as that can have effects.
+func readKeysThroughLinks(host *hostfs.FS, a account) ([]string, error) {
+	name, err := host.Resolve(path.Join(a.Home, keysDir, keysFile))
+	if err != nil {
+		return nil, err
+	}
+	if e, err := host.Stat(name); err != nil || e.Type != hostfs.File {
+		return nil, err // sshd takes keys only from a regular file
+	}
+	if strings.HasPrefix(name, "/proc/") || strings.HasPrefix(name, "/sys/") {
+		return nil, notPlain(name)
+	}
+	dir, err := openDir(host, path.Dir(name), a, false)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	file, err := openAt(dir, path.Base(name), unix.O_RDONLY, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return readLines(file)
+}
+
+func readLines(file *os.File) (lines []string, err error) {
 	text, err := io.ReadAll(io.LimitReader(file, maxKeys+1))
 	if len(text) > maxKeys {
-		return nil, stat, fmt.Errorf("%s is larger than %d MiB", file.Name(), maxKeys>>20)
+		return nil, fmt.Errorf("%s is larger than %d MiB", file.Name(), maxKeys>>20)
 	}
 	for line := range strings.Lines(string(text)) {
 		lines = append(lines, strings.TrimSuffix(line, "\n"))
 	}
-	return lines, stat, err
+	return lines, err
 }
 
 func hasKey(lines []string, key string) bool {

@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
@@ -102,7 +101,8 @@ func planUser(ctx context.Context, d *draft.Draft, db database, name string, wan
 		keys = want.SSHKeys
 	}
 	var err error
-	if next.Keys, err = c.planKeys(d, mem.Keys, keys); want != nil {
+	next.keyRecord, err = c.planKeys(d, mem.keyRecord, keys)
+	if want != nil || len(next.Revoked) > 0 {
 		d.Plan().Remember(userTopic, name, next)
 	}
 	return c, err
@@ -114,47 +114,6 @@ func local(ctx context.Context, d *draft.Draft, table, name string) error {
 		return fmt.Errorf("%s is not in /etc/%s but comes from a directory service, which is not managed", name, table)
 	}
 	return nil
-}
-
-// planKeys fills in Add and Drop from the keys that were added before and those that are wanted.
-// It returns the keys that then count as added.
-func (c *change) planKeys(d *draft.Draft, added, wanted []string) ([]string, error) {
-	moves := c.Before == nil || c.After == nil || c.Before.Home != c.After.Home
-	stale := added
-	if !moves {
-		stale = without(added, wanted)
-	}
-	old, err := keysOf(d, c.Before, len(stale) > 0)
-	if err != nil {
-		d.Warn("the SSH keys of %s stay as they are: %v", c.Name, err)
-	}
-	c.Drop = slices.DeleteFunc(slices.Clone(stale), func(key string) bool { return !hasKey(old, key) })
-
-	lines, err := keysOf(d, c.After, len(wanted) > 0)
-	if err != nil {
-		// What a user does to a home must not block changes that bring the user no new key.
-		i := slices.IndexFunc(d.Base.State.Users, func(u v1alpha1.UserState) bool { return u.Name == c.Name })
-		if i < 0 || len(without(wanted, d.Base.State.Users[i].SSHKeys)) > 0 {
-			return nil, err
-		}
-		d.Warn("the SSH keys of %s are not checked: %v", c.Name, err)
-		return added, nil
-	}
-	c.Add = slices.DeleteFunc(slices.Clone(wanted), func(key string) bool { return hasKey(lines, key) })
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(without(added, stale), c.Add)))), nil
-}
-
-func keysOf(d *draft.Draft, a *account, needed bool) ([]string, error) {
-	if a == nil || a.Home == "" || !needed {
-		return nil, nil
-	}
-	file, err := keysPath(d.FS, *a)
-	if err != nil {
-		return nil, err
-	}
-	d.Watch(path.Dir(file))
-	d.Watch(file)
-	return readKeys(d.FS, *a)
 }
 
 // askForSteps frees names and numbers first: it deletes users, makes groups, makes and changes
@@ -176,7 +135,7 @@ func askForSteps(ctx context.Context, d *draft.Draft, db database, changes []cha
 	}
 	for _, c := range changes {
 		if c.After != nil && (!same(c.Before, c.After) || len(c.Add)+len(c.Drop) > 0) {
-			if err := user(map[bool]string{true: "create", false: "change"}[c.Before == nil], c); err != nil {
+			if err := user(c.verb(d.Grounded()), c); err != nil {
 				return err
 			}
 		}
@@ -189,6 +148,19 @@ func askForSteps(ctx context.Context, d *draft.Draft, db database, changes []cha
 		}
 	}
 	return err
+}
+
+// verb names the step of a user who stays. The revoked keys in a home that an account moves to are
+// dropped by the second plan, whose step would not run under the first one's name.
+func (c change) verb(secondPlan bool) string {
+	switch {
+	case c.Before == nil:
+		return "create"
+	case secondPlan && len(c.Drop) > 0:
+		return "revoke keys of"
+	default:
+		return "change"
+	}
 }
 
 // makeGroups asks for the groups that wanted users lack, and returns all that they need.
