@@ -19,6 +19,12 @@ type Impact struct {
 	StateFiles []string
 }
 
+// The kubelet's state files, in its root folder.
+const (
+	CPUManagerState    = "cpu_manager_state"
+	MemoryManagerState = "memory_manager_state"
+)
+
 // KubeletImpact judges a change between two sets of kubelet keys. A key that is missing has the
 // kubelet's default.
 func KubeletImpact(before, after []v1alpha1.KeyState) Impact {
@@ -39,10 +45,10 @@ func KubeletImpact(before, after []v1alpha1.KeyState) Impact {
 		switch {
 		case staticCPU && (strings.HasPrefix(key, "cpuManagerPolicy") || key == "reservedSystemCPUs" || reserved && strings.HasSuffix(key, ".cpu")):
 			level = v1alpha1.Drain
-			impact.clear("cpu_manager_state")
+			impact.clear(CPUManagerState)
 		case staticMemory && (key == "memoryManagerPolicy" || key == "reservedMemory"):
 			level = v1alpha1.Drain
-			impact.clear("memory_manager_state")
+			impact.clear(MemoryManagerState)
 		case podPlacement[key] != "" && differs(key, podPlacement[key]):
 			level = v1alpha1.Drain
 		case key == "systemCgroups" && len(valueOf(after, key)) <= len(`""`) && differs(key, `""`):
@@ -57,6 +63,7 @@ func KubeletImpact(before, after []v1alpha1.KeyState) Impact {
 var podPlacement = map[string]string{
 	"cgroupDriver": `"cgroupfs"`, "cgroupsPerQOS": "true", "cgroupRoot": `""`,
 	"topologyManagerPolicy": `"none"`, "topologyManagerScope": `"container"`, "rootDir": `"/var/lib/kubelet"`,
+	"userNamespaces.idsPerPod": "65536",
 }
 
 // drainingFlags are the kubelet's flags whose change can need more than a restart, with their keys.

@@ -1,13 +1,11 @@
 package desired
 
 import (
-	"bytes"
 	"path"
 	"slices"
 
-	"github.com/coreos/go-systemd/v22/unit"
-
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/desired/unitfile"
 )
 
 // KillsContainers reports whether a KillMode of containerd's unit ends the containers with it. An
@@ -17,7 +15,7 @@ func KillsContainers(mode string) bool {
 }
 
 // KillModes returns the values that a unit's lines give KillMode, in order.
-func KillModes(options []*unit.UnitOption) (modes []string) {
+func KillModes(options []unitfile.Option) (modes []string) {
 	for _, option := range options {
 		if option.Section == "Service" && option.Name == "KillMode" {
 			modes = append(modes, option.Value)
@@ -46,8 +44,7 @@ func containerdRestart(s v1alpha1.NodeState) (_ v1alpha1.Disruption, condition s
 		switch {
 		case unitOfFile(f.Path) != containerdUnit:
 		case hasText(&f) && !f.Substitute:
-			options, _ := unit.DeserializeOptions(bytes.NewReader(f.Content)) // the lines before a bad one still count
-			modes = append(modes, KillModes(options)...)
+			modes = append(modes, KillModes(unitfile.Parse(f.Content))...)
 		case f.Kind == v1alpha1.FileContent || f.Kind == v1alpha1.FileSymlink:
 			condition = f.Path + " has a KillMode that ends the containers"
 		}

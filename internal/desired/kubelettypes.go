@@ -9,10 +9,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
 )
 
 var kubeletType = reflect.TypeFor[kubeletv1beta1.KubeletConfiguration]()
@@ -50,6 +53,21 @@ var (
 	// The kubelet reads YAML 1.1.
 	truths = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
 )
+
+// unsetKubeletKeys are the zeros that the kubelet's types cannot leave out of a file.
+var unsetKubeletKeys = sync.OnceValue(func() []v1alpha1.KeyState {
+	var tree map[string]any
+	_ = json.Unmarshal(encode(kubeletv1beta1.KubeletConfiguration{}), &tree) // encode wrote it
+	return leaves(tree, nil)
+})
+
+// LeavesKubeletKeyUnset reports whether a key has the value that kubeadm writes where none was given,
+// such as "syncFrequency: 0s". The kubelet reads that as no value.
+func LeavesKubeletKeyUnset(key v1alpha1.KeyState) bool {
+	return slices.ContainsFunc(unsetKubeletKeys(), func(unset v1alpha1.KeyState) bool {
+		return unset.Value == key.Value && slices.Equal(unset.Path, key.Path)
+	})
+}
 
 // A fitter gives free-form values the kubelet's own types.
 type fitter struct {

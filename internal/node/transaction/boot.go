@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/nodeseal/nodeseal/internal/node/programs/kubelet"
 	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
 )
 
@@ -18,6 +19,9 @@ func (h *Host) Boot(ctx context.Context) error {
 	}
 	defer unlock()
 	tx := j.Open
+	if tx != nil && tx.Phase != requested && tx.Boot != h.boot {
+		h.forgetContainers(ctx)
+	}
 	switch {
 	case tx == nil || tx.Phase == requested:
 		err = h.putBack(ctx, j)
@@ -38,6 +42,15 @@ func (h *Host) Boot(ctx context.Context) error {
 		return err
 	}
 	return errors.Join(err, h.launch(ctx))
+}
+
+// forgetContainers removes the kubelet's record of the CPUs and memory that containers held before a
+// boot. A boot may bring other amounts of either, and the kubelet does not start on a record that differs.
+func (h *Host) forgetContainers(ctx context.Context) {
+	c, _ := kubelet.Read(ctx, h.Machine, h.Disk()) // the files' folder comes from a flag
+	if err := h.remove(c.ManagerStates()); err != nil {
+		h.Log.Warn("the kubelet's state files stay", "error", err)
+	}
 }
 
 // putAtBoot writes one side of a plan's files, and restarts the units that were quicker than that.

@@ -219,10 +219,15 @@ func (h *Host) restart(ctx context.Context, p *draft.Plan, dir direction) error 
 
 func (h *Host) clearState(p *draft.Plan) (err error) {
 	for _, r := range p.Restarts {
-		for _, file := range r.Clear {
-			dir, resolveErr := h.FS.Resolve(path.Dir(file))
-			err = errors.Join(err, resolveErr, h.FS.Remove(path.Join(dir, path.Base(file))))
-		}
+		err = errors.Join(err, h.remove(r.Clear))
+	}
+	return err
+}
+
+func (h *Host) remove(files []string) (err error) {
+	for _, file := range files {
+		dir, resolveErr := h.FS.Resolve(path.Dir(file))
+		err = errors.Join(err, resolveErr, h.FS.Remove(path.Join(dir, path.Base(file))))
 	}
 	return err
 }

@@ -6,16 +6,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/coreos/go-systemd/v22/unit"
-
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/desired"
+	"github.com/nodeseal/nodeseal/internal/desired/unitfile"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
 	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
 )
 
-// maxLine is what older systemds, and the parser that reads units here, take as one line.
-const maxLine = 2000
+// longCommand is the length from which a command gets a line for each flag.
+const longCommand = 1000
 
 var (
 	percent    = regexp.MustCompile(`%%?`)
@@ -33,7 +32,7 @@ func escapePercent(text string) string {
 }
 
 // inForce returns the values of a directive that count.
-func inForce(options []*unit.UnitOption, l v1alpha1.DirectiveState) (values []string) {
+func inForce(options []unitfile.Option, l v1alpha1.DirectiveState) (values []string) {
 	for _, o := range options {
 		if o.Section != l.Section || o.Name != l.Name {
 			continue
@@ -72,7 +71,7 @@ func firstMissing(v draft.View, service string, lines []v1alpha1.DirectiveState)
 }
 
 // dropIn returns theirs followed by the lines. A line that adds to a list is not written if options have it.
-func dropIn(theirs string, lines []v1alpha1.DirectiveState, options []*unit.UnitOption) (string, error) {
+func dropIn(theirs string, lines []v1alpha1.DirectiveState, options []unitfile.Option) (string, error) {
 	var text strings.Builder
 	if theirs != "" {
 		text.WriteString(theirs + "\n\n") // the empty line ends one that ends in \
@@ -105,16 +104,11 @@ func written(l v1alpha1.DirectiveState, have []string) (values []string, _ error
 		if desired.Repeats(l.Name) && value != "" && has(have, value) {
 			continue
 		}
-		if len(value) > maxLine/2 && strings.HasPrefix(l.Name, "Exec") {
+		if len(value) > longCommand && strings.HasPrefix(l.Name, "Exec") {
 			value = nextFlag.ReplaceAllString(value, "$1\\\n$2") // systemd reads a space there
 		}
 		if strings.HasSuffix(value, `\`) {
 			return nil, fmt.Errorf(`%s may not end in \`, l.Name)
-		}
-		for line := range strings.Lines(value) {
-			if len(line) > maxLine-len(l.Name) {
-				return nil, fmt.Errorf("%s has a line of more than %d bytes", l.Name, maxLine)
-			}
 		}
 		values = append(values, value)
 	}

@@ -5,14 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/desired"
+	"github.com/nodeseal/nodeseal/internal/desired/unitfile"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/substitute"
+	"github.com/nodeseal/nodeseal/internal/node/programs/kubelet"
 	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
 )
 
@@ -21,9 +22,6 @@ const (
 	flagTopic = "kubelet flag"
 	nameFlag  = "--hostname-override"
 )
-
-// The parser of units ends a value at a comment between its lines, and systemd does not.
-var innerComment = regexp.MustCompile(`\n\s*[#;]`)
 
 type flag struct{ name, value string }
 
@@ -76,11 +74,30 @@ func withFlags(ctx context.Context, d *draft.Draft, lines []v1alpha1.DirectiveSt
 			return lines, err
 		}
 	}
-	for _, f := range flags {
+	for _, f := range withFileEntries(ctx, d, flags, text) {
 		text += " \\\n  " + f.word()
 	}
 	start.Values = []string{text}
 	return append(slices.DeleteFunc(lines, isStart), start), nil
+}
+
+// withFileEntries completes each flag that would replace a map of the kubelet's file, such as
+// evictionHard. Where the command line has that flag already, the kubelet adds ours to it.
+func withFileEntries(ctx context.Context, d *draft.Draft, flags []flag, start string) []flag {
+	hosts := systemd.ExecStart(d.View, systemd.Kubelet)
+	if _, ok := hosts.Flag("--config", "--config-dir"); !ok {
+		return flags // a script may add flags that cannot be seen here
+	}
+	config, _ := kubelet.Read(ctx, d.Machine, d.View) // the kubelet's own kind judges that
+	flags = slices.Clone(flags)
+	for i, f := range flags {
+		_, inHosts := hosts.Flag(f.name)
+		_, inStart := systemd.CommandLine(unitfile.Words(start)).Flag(f.name)
+		if !inHosts && !inStart {
+			flags[i].value = config.KeepingEntries(f.name, f.value)
+		}
+	}
+	return flags
 }
 
 // hostsLine returns the host's own ExecStart, or "" if there is none yet.
@@ -89,10 +106,10 @@ func hostsLine(d *draft.Draft, own []string) (string, error) {
 		return "", err
 	}
 	switch {
-	case len(own) > 0 && innerComment.MatchString(own[0]):
-		return "", errors.New("the kubelet's ExecStart has a comment between its lines, so flags cannot be added to it; remove the comment")
+	case !systemd.TakesFlags(d.View, systemd.Kubelet):
+		return "", errors.New("the kubelet's ExecStart is a shell's script, which would not pass added flags on; give the whole command line as execStart")
 	case len(own) > 0:
-		return strings.TrimRight(own[0], "\\\n "), nil
+		return own[0], nil
 	case !d.Live:
 		d.LeaveOut("the kubelet's flags, since there is no %s", systemd.Kubelet)
 	case !d.Provisional():
@@ -148,7 +165,8 @@ func hasFlags(running systemd.CommandLine, expected []draft.Expectation) error {
 		return fmt.Errorf("%s runs %s, which may not pass flags on to the kubelet", systemd.Kubelet, program)
 	}
 	for _, e := range expected {
-		if value, ok := running.Flag(e.Name); !ok || value != e.Value {
+		// The entries of the kubelet's file may stand before ours.
+		if value, ok := running.Flag(e.Name); !ok || !strings.HasSuffix(","+value, ","+e.Value) {
 			return draft.Hopeless{Err: fmt.Errorf("the kubelet runs without %s=%s", e.Name, e.Value)}
 		}
 	}

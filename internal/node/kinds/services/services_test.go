@@ -298,6 +298,7 @@ func TestWhatWouldDisturbPodsAsksForADrain(t *testing.T) {
 	for _, state := range []v1alpha1.NodeState{
 		kubelet(t, "extraArgs: {cpu-manager-policy: static}"),
 		kubelet(t, "kubeletConfig: {cpuManagerPolicy: '${EXPR|echo static|END}'}"),
+		kubelet(t, "kubeletConfig: {userNamespaces: {idsPerPod: 131072}}"),
 		containerd(t, "service: {killMode: control-group}"),
 	} {
 		h := newNode(t)
@@ -373,8 +374,6 @@ func TestWhatWouldNotTakeEffectIsRefused(t *testing.T) {
 	fails(t, h.Try(kubelet(t, "{extraArgs: {max-pods: '1'}, kubeletConfig: {maxPods: 2}}"), v1alpha1.Reboot), transaction.Refused, "--max-pods=1 overrides maxPods")
 	fails(t, h.Try(containerd(t, `main: {rawTOML: "plugins.'io.containerd.cri.v1.images'.use_local_image_pull = true"}`), v1alpha1.Reboot),
 		transaction.Refused, "has version 2, which has no key for use_local_image_pull")
-	h.Write(kubeadmDropIn, "[Service]\nExecStart=/bin/kubelet \\\n# --a \n --b\n")
-	fails(t, h.Try(kubelet(t, "extraArgs: {v: '3'}"), v1alpha1.Reboot), transaction.Refused, "has a comment between its lines")
 }
 
 func TestContainerdsScriptGoesFirstAndRunsOnce(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
@@ -104,6 +105,17 @@ func (c Config) Setting(field string) string {
 // keysInForce returns the keys, with the flags that could need a drain over them.
 func (c Config) keysInForce() []v1alpha1.KeyState {
 	return desired.WithKubeletFlags(c.Doc.Keys(), func(name string) (string, bool) { return c.Flags.Flag("--" + name) })
+}
+
+// FailsOnSwap reports whether the kubelet will not start while swap is on.
+func (c Config) FailsOnSwap() bool {
+	fails, err := strconv.ParseBool(c.Setting("failSwapOn"))
+	return fails || err != nil // the default
+}
+
+// ManagerStates returns the files in which the CPU and memory managers record what containers hold.
+func (c Config) ManagerStates() []string {
+	return []string{path.Join(c.rootDir(), desired.CPUManagerState), path.Join(c.rootDir(), desired.MemoryManagerState)}
 }
 
 // rootDir holds the kubelet's state files.

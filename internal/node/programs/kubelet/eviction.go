@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -30,6 +31,20 @@ func (c Config) table(field string) map[string]string {
 	return all
 }
 
+// hardThresholds returns those in force, which may be the kubelet's defaults.
+func (c Config) hardThresholds() map[string]string {
+	all := c.table("evictionHard")
+	_, byFlag := c.Flags.Flag("--eviction-hard")
+	byFile := c.Doc.Get("evictionHard") != nil && c.Doc.Get("mergeDefaultEvictionSettings") != true
+	if byFlag || byFile {
+		return all
+	}
+	for _, pair := range defaultThresholds {
+		all[pair[0]] = cmp.Or(all[pair[0]], pair[1])
+	}
+	return all
+}
+
 // expectations returns what to look out for when thresholds or reserves change, in files or flags.
 func expectations(before, after Config) (all []draft.Expectation) {
 	for _, field := range []string{"evictionHard", "evictionSoft", "kubeReserved", "systemReserved"} {
@@ -53,12 +68,7 @@ func expectations(before, after Config) (all []draft.Expectation) {
 func checkThresholds(ctx context.Context, m *draft.Machine, p *draft.Plan) error {
 	for _, e := range p.Expected(thresholdTopic) {
 		c, _ := Read(ctx, m, m.Disk())
-		now := c.table("evictionHard")
-		if len(now) == 0 && c.Setting("evictionHard") == "" {
-			for _, pair := range defaultThresholds {
-				now[pair[0]] = pair[1]
-			}
-		}
+		now := c.hardThresholds()
 		free, total := available(ctx, m, e.Name, c.rootDir())
 		// A lower threshold can only help, also on a node that is short already.
 		if wanted := threshold(e.Value, total); total > 0 && wanted > free && wanted > threshold(now[e.Name], total) {
@@ -76,12 +86,7 @@ func checkThresholds(ctx context.Context, m *draft.Machine, p *draft.Plan) error
 func available(ctx context.Context, m *draft.Machine, signal, rootDir string) (free, total int64) {
 	switch what, measure, _ := strings.Cut(signal, "."); what {
 	case "memory":
-		info, _ := m.FS.ReadFile("/proc/meminfo")
-		for line := range strings.Lines(string(info)) {
-			_, _ = fmt.Sscanf(line, "MemTotal: %d", &total)
-			_, _ = fmt.Sscanf(line, "MemAvailable: %d", &free)
-		}
-		return free << 10, total << 10
+		return memory(m)
 	case "pid":
 		return processIDs(m)
 	case "nodefs":

@@ -27,12 +27,9 @@ func TestFlagsBringPressureAsKeysDo(t *testing.T) {
 	}
 }
 
-func TestACrossedThresholdIsRefused(t *testing.T) {
+func machineWith(t *testing.T, files map[string]string) *draft.Machine {
 	root := t.TempDir()
-	for name, text := range map[string]string{
-		"proc/sys/kernel/pid_max": "4000\n", "proc/sys/kernel/threads-max": "1000\n", "proc/loadavg": "0.50 1.00 2.00 3/900 77\n",
-		"proc/meminfo": "MemTotal: 1000000 kB\nMemAvailable: 51200 kB\n", "var/lib/kubelet/config.yaml": "",
-	} {
+	for name, text := range files {
 		name = filepath.Join(root, name)
 		if os.MkdirAll(filepath.Dir(name), 0o755) != nil || os.WriteFile(name, []byte(text), 0o644) != nil {
 			t.Fatal("cannot write", name)
@@ -42,8 +39,30 @@ func TestACrossedThresholdIsRefused(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer fs.Close()
-	m := &draft.Machine{FS: fs}
+	t.Cleanup(func() { fs.Close() })
+	return &draft.Machine{FS: fs}
+}
+
+func TestActivePageCacheCountsAsUsedMemory(t *testing.T) {
+	for version, files := range map[string]map[string]string{
+		"1": {
+			"sys/fs/cgroup/memory/memory.usage_in_bytes": "900000\n",
+			"sys/fs/cgroup/memory/memory.stat":           "inactive_file 1\ntotal_inactive_file 100000\n",
+		},
+		"2": {"sys/fs/cgroup/memory.stat": "anon 200000\nfile 700000\nactive_file 600000\ninactive_file 100000\n"},
+	} {
+		files["proc/meminfo"] = "MemTotal: 1000 kB\nMemAvailable: 800 kB\n"
+		if free, total := available(t.Context(), machineWith(t, files), "memory.available", ""); free != 224_000 || total != 1_024_000 {
+			t.Errorf("with cgroup v%s, %d of %d bytes are free", version, free, total)
+		}
+	}
+}
+
+func TestACrossedThresholdIsRefused(t *testing.T) {
+	m := machineWith(t, map[string]string{
+		"proc/sys/kernel/pid_max": "4000\n", "proc/sys/kernel/threads-max": "1000\n", "proc/loadavg": "0.50 1.00 2.00 3/900 77\n",
+		"proc/meminfo": "MemTotal: 1000000 kB\nMemAvailable: 51200 kB\n", "var/lib/kubelet/config.yaml": "",
+	})
 	cases := map[string]string{
 		"pid.available<11%": "only 100 are free", "pid.available<9%": "<nil>", "nodefs.inodesFree<1": "<nil>",
 		"memory.available<101Mi": "only 50 MiB are free", "memory.available<100Mi": "<nil>", // the default is in force already

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/node/system/keyfile"
 	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
 )
@@ -20,6 +23,7 @@ var oddFlags = map[string]string{
 	"authentication.webhook.cacheTTL":  "authentication-token-webhook-cache-ttl",
 	"authentication.x509.clientCAFile": "client-ca-file",
 	"contentType":                      "kube-api-content-type",
+	"enableContentionProfiling":        "contention-profiling",
 	"eventRecordQPS":                   "event-qps",
 	"imageGCHighThresholdPercent":      "image-gc-high-threshold",
 	"imageGCLowThresholdPercent":       "image-gc-low-threshold",
@@ -27,23 +31,30 @@ var oddFlags = map[string]string{
 	"kubeAPIQPS":                       "kube-api-qps",
 	"logging.flushFrequency":           "log-flush-frequency",
 	"logging.verbosity":                "v",
+	"logging.vmodule":                  "vmodule",
 	"makeIPTablesUtilChains":           "make-iptables-util-chains",
 	"podPidsLimit":                     "pod-max-pids",
 	"registryPullQPS":                  "registry-qps",
 	"reservedSystemCPUs":               "reserved-cpus",
+	"runOnce":                          "runonce",
 	"serverTLSBootstrap":               "rotate-server-certificates",
 	"staticPodPath":                    "pod-manifest-path",
 	"staticPodURL":                     "manifest-url",
+	"staticPodURLHeader":               "manifest-url-header",
 }
 
-var (
-	wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])|([A-Z])([A-Z][a-z])`)
-	mapFields = regexp.MustCompile(`^(featureGates|(kube|system|qos)Reserved|eviction(Hard|Soft|SoftGracePeriod|MinimumReclaim)|\w+ManagerPolicyOptions)$`)
-)
+// mapFields are the maps that one flag stands for. Feature gates merge one by one with the file's.
+// Any other flag replaces its whole map.
+var mapFields = []string{
+	"featureGates", "kubeReserved", "systemReserved", "qosReserved", "cpuManagerPolicyOptions", "topologyManagerPolicyOptions",
+	"evictionHard", "evictionSoft", "evictionSoftGracePeriod", "evictionMinimumReclaim",
+}
+
+var wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])|([A-Z])([A-Z][a-z])`)
 
 // flagFor returns the flag that would override a key, if the kubelet has one.
 func flagFor(key []string) string {
-	if mapFields.MatchString(key[0]) {
+	if slices.Contains(mapFields, key[0]) || key[0] == "staticPodURLHeader" {
 		key = key[:1]
 	}
 	dashed := strings.ToLower(wordStart.ReplaceAllString(strings.Join(key, "-"), "$1$3-$2$4"))
@@ -57,16 +68,15 @@ func overridden(flags systemd.CommandLine, key v1alpha1.KeyState) error {
 	if flag == "--v" {
 		values = flags.Values(flag, "-v")
 	}
-	if len(values) == 0 {
+	if len(values) == 0 || desired.LeavesKubeletKeyUnset(key) {
 		return nil
 	}
 	given, isList := values[len(values)-1], strings.HasPrefix(key.Value, "[")
 	if isList {
 		given = strings.Join(values, ",")
 	}
-	if mapFields.MatchString(key.Path[0]) && len(key.Path) == 2 {
+	if slices.Contains(mapFields, key.Path[0]) && len(key.Path) == 2 {
 		given = pairs(values)[key.Path[1]]
-		// Feature gates merge one by one. Any other flag replaces its whole map.
 		if given == "" && key.Path[0] == "featureGates" {
 			return nil
 		}
@@ -75,6 +85,30 @@ func overridden(flags systemd.CommandLine, key v1alpha1.KeyState) error {
 		return nil
 	}
 	return fmt.Errorf("the kubelet's flag %s=%s overrides %s; remove the flag", flag, strings.Join(values, ","), keyfile.Name(key.Path))
+}
+
+// KeepingEntries returns the value that a flag needs in order to set its own entries of a map, and
+// leave the others as the kubelet's files or defaults have them. An empty value still clears the map.
+func (c Config) KeepingEntries(flag, value string) string {
+	i := slices.IndexFunc(mapFields, func(field string) bool { return flagFor([]string{field}) == flag })
+	if i < 0 || mapFields[i] == "featureGates" || value == "" {
+		return value
+	}
+	field, separator := mapFields[i], "="
+	if field == "evictionHard" || field == "evictionSoft" {
+		separator = "<"
+	}
+	theirs, ours := c.table(field), pairs([]string{value})
+	if field == "evictionHard" {
+		theirs = c.hardThresholds()
+	}
+	var entries []string
+	for _, name := range slices.Sorted(maps.Keys(theirs)) {
+		if _, replaced := ours[name]; !replaced {
+			entries = append(entries, name+separator+theirs[name])
+		}
+	}
+	return strings.Join(append(entries, value), ",")
 }
 
 // pairs reads the values of a flag that stands for a map.

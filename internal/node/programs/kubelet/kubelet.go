@@ -43,6 +43,11 @@ func claim(ctx context.Context, d *draft.Draft) error {
 	if err != nil {
 		return err
 	}
+	// Only the first keys are refused, since a later change may be the cure for a kubelet that is down.
+	if _, inScript := c.Flags.Script(); inScript && len(d.Base.State.Kubelet) == 0 && !d.Provisional() {
+		return errors.New("the kubelet's ExecStart is a shell's script of more than one plain command, so its file and flags cannot be told; " +
+			"start the kubelet directly, or on a running node with exec")
+	}
 	for _, key := range keys {
 		if err := overridden(c.Flags, key); err != nil {
 			return err

@@ -15,11 +15,26 @@ import (
 	kyaml "sigs.k8s.io/yaml"
 )
 
-var lineNumber = regexp.MustCompile(`line \d+`)
+var (
+	lineNumber = regexp.MustCompile(`line \d+`)
+	jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+)
+
+// asYAML respells the strings of a JSON file, since YAML's parsers lack escapes such as \/ and surrogate pairs.
+func asYAML(data []byte) []byte {
+	if !json.Valid(data) {
+		return data
+	}
+	return jsonString.ReplaceAllFunc(data, func(quoted []byte) []byte {
+		var text string
+		_ = json.Unmarshal(quoted, &text) // the whole is valid
+		return []byte(strconv.QuoteToASCII(text))
+	})
+}
 
 // parseYAML reads a file as Kubernetes does, which is YAML 1.1.
 func parseYAML(data []byte) (Doc, error) {
-	asJSON, err := kyaml.YAMLToJSON(data)
+	asJSON, err := kyaml.YAMLToJSON(asYAML(data))
 	if err != nil {
 		if line := lineNumber.FindString(err.Error()); line != "" {
 			return nil, fmt.Errorf("%s is not valid YAML", line)
@@ -41,7 +56,7 @@ func marshalYAML(doc Doc) ([]byte, error) { return kyaml.Marshal(doc) }
 // editYAML keeps order, comments, quotes and indentation. Blank lines are lost.
 func editYAML(data []byte, path []string, value any) ([]byte, error) {
 	var file yaml.Node
-	if err := yaml.Unmarshal(data, &file); err != nil {
+	if err := yaml.Unmarshal(asYAML(data), &file); err != nil {
 		return nil, err
 	}
 	if len(file.Content) == 0 {
@@ -104,16 +119,59 @@ func putNode(table *yaml.Node, path []string, value any) error {
 		return putNode(node, path[1:], value)
 	case value == nil:
 		if next := at + 2; next < len(table.Content) { // the comment above may be the whole file's
-			table.Content[next].HeadComment = strings.TrimSpace(table.Content[at].HeadComment + "\n" + table.Content[next].HeadComment)
+			table.Content[next].HeadComment = joinComments(table.Content[at].HeadComment, table.Content[next].HeadComment)
 		}
 		table.Content = slices.Delete(table.Content, at, at+2)
 		return nil
 	default:
-		comment := node.LineComment
-		err := node.Encode(value)
-		node.LineComment = comment
+		return setNode(node, value)
+	}
+}
+
+// setNode gives a node another value, and keeps its comments.
+func setNode(node *yaml.Node, value any) error {
+	var fresh yaml.Node
+	if err := fresh.Encode(value); err != nil {
 		return err
 	}
+	if node.Kind == yaml.SequenceNode && fresh.Kind == yaml.SequenceNode && len(node.Content) > 0 {
+		node.Content = keepItems(node.Content, fresh.Content)
+		return nil
+	}
+	fresh.LineComment = node.LineComment
+	*node = fresh
+	return nil
+}
+
+// keepItems returns the new items of a list, with the old node for each that stays. The comments of
+// one that goes pass to what then stands in its place.
+func keepItems(old, items []*yaml.Node) []*yaml.Node {
+	next := 0 // the place after the last item that stayed
+	for _, was := range old {
+		same := slices.IndexFunc(items[next:], func(item *yaml.Node) bool { return sameValue(item, was) })
+		if same >= 0 {
+			was.HeadComment = joinComments(items[next+same].HeadComment, was.HeadComment)
+			items[next+same] = was
+			next += same + 1
+			continue
+		}
+		comments := joinComments(was.HeadComment, was.LineComment, was.FootComment)
+		if next < len(items) {
+			items[next].HeadComment = joinComments(items[next].HeadComment, comments)
+		} else if next > 0 {
+			items[next-1].FootComment = joinComments(items[next-1].FootComment, comments)
+		}
+	}
+	return items
+}
+
+func sameValue(a, b *yaml.Node) bool {
+	var valueA, valueB any
+	return a.Decode(&valueA) == nil && b.Decode(&valueB) == nil && canonical(valueA) == canonical(valueB)
+}
+
+func joinComments(comments ...string) string {
+	return strings.Join(slices.DeleteFunc(comments, func(comment string) bool { return comment == "" }), "\n")
 }
 
 // nodeJSON writes a node as JSON, with keys in their order.

@@ -1,19 +1,15 @@
 package systemd
 
 import (
-	"bytes"
 	"context"
-	"encoding/hex"
 	"maps"
-	"os"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/coreos/go-systemd/v22/unit"
-
 	"github.com/nodeseal/nodeseal/internal/desired"
+	"github.com/nodeseal/nodeseal/internal/desired/unitfile"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
 )
 
@@ -48,12 +44,13 @@ func (c CommandLine) Flag(names ...string) (value string, ok bool) {
 	return values[len(values)-1], true
 }
 
-// Values returns each value given to a flag with any of the names.
+// Values returns each value given to a flag with any of the names. As in Kubernetes' programs, an
+// underscore in a flag's name stands for a dash.
 func (c CommandLine) Values(names ...string) (values []string) {
 	for i, arg := range c {
 		name, value, joined := strings.Cut(arg, "=")
 		switch {
-		case !slices.Contains(names, name):
+		case !slices.Contains(names, strings.ReplaceAll(name, "_", "-")):
 		case joined:
 			values = append(values, value)
 		case i+1 < len(c) && !strings.HasPrefix(c[i+1], "-"):
@@ -67,8 +64,27 @@ func (c CommandLine) Values(names ...string) (values []string) {
 
 // ExecStart returns what a service would run with the files of a view, and nothing if there is no
 // such service. It reads files, not systemd, so it also answers for a change not yet made, at
-// boot, and in a folder.
+// boot, and in a folder. It sees through a shell whose script is one plain command.
 func ExecStart(v draft.View, service string) CommandLine {
+	line, env := started(v, service)
+	if script, ok := line.Script(); ok {
+		if command := plainCommand(script, env); len(command) > 0 {
+			return command
+		}
+	}
+	return line
+}
+
+// TakesFlags reports whether words at the end of a service's ExecStart can reach its program. After
+// a shell's script they do only if the script passes them on.
+func TakesFlags(v draft.View, service string) bool {
+	line, _ := started(v, service)
+	script, ok := line.Script()
+	return !ok || allArguments.MatchString(script)
+}
+
+// started returns the process that systemd itself starts for a service, and its environment.
+func started(v draft.View, service string) (CommandLine, map[string]string) {
 	var start string
 	var envFiles []string
 	env := map[string]string{}
@@ -80,32 +96,38 @@ func ExecStart(v draft.View, service string) CommandLine {
 		case option.Name == "Environment" && option.Value == "":
 			clear(env)
 		case option.Name == "Environment":
-			for _, word := range words(option.Value) {
+			for _, word := range unitfile.Words(option.Value) {
 				name, value, _ := strings.Cut(word, "=")
 				env[name] = value
 			}
 		case option.Name == "EnvironmentFile" && option.Value == "":
 			envFiles = nil
 		case option.Name == "EnvironmentFile":
-			envFiles = append(envFiles, strings.TrimPrefix(option.Value, "-"))
+			envFiles = append(envFiles, Glob(v, strings.TrimPrefix(option.Value, "-"))...)
 		}
 	}
 	for _, name := range envFiles {
 		text, _ := v.ReadFile(name) // a file that systemd cannot read sets nothing either
-		for _, match := range assignment.FindAllStringSubmatch(strings.ReplaceAll(string(text), "\\\n", ""), -1) {
-			env[match[1]] = match[2] + match[3] + strings.TrimSpace(match[4])
+		maps.Copy(env, unitfile.Environment(text))
+	}
+	return unitfile.Command(start, env), env
+}
+
+// Glob returns the paths that a pattern matches, sorted. A wildcard matches no leading dot.
+func Glob(v draft.View, pattern string) (paths []string) {
+	if !path.IsAbs(pattern) || !strings.ContainsAny(pattern, "*?[") {
+		return []string{pattern}
+	}
+	last := strings.ReplaceAll(path.Base(pattern), "[!", "[^")
+	for _, dir := range Glob(v, path.Dir(pattern)) {
+		names, _ := v.List(dir)
+		for _, name := range names {
+			if matches, _ := path.Match(last, name); matches && (name[0] != '.' || last[0] == '.') {
+				paths = append(paths, path.Join(dir, name))
+			}
 		}
 	}
-	env["$"] = "$"
-	var line CommandLine
-	for _, word := range words(strings.TrimLeft(start, "-@:+!")) {
-		if name, bare := strings.CutPrefix(word, "$"); bare && !strings.ContainsAny(name, "{$") {
-			line = append(line, words(env[name])...)
-		} else {
-			line = append(line, os.Expand(word, func(name string) string { return env[name] }))
-		}
-	}
-	return line
+	return paths
 }
 
 // MainProcess returns the command line of a running service, or nothing.
@@ -122,38 +144,21 @@ func MainProcess(ctx context.Context, m *draft.Machine, service string) CommandL
 }
 
 var (
-	instance   = regexp.MustCompile(`@.*(\.\w+)$`)
-	assignment = regexp.MustCompile(`(?m)^[ \t]*(\w+)[ \t]*=[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(.*))`)
-	word       = regexp.MustCompile(`(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^\s"'])+`)
-	quoting    = regexp.MustCompile(`\\x[0-9a-f]{2}|\\.|%%|["']`)
+	instance     = regexp.MustCompile(`@.*(\.\w+)$`)
+	allArguments = regexp.MustCompile(`\$\{?[@*]`)
 )
-
-func words(text string) []string {
-	found := word.FindAllString(strings.ReplaceAll(text, "\\\n", " "), -1)
-	for i := range found {
-		found[i] = quoting.ReplaceAllStringFunc(found[i], unquote)
-	}
-	return found
-}
-
-func unquote(token string) string {
-	if c, err := hex.DecodeString(strings.TrimPrefix(token, `\x`)); err == nil && len(c) == 1 {
-		return string(c)
-	}
-	return token[1:]
-}
 
 // Files returns the paths of a unit and its drop-ins, in the order that they count.
 func Files(v draft.View, service string) []string {
 	main, dropIns := "", map[string]string{}
-	for _, dir := range slices.Backward(desired.UnitDirs) {
-		if v.Exists(path.Join(dir, service)) {
-			main = path.Join(dir, service)
-		}
-		names, _ := v.List(path.Join(dir, service+".d"))
-		for _, name := range names {
-			if strings.HasSuffix(name, ".conf") {
-				dropIns[name] = path.Join(dir, service+".d", name)
+	// Of two files with one name the later wins: the unit's over its template's, and those over the ones for all services.
+	for _, name := range slices.Compact([]string{"service", instance.ReplaceAllString(service, "@$1"), service}) {
+		for _, dir := range slices.Backward(desired.UnitDirs) {
+			if name != "service" && v.Exists(path.Join(dir, name)) {
+				main = path.Join(dir, name)
+			}
+			for _, file := range Glob(v, path.Join(dir, name+".d", "*.conf")) {
+				dropIns[path.Base(file)] = file
 			}
 		}
 	}
@@ -168,11 +173,10 @@ func Files(v draft.View, service string) []string {
 }
 
 // Options returns the lines of a unit's Files.
-func Options(v draft.View, service string) (options []*unit.UnitOption) {
+func Options(v draft.View, service string) (options []unitfile.Option) {
 	for _, name := range Files(v, service) {
 		text, _ := v.ReadFile(name) // a mask is a link to a device
-		parsed, _ := unit.DeserializeOptions(bytes.NewReader(text))
-		options = append(options, parsed...)
+		options = append(options, unitfile.Parse(text)...)
 	}
 	return options
 }
