@@ -38,7 +38,7 @@ type Component struct {
 func Find(ctx context.Context, d *draft.Draft, name string) (Component, error) {
 	config, _ := kubelet.Read(ctx, d.Machine, d.View) // the kubelet's own kind judges that
 	dir := cmp.Or(config.Setting("staticPodPath"), path.Join(KubernetesDir, "manifests"))
-	c := Component{Name: name, Manifest: path.Join(dir, name+".yaml")}
+	c := Component{Name: name, Manifest: manifestOf(d.View, dir, name)}
 	var err error
 	if c.Pod, err = d.Parse(keyfile.YAML, c.Manifest); errors.Is(err, fs.ErrNotExist) {
 		return c, nil
@@ -46,6 +46,26 @@ func Find(ctx context.Context, d *draft.Draft, name string) (Component, error) {
 		err = fmt.Errorf("%s is not as kubeadm writes it: the pod, its container and its program must be named %s", c.Manifest, name)
 	}
 	return c, err
+}
+
+// manifestOf returns the file in dir that has a component's pod, or else where kubeadm would put it.
+// The kubelet reads every file there whose name does not start with a dot.
+func manifestOf(v draft.View, dir, component string) string {
+	usual := path.Join(dir, component+".yaml")
+	if v.Exists(usual) {
+		return usual
+	}
+	names, _ := v.List(dir) // the kubelet finds no pod there either
+	for _, name := range names {
+		if strings.HasPrefix(name, ".") {
+			continue
+		}
+		pod, _ := v.Parse(keyfile.YAML, path.Join(dir, name))
+		if pod.Text("metadata", "name") == component || pod.Text("metadata", "labels", "component") == component {
+			return path.Join(dir, name)
+		}
+	}
+	return usual
 }
 
 // commandLine returns that of a pod that is a component, and nil for any other.

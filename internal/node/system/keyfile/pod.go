@@ -69,7 +69,7 @@ func flagName(word string) string {
 		return ""
 	}
 	name, _, _ := strings.Cut(strings.TrimLeft(word, "-"), "=")
-	return name
+	return strings.ReplaceAll(name, "_", "-") // Kubernetes' programs take either
 }
 
 func parsePod(data []byte) (Doc, error) {
@@ -149,7 +149,7 @@ func named(name string, list any) (all []any) {
 }
 
 // editPod changes the lists that hold one flag or volume. It returns the new text, which keeps the
-// comments outside those lists, and the manifest that the text should parse to.
+// comments, and the manifest that the text should parse to.
 func editPod(data []byte, key []string, value any) (text []byte, pod Doc, err error) {
 	if pod, err = parseYAML(data); err != nil {
 		return nil, nil, err
@@ -176,11 +176,29 @@ func editPod(data []byte, key []string, value any) (text []byte, pod Doc, err er
 		set(container, inContainer, "volumeMounts", replace(container["volumeMounts"], isIt, named(name, volume["mounts"])))
 		return data, pod, nil
 	}
-	given, _ := value.([]any)
-	isIt := func(item any) bool { word, _ := item.(string); return flagName(word) == name }
-	set(container, inContainer, "command", replace(asList(joinValues(Words(container["command"]))), isIt, given))
-	set(container, inContainer, "args", replace(asList(joinValues(Words(container["args"]))), isIt, nil))
+	// A flag that the manifest gives in args is replaced there, and a new one ends the command.
+	given := map[string][]any{}
+	if Flags(Words(container["args"]))[name] != nil && Flags(Words(container["command"]))[name] == nil {
+		given["args"], _ = value.([]any)
+	} else {
+		given["command"], _ = value.([]any)
+	}
+	for _, field := range []string{"command", "args"} {
+		set(container, inContainer, field, replaceFlag(Words(container[field]), name, given[field]))
+	}
 	return data, pod, nil
+}
+
+// replaceFlag is replace for a flag, whose value may be the word after it.
+func replaceFlag(words []string, name string, with []any) []any {
+	var rest []any
+	for i, word := range words {
+		isItsValue := i > 0 && flagName(word) == "" && flagName(words[i-1]) == name && !strings.Contains(words[i-1], "=")
+		if !isItsValue {
+			rest = append(rest, word)
+		}
+	}
+	return replace(rest, func(item any) bool { word, _ := item.(string); return flagName(word) == name }, with)
 }
 
 // replace puts new items in the place of the first that matches, or at the end, and drops the rest that do.
