@@ -30,7 +30,7 @@ import (
 // top of whole files, and units last because they tidy the restarts that the others asked for.
 var kinds = []draft.Kind{
 	repositories.Kind, certificates.Kind, users.Kind, packages.Kind, modules.Kind, services.Scripts, substitute.Kind,
-	files.Kind, sysctl.Kind, sysfs.Kind, kernelargs.Kind, ntp.Kind, swap.Kind,
-	services.Kind, containerd.Kind, kubelet.Kind, cgroups.Kind, controlplane.Kind, staticpods.Kind, encryption.Kind, kubecerts.Kind,
+	files.Kind, sysctl.Kind, sysfs.Kind, kernelargs.Kind, ntp.Kind,
+	services.Kind, containerd.Kind, kubelet.Kind, swap.Kind, cgroups.Kind, controlplane.Kind, staticpods.Kind, encryption.Kind, kubecerts.Kind,
 	units.Kind, checks.Kind,
 }

@@ -4,6 +4,7 @@ package swap
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/programs/kubelet"
 	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
 )
 
@@ -22,6 +24,8 @@ const (
 	target = "swap.target"
 	// topic notes the areas that were turned off, with their priorities.
 	topic = "swap areas"
+	// heldTopic has one note while swap stays off only because the kubelet could not start with it.
+	heldTopic, heldNote = "swap held off", "kubelet"
 )
 
 // Kind sets NodeState.Swap.
@@ -51,23 +55,71 @@ func isSwap(fstabLine string) bool {
 	return len(words) > 2 && words[2] == "swap" && words[0][0] != '#'
 }
 
-func claim(_ context.Context, d *draft.Draft) error {
-	if !isOff(d.Want) && !isOff(d.Base.State) {
+// wasOff reports whether the last transaction kept swap off, by its state or for the kubelet's sake.
+func wasOff(d *draft.Draft) bool { return isOff(d.Base.State) || d.Noted(heldTopic)[heldNote] != "" }
+
+// asksForSwap reports whether a new change says enabled: true. Only that may be refused.
+func asksForSwap(d *draft.Draft) bool {
+	return d.Want.Swap != nil && *d.Want.Swap && !d.GoesBack && !d.Repairs()
+}
+
+// kubeletFailsOnSwap reports whether the draft has a kubelet that swap would keep from starting.
+func kubeletFailsOnSwap(ctx context.Context, d *draft.Draft) bool {
+	c, _ := kubelet.Read(ctx, d.Machine, d.View) // the kubelet's own kind has judged that
+	return len(c.Flags) > 0 && c.FailsOnSwap()
+}
+
+// claim follows the kubelet's, since the same commit may let the kubelet run with swap.
+func claim(ctx context.Context, d *draft.Draft) error {
+	if !isOff(d.Want) && !wasOff(d) {
 		return nil
 	}
 	lines, err := d.Unamend(fstab)
-	if err != nil || !isOff(d.Want) {
+	if err != nil {
 		return err
 	}
-	units := unitFiles(d, desired.UnitDirs...)
+	services, others := swapServices(d.View, d.Want.Units)
+	units := append(unitFiles(d, desired.UnitDirs...), services...)
+	hasSwap := len(units) > 0 || slices.ContainsFunc(lines, isSwap) || hasUnlistedSwap(d)
+	if !isOff(d.Want) {
+		// A folder has no kubelet that runs, and so becomes just what it was.
+		if !d.Live || !hasSwap || asksForSwap(d) || !kubeletFailsOnSwap(ctx, d) {
+			return nil
+		}
+		d.Note(heldTopic, heldNote, "true")
+		d.Warn("swap stays off, since the kubelet would not start again with it; set failSwapOn: false to get it back, or keep swap.enabled: false")
+	}
+	for _, service := range others {
+		const text = "%s runs swapon at each boot, among other things; take that out of the service, or mask it"
+		if !wasOff(d) && !d.GoesBack {
+			return fmt.Errorf(text, service)
+		}
+		d.Warn(text, service)
+	}
 	// Generators make units for zram, and for a swap partition as soon as fstab does not name it. The
 	// target's mask stops those. A host with no sign of swap is left as it is.
-	mask, _ := d.Host.Lstat(path.Join(desired.UnitDir, target))
-	active, _ := read(d.Machine)
-	if !d.Live || mask.Target == "/dev/null" || slices.ContainsFunc(lines, isSwap) ||
-		len(active)+len(units)+len(unitFiles(d, "/run/systemd/generator", "/run/systemd/generator.late")) > 0 {
+	if hasSwap || !d.Live {
 		units = append(units, target)
 	}
+	if err := mask(d, units); err != nil {
+		return err
+	}
+	return d.Amend(fstab, isSwap, nil)
+}
+
+// hasUnlistedSwap looks on a live host for swap that no file names, and for the mask that has kept such swap off.
+func hasUnlistedSwap(d *draft.Draft) bool {
+	if !d.Live {
+		return false
+	}
+	link, _ := d.Host.Lstat(path.Join(desired.UnitDir, target))
+	active, _ := read(d.Machine)
+	generated := unitFiles(d, "/run/systemd/generator", "/run/systemd/generator.late")
+	return link.Target == "/dev/null" || len(active)+len(generated) > 0
+}
+
+// mask leaves out the units that the state masks by name.
+func mask(d *draft.Draft, units []string) error {
 	for _, unit := range units {
 		if slices.ContainsFunc(d.Want.Units, func(u v1alpha1.UnitState) bool { return u.Name == unit && u.Masked != nil && *u.Masked }) {
 			continue
@@ -76,7 +128,7 @@ func claim(_ context.Context, d *draft.Draft) error {
 			return err
 		}
 	}
-	return d.Amend(fstab, isSwap, nil)
+	return nil
 }
 
 func unitFiles(d *draft.Draft, dirs ...string) (units []string) {
@@ -88,8 +140,8 @@ func unitFiles(d *draft.Draft, dirs ...string) (units []string) {
 	return slices.Compact(units)
 }
 
-func react(_ context.Context, d *draft.Draft) error {
-	if d.Want.Swap == nil && !isOff(d.Base.State) {
+func react(ctx context.Context, d *draft.Draft) error {
+	if d.Want.Swap == nil && !wasOff(d) {
 		return nil
 	}
 	d.Watch(swaps)
@@ -97,12 +149,18 @@ func react(_ context.Context, d *draft.Draft) error {
 	if d.Changed(fstab) {
 		d.Plan().DaemonReload = d.Live
 	}
-	if !isOff(d.Want) {
+	if held := d.Plan().Owned.Notes[heldTopic] != nil; !isOff(d.Want) && !held {
 		c := change{Before: active, Bring: d.Noted(topic), Required: d.Want.Swap != nil}
 		if len(c.Bring) == 0 && (!c.Required || len(active) > 0) {
 			return nil
 		}
-		d.Warn("swap comes on, so the kubelet will start again only if it has failSwapOn: false")
+		if kubeletFailsOnSwap(ctx, d) {
+			const text = "with swap on, the kubelet would not start again; set failSwapOn: false in the same commit"
+			if asksForSwap(d) {
+				return errors.New(text)
+			}
+			d.Warn(text)
+		}
 		return d.Step(turnOn, draft.Step{Verb: "turn on", Name: "swap"}, c, v1alpha1.NoDisruption)
 	}
 	for _, known := range []areas{active, d.Noted(topic)} {

@@ -108,3 +108,70 @@ func TestAHostThatMatchesIsAdoptedAndWatched(t *testing.T) {
 		t.Errorf("swap turned on by hand gives the steps %v", now.Steps)
 	}
 }
+
+func enable(h *hosttest.Host, service, command string) {
+	h.Write("/usr/lib/systemd/system/"+service, "[Service]\nExecStart="+command+"\n")
+	h.Write("/etc/systemd/system/multi-user.target.wants/"+service, "-> /usr/lib/systemd/system/"+service)
+}
+
+func TestAServiceThatBringsSwapIsMasked(t *testing.T) {
+	h := swapping(t, "10")
+	h.Write("/usr/local/bin/make", "#!/bin/sh\nmkswap /dev/zram0 && swapon -p 5 /dev/zram0\n")
+	h.Write("/usr/local/bin/look", "#!/bin/sh\n# not swapon -a\nswapon --show\n")
+	services := []struct {
+		name, command string
+		masked        bool
+	}{
+		{"dphys-swapfile.service", "/sbin/dphys-swapfile setup", true},
+		{"my-swap.service", "/sbin/swapon /swapfile", true},
+		{"zram.service", "/bin/sh /usr/local/bin/make", true},
+		{"swap-report.service", "/usr/local/bin/look", false},
+		{"disable-swap.service", "/sbin/swapoff -a", false},
+		{"app.service", "/bin/app", false},
+	}
+	for _, s := range services {
+		enable(h, s.name, s.command)
+	}
+	for _, off := range []bool{true, false} {
+		h.Apply(enabled(!off))
+		for _, s := range services {
+			if got := masked(h, "/etc/systemd/system/"+s.name); got != (off && s.masked) {
+				t.Errorf("with swap off: %t, %s is masked: %t", off, s.name, got)
+			}
+		}
+	}
+}
+
+func TestAServiceThatAlsoDoesOtherWorkIsNamed(t *testing.T) {
+	h, state := swapping(t, "10"), enabled(false)
+	enable(h, "disks.service", "/bin/sh -c 'mount /data; swapon /data/file'")
+	if r := h.Try(state, v1alpha1.Drain); r.Outcome != transaction.Refused || !strings.Contains(r.Message, "disks.service runs swapon") {
+		t.Errorf("%s: %s", r.Outcome, r.Message)
+	}
+	state.Units = []v1alpha1.UnitState{{Name: "disks.service", Masked: new(true)}}
+	h.Apply(state)
+}
+
+func TestSwapStaysOffWhileTheKubeletCouldNotStartWithIt(t *testing.T) {
+	h := swapping(t, "10")
+	h.Write("/etc/systemd/system/kubelet.service", "[Service]\nExecStart=/bin/kubelet --config=/k.yaml\n")
+	h.Write("/k.yaml", "maxPods: 1\n")
+	h.Apply(enabled(false))
+	for _, state := range []v1alpha1.NodeState{{}, {Files: []v1alpha1.FileState{{Path: "/a", Kind: v1alpha1.FileContent}}}} {
+		h.Apply(state)
+		plan, _ := h.Plan(state)
+		if h.Read("/proc/swaps") != heading || h.Read("/etc/fstab") == fstab || !masked(h, target) {
+			t.Errorf("swap is back, or will be at boot:\n%s", h.Read("/etc/fstab"))
+		}
+		if len(plan.Warnings) != 1 || !strings.Contains(plan.Warnings[0], "swap stays off") {
+			t.Errorf("the warnings are %q", plan.Warnings)
+		}
+	}
+	if r := h.Try(enabled(true), v1alpha1.Drain); r.Outcome != transaction.Refused || !strings.Contains(r.Message, "failSwapOn: false") {
+		t.Errorf("enabled: true gave %s: %s", r.Outcome, r.Message)
+	}
+	r := h.Apply(v1alpha1.NodeState{Kubelet: []v1alpha1.KeyState{{Path: []string{"failSwapOn"}, Value: "false"}}})
+	if !strings.Contains(h.Read("/proc/swaps"), "/dev/sda2") || h.Read("/etc/fstab") != fstab || masked(h, target) || len(r.Warnings) > 0 {
+		t.Errorf("swap is not back, or the node warns %q", r.Warnings)
+	}
+}
