@@ -7,7 +7,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -26,10 +25,7 @@ func (o *object) readItem(spec v1alpha1.NodeConfigItemSpec) {
 		o.readFile(specPath.Child("files").Index(i), f)
 	}
 	if spec.Sysctl != nil {
-		for _, name := range slices.Sorted(maps.Keys(spec.Sysctl.Param)) {
-			value := strings.TrimSpace(string(spec.Sysctl.Param[name]))
-			o.set(specPath.Child("sysctl", "param").Key(name), v1alpha1.NodeState{Sysctl: map[string]string{dotted(name): value}})
-		}
+		o.readSysctl(spec.Sysctl.Param)
 	}
 	if spec.RuntimeCfg != nil {
 		o.readRuntime(*spec.RuntimeCfg)
@@ -47,15 +43,6 @@ func (o *object) readItem(spec v1alpha1.NodeConfigItemSpec) {
 		}
 		o.set(specPath.Child("checks").Index(i), v1alpha1.NodeState{Checks: []v1alpha1.CheckState{check}})
 	}
-}
-
-// dotted gives a sysctl's name in its dotted spelling. As in sysctl.d(5), the first separator says
-// which spelling a name uses, and the other character then stands inside a part.
-func dotted(name string) string {
-	if i := strings.IndexAny(name, "./"); i < 0 || name[i] == '.' {
-		return name
-	}
-	return strings.NewReplacer("/", ".", ".", "/").Replace(name)
 }
 
 func (o *object) readFile(at *field.Path, f v1alpha1.File) {

@@ -16,9 +16,6 @@ import (
 	"github.com/nodeseal/nodeseal/internal/node/draft"
 )
 
-// file sorts after 99-sysctl.conf, through which distributions read /etc/sysctl.conf.
-const file = "/etc/sysctl.d/99-zz-nodeseal.conf"
-
 // Kind sets NodeState.Sysctl.
 var Kind = draft.Kind{Claim: claim, Values: []*draft.Values{parameters}}
 
@@ -39,7 +36,7 @@ func claim(ctx context.Context, d *draft.Draft) error {
 			return err
 		}
 	}
-	return d.Own(file, draft.File(text))
+	return d.Own(bootFile(d.View, d.Want.Sysctl), draft.File(text))
 }
 
 // procPath follows sysctl.d(5): dots and slashes trade places.
