@@ -60,7 +60,7 @@ func split(text string, unescape func(string) string) (words []string) {
 	quote, begun := "", false
 	for _, c := range character.FindAllString(text, -1) {
 		switch {
-		case quote == "" && strings.Contains(" \t\r\n", c):
+		case quote == "" && strings.Trim(c, " \t\r\n") == "":
 			if begun {
 				words = append(words, word.String())
 			}
