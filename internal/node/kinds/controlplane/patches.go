@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/programs/kubelet"
 	"github.com/nodeseal/nodeseal/internal/node/programs/staticpods"
 	"github.com/nodeseal/nodeseal/internal/node/system/keyfile"
 )
@@ -21,7 +22,6 @@ import (
 // the command. The first takes flags out by their text, and merges volumes. The second appends flags.
 // Kubeadm applies patches in the order of their names, and "_" follows ".", "-" and the digits.
 const (
-	patchDir       = staticpods.KubernetesDir + "/patches"
 	strategicPatch = "_nodeseal-1+strategic.yaml"
 	jsonPatch      = "_nodeseal-2+json.yaml"
 
@@ -112,7 +112,7 @@ func ownPatch(d *draft.Draft, name, comments string, patch any) error {
 	}
 	file := draft.File(append([]byte(header+comments), text...))
 	file.Mode = 0o600 // as the manifest, whose flags it repeats
-	return d.Own(path.Join(patchDir, name), file)
+	return d.Own(path.Join(kubelet.PatchDir, name), file)
 }
 
 func strategic(component string, original, want keyfile.Doc) keyfile.Doc {

@@ -73,6 +73,9 @@ func claim(ctx context.Context, d *draft.Draft) error {
 			}
 		}
 	}
+	if err := claimPatch(d, c, keys); err != nil {
+		return err
+	}
 	return d.OwnKeys(c.File, keyfile.YAML, header, keys)
 }
 
