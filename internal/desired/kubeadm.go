@@ -114,6 +114,9 @@ func (o *object) readComponent(at *field.Path, name string, c *v1alpha1.Componen
 	keep := c.OnRemove == v1alpha1.KeepOnRemove
 	for i, a := range c.Args {
 		arg := v1alpha1.ComponentArgState{Component: name, Name: a.Name, Values: argValues(a), Keep: keep}
+		for _, value := range arg.Values {
+			o.checkComponentFlag(at.Child("args").Index(i), a.Name, value, c.Volumes)
+		}
 		var state v1alpha1.NodeState
 		state.ComponentArgs = append(state.ComponentArgs, arg)
 		o.set(at.Child("args").Index(i), state)
@@ -146,4 +149,21 @@ func argValues(a v1alpha1.ComponentArg) (values []string) {
 		values = append(values, string(value))
 	}
 	return values
+}
+
+// checkComponentFlag refuses a value that a component would not start with, or would lose its audit log to.
+func (o *object) checkComponentFlag(at *field.Path, name, value string, volumes []v1alpha1.ComponentVolume) {
+	if name == "feature-gates" {
+		o.checkGateFlag(at, value)
+	}
+	if name != "audit-log-path" || !path.IsAbs(value) || strings.HasPrefix(value, "/dev/") {
+		return
+	}
+	for _, v := range volumes {
+		mount := path.Clean(string(cmp.Or(v.MountPath, v.HostPath)))
+		if !v.ReadOnly && strings.HasPrefix(path.Clean(value)+"/", mount+"/") {
+			return
+		}
+	}
+	o.refuseNew(at, "the log would stay in the container, and go with it; add a writable volume at %s to this object", path.Dir(value))
 }

@@ -45,6 +45,7 @@ func (o *object) readKubelet(spec v1alpha1.KubeletConfigSpec) *kubeletReader {
 	for i, f := range spec.Files {
 		r.readKubeletFile(specPath.Child("files").Index(i), f)
 	}
+	r.checkStart()
 	r.readCommands(spec.Commands)
 	return r
 }

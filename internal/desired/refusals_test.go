@@ -26,3 +26,47 @@ func TestASysctlThatTheKubeletResetsIsRefused(t *testing.T) {
 		`nci a {sysctl: {param: {kernel.panic: " 10", vm.max_map_count: "60"}}}`: "",
 	})
 }
+
+func TestAMistypedFeatureGateIsRefusedAndAnUnknownOneIsNot(t *testing.T) {
+	checkRefusals(t, map[string]string{
+		`kct a {kubeletConfig: {featureGates: {RotateKubeletServerCertificates: true}}}`:                 "write RotateKubeletServerCertificate",
+		`kct a {kubeletConfig: {kubelet.conf: {raw: "featureGates: {memoryQOS: true}"}}}`:                "write MemoryQoS",
+		`kct a {extraArgs: {feature-gates: "MemoryQoS=true, GracefulNodeShutdwon=true"}}`:                "write GracefulNodeShutdown",
+		`nci a {controlplane: {scheduler: {args: [{name: feature-gates, value: "AllAlha=true"}]}}}`:      "write AllAlpha",
+		`kct a {kubeletConfig: {featureGates: {MemoryQoS: true, MemoryQoS2: true, SomethingNew: true}}}`: "",
+	})
+}
+
+func TestImageThresholdsThatCrossAreRefused(t *testing.T) {
+	checkRefusals(t, map[string]string{
+		`kct a {kubeletConfig: {imageGCHighThresholdPercent: 70}}`:                                                       "imageGCLowThresholdPercent (80, the default)",
+		`kct a {kubeletConfig: {imageGCLowThresholdPercent: 85}}`:                                                        "imageGCHighThresholdPercent (85, the default)",
+		`kct a {kubeletConfig: {imageGCHighThresholdPercent: 90, imageGCLowThresholdPercent: 95}}`:                       "must be below",
+		`kct a {kubeletConfig: {imageGCHighThresholdPercent: 70, imageGCLowThresholdPercent: 60}}`:                       "",
+		`kct a {kubeletConfig: {imageGCHighThresholdPercent: 81}}`:                                                       "",
+		`kct a {extraArgs: {image-gc-high-threshold: "70"}}`:                                                             "must be below",
+		`kct a {kubeletConfig: {imageGCHighThresholdPercent: 70}, extraArgs: {image-gc-low-threshold: "${EXPR|a|END}"}}`: "",
+	})
+}
+
+func TestAnAuditLogNeedsAVolumeToWriteTo(t *testing.T) {
+	server := func(file, volumes string) string {
+		return `nci a {controlplane: {apiserver: {args: [{name: audit-log-path, value: "` + file + `"}], volumes: [` + volumes + `]}}}`
+	}
+	checkRefusals(t, map[string]string{
+		server("/var/log/a.log", ""):                                              "add a writable volume at /var/log",
+		server("/var/log/a.log", "{name: a, hostpath: /var/lo}"):                  "add a writable volume",
+		server("/var/log/a.log", "{name: a, hostpath: /var/log, readonly: true}"): "add a writable volume",
+		server("/var/log/a.log", "{name: a, hostpath: /data, mountpath: /var}"):   "",
+		server("/var/log/a.log", "{name: a, hostpath: /var/log/a.log}"):           "",
+		server("-", ""):           "",
+		server("/dev/stdout", ""): "",
+	})
+}
+
+func TestAWordIsNoPackageVersion(t *testing.T) {
+	checkRefusals(t, map[string]string{
+		`nci a {packages: [{name: jq, version: latest}]}`: "latest is no version",
+		`nci a {packages: [{name: jq, version: "1.7"}]}`:  "",
+	})
+}

@@ -105,6 +105,9 @@ func (o *object) readPackage(at *field.Path, p v1alpha1.Package) v1alpha1.Packag
 	if state.Absent = p.State == "absent"; state.Absent {
 		return state
 	}
+	if p.Version != "" && !strings.ContainsAny(p.Version, "0123456789") {
+		o.refuseNew(at.Child("version"), "%s is no version; give one such as 1.34.3, or delete the line to take any", p.Version)
+	}
 	state.Version, state.Lock = p.Version, p.SetLock
 	if c := p.AdHocCmd; c != nil {
 		command := func(text string, mustSucceed *bool) v1alpha1.InstallCommand {
