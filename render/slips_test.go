@@ -98,6 +98,7 @@ func TestSlipsAreRefusedWithTheEditAndTheirNeighboursPass(t *testing.T) {
 
 		{"a group with no selector", only(item() + group("gpu", "selector: ' '")), `"selector: nodeseal.io/applygroup=gpu" for the nodes that have its label, or "selector: kubernetes.io/os"`},
 		{"groups with selectors", only(item() + group("a", "selector: kubernetes.io/os") + group("b", "nodeconfigselector: {a: b}")), ""},
+		{"both names of a built-in group", kustomized(item("selector: nodeseal.io/applygroup in (p-workers,workers)")+group("workers"), "namePrefix: p-"), ""},
 		{"a prefixed built-in name", kustomized(item("selector: nodeseal.io/applygroup in (p-workers)")+group("workers"), "namePrefix: p-"), "write workers"},
 		{"the same, with no such object", kustomized(item("nodeconfigselector: {nodeseal.io/applygroup: control-plane-s}"), "nameSuffix: -s"), "write control-plane"},
 		{"a name from before the prefix", kustomized(item("selector: nodeseal.io/applygroup=gpu")+group("gpu", "selector: a"), "namePrefix: p-"), "write p-gpu"},

@@ -3,6 +3,7 @@ package desired
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 )
@@ -34,7 +35,7 @@ func GroupObstacles(own, others []v1alpha1.Object) map[string]string {
 		for _, group := range groups {
 			if isGroup && o.selector.Empty() {
 				note(group, fmt.Sprintf("GitSource %s has %s, which takes every worker; give that a selector, or keep the group in one source", o.source, o.Name))
-			} else if !isGroup && o.selectsWithNoBuiltIn(group) {
+			} else if !isGroup && o.dependsOnName(group) {
 				note(group, fmt.Sprintf("%s of GitSource %s selects it by this name; first have that select both names", o.Ref, o.source))
 			}
 		}
@@ -42,12 +43,13 @@ func GroupObstacles(own, others []v1alpha1.Object) map[string]string {
 	return obstacles
 }
 
-// selectsWithNoBuiltIn reports whether the object's selector names a group, and no built-in group beside it.
-func (o *object) selectsWithNoBuiltIn(group string) bool {
+// dependsOnName reports whether the object's selector names a group, and not the name that it has without a prefix or suffix.
+func (o *object) dependsOnName(group string) bool {
+	isPlainName := func(name string) bool { return IsBuiltIn(name) && strings.Contains(group, name) }
 	requirements, _ := o.selector.Requirements()
 	for _, r := range requirements {
 		names := r.ValuesUnsorted()
-		if r.Key() == v1alpha1.ApplyGroupLabel && slices.Contains(names, group) && !slices.ContainsFunc(names, IsBuiltIn) {
+		if r.Key() == v1alpha1.ApplyGroupLabel && slices.Contains(names, group) && !slices.ContainsFunc(names, isPlainName) {
 			return true
 		}
 	}

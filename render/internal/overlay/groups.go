@@ -101,9 +101,11 @@ func (b *builder) judgeGroupSelectors(groups map[string]*Object) (forBuiltIn boo
 	}
 	for _, o := range b.Objects {
 		for field, requirements := range selectorsOf(o) {
-			for _, name := range groupNames(requirements) {
+			names := groupNames(requirements)
+			for _, name := range names {
 				switch plain := b.builtIn[name]; {
 				case groups[name] != nil || desired.IsBuiltIn(name):
+				case slices.Contains(names, plain): // it selects the same nodes under either name
 				case plain != "":
 					forBuiltIn = true
 					b.refuseField(o, field, "there is no group "+name+", since the built-in groups take no prefix or suffix; write "+plain)
