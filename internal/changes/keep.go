@@ -1,6 +1,9 @@
 package changes
 
-import "strconv"
+import (
+	"slices"
+	"strconv"
+)
 
 // SettingID names a setting in a stored object.
 func SettingID(setting uint64) string { return strconv.FormatUint(setting, 36) }
@@ -18,10 +21,12 @@ func (p *Past) MissedKeeps(from, to *Outline) (ids []string) {
 	return ids
 }
 
-// gainedKeep reports whether the value that the wanted one follows is to be kept, and is a later one than the node's.
+// gainedKeep reports whether the value that Git removed is to be kept, and is a later one than the node's.
+// That is the one before the setting was next absent, or else before the wanted value.
 func (p *Past) gainedKeep(had Change, wanted uint64) bool {
 	tenures := p.tenures(had.Setting)
-	givenToOthers := lastWith(tenures, had.Value) < 0 && len(p.history.index().byChange[had]) > 0
+	own := lastWith(tenures, had.Value)
+	givenToOthers := own < 0 && len(p.history.index().byChange[had]) > 0
 	if givenToOthers {
 		return false // the node has it from labels that it has lost
 	}
@@ -29,5 +34,12 @@ func (p *Past) gainedKeep(had Change, wanted uint64) bool {
 	if tenures[last].value == wanted { // in a rollback, Git still gives the value that the node leaves
 		last--
 	}
+	if own >= 0 {
+		if until := slices.IndexFunc(tenures[own:], isAbsent); until > 0 {
+			last = own + until - 1
+		}
+	}
 	return last >= 0 && tenures[last].onRemove == Keep && tenures[last].value != had.Value
 }
+
+func isAbsent(t tenure) bool { return t.value == Absent }

@@ -23,6 +23,8 @@ func TestANodeKeepsWhatGitLastGaveAKeep(t *testing.T) {
 		"there was no keep":            {[]set{{plain}, {later}, {}}, 1, Absent, false},
 		"the keep was taken back":      {[]set{{plain}, {kept}, {later}, {}}, 1, Absent, false},
 		"it is on its way to a keep":   {[]set{{plain}, {kept}}, 1, 2, false},
+		"it came and went again":       {[]set{{plain}, {kept}, {}, {later}, {}}, 1, Absent, true},
+		"the keep came too late":       {[]set{{plain}, {}, {kept}, {}}, 1, Absent, false},
 		"a rollback":                   {[]set{{}, {plain}, {kept}}, 1, Absent, true},
 		"only a mode is left":          {[]set{{plain, mode}, {kept, mode}, {mode}}, 71, 9, true},
 		"beneath a mode":               {[]set{{plain, mode}, {kept, mode}, {}}, 71, Absent, true},
