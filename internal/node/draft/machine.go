@@ -29,6 +29,8 @@ type Machine struct {
 	Inherited []EncryptionSetup
 	// GoesBack says that the wanted state returns to earlier values.
 	GoesBack bool
+	// CatchesUp says that the wanted state was given to other nodes before this one joined them.
+	CatchesUp bool
 	// MissedKeeps are the IDs of the host's settings that Git has given "onremove: keep" since it took them.
 	MissedKeeps []string
 }

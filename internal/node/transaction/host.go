@@ -32,6 +32,8 @@ type Request struct {
 	Inherited []draft.EncryptionSetup `json:"inherited,omitempty"`
 	// GoesBack says that State returns to earlier values, which takes no encryption key away.
 	GoesBack bool `json:"goesBack,omitempty"`
+	// CatchesUp says that other nodes had State before this one joined them, so any of its encryption keys may be in use.
+	CatchesUp bool `json:"catchesUp,omitempty"`
 	// MissedKeeps are the IDs of the host's settings that Git has given "onremove: keep" since it took them.
 	MissedKeeps []string `json:"missedKeeps,omitempty"`
 	// Repair stands for the state that the host has applied, in place of State.

@@ -54,7 +54,7 @@ func (h *Host) judge(ctx context.Context, j *journal) (ended bool, err error) {
 		tx.Request.State = j.Base.State
 	}
 	h.Secrets, h.Inherited, h.GoesBack = tx.Request.Secrets, tx.Request.Inherited, tx.Request.GoesBack
-	h.MissedKeeps = tx.Request.MissedKeeps
+	h.CatchesUp, h.MissedKeeps = tx.Request.CatchesUp, tx.Request.MissedKeeps
 	plan, err := h.plan(ctx, j, tx.Request.State)
 	if ctx.Err() != nil {
 		return true, ctx.Err()

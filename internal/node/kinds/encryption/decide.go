@@ -21,7 +21,7 @@ type situation struct {
 	origin   v1alpha1.KeyOrigin
 	goesBack bool
 	manifest string
-	// newcomer is set for a host's first settings. It may replace one that encrypted with any of their keys.
+	// newcomer is set for a host's first settings, or those that it catches up on. It may replace one that encrypted with any of their keys.
 	newcomer bool
 }
 

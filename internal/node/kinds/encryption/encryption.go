@@ -67,7 +67,7 @@ func observe(d *draft.Draft, server staticpods.Component) situation {
 	s.current = onDisk
 	if memory := d.Base.Owned.Encryption; memory == nil {
 		s.memory = firstMemory(d, onDisk)
-		s.newcomer = len(desired.Changed(desired.Empty(), d.Base.State)) == 0
+		s.newcomer = d.CatchesUp || len(desired.Changed(desired.Empty(), d.Base.State)) == 0
 	} else {
 		s.memory = *memory
 	}

@@ -216,6 +216,16 @@ func TestANewNodeKeepsAKeyThatWasFirstOnlyBeforeItsTime(t *testing.T) {
 	n.want("")
 }
 
+func TestANodeThatGetsItsRoleAfterItsFirstTurnKeepsSuchAKeyToo(t *testing.T) {
+	n := newNode(t)
+	asWorker := with("")
+	asWorker.Files = append(asWorker.Files, v1alpha1.FileState{Path: "/etc/motd", Kind: v1alpha1.FileContent})
+	n.apply(asWorker)
+	n.run(transaction.Request{State: with("identity a"), CatchesUp: true})
+	n.apply(with(""))
+	n.want("identity a")
+}
+
 func TestEachLineAloneCanBeDeletedAndNothingChanges(t *testing.T) {
 	for name, remove := range map[string]func(*v1alpha1.NodeState){
 		"the file":         func(s *v1alpha1.NodeState) { s.Files = nil },
