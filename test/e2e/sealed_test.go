@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -30,7 +31,7 @@ type sight struct {
 	text string
 }
 
-// look asks for every object of the kinds that have to do with values: as a list, and by each name.
+// look asks for every object of the kinds that the agent's roles name, and of those that have to do with values: as a list, and by each name.
 func (h *host) look() (s sight) {
 	f, agent := h.f, h.f.clientAs(h.token)
 	see := func(obj any, err error) bool {
@@ -53,6 +54,16 @@ func (h *host) look() (s sight) {
 	f.must(f.admin.List(f.Context(), &revisions))
 	for _, revision := range revisions.Items {
 		see(&revision, agent.Get(f.Context(), client.ObjectKeyFromObject(&revision), &revision))
+	}
+	var leases coordinationv1.LeaseList
+	f.must(f.admin.List(f.Context(), &leases))
+	for _, lease := range leases.Items {
+		see(&lease, agent.Get(f.Context(), client.ObjectKeyFromObject(&lease), &lease))
+	}
+	var nodes corev1.NodeList
+	f.must(f.admin.List(f.Context(), &nodes))
+	for _, node := range nodes.Items {
+		see(&node, agent.Get(f.Context(), client.ObjectKeyFromObject(&node), &node))
 	}
 	f.must(f.admin.List(f.Context(), &secrets))
 	for _, secret := range secrets.Items {

@@ -37,11 +37,17 @@ func (n *node) withheld(o offer) []v1alpha1.SecretState {
 }
 
 func (p *pass) whyNoValues(n *node) string {
+	target, _ := n.offer(n.view.Target)
+	status := &n.view.Status
+	// Every agent that reports a key also knows all fields of a revision.
+	reportsNoKey := len(status.Conditions) > 0 && len(status.PublicKey) == 0
+	waitsForAgent := reportsNoKey && status.Revision != n.view.Target
+	if waitsForAgent && slices.ContainsFunc(target.State.Files, func(f v1alpha1.FileState) bool { return f.InheritedMode }) {
+		return "its agent is too old to protect a downloaded key; wait until the DaemonSet has replaced it"
+	}
 	if len(p.revisions.secrets[n.view.Target]) == 0 {
 		return ""
 	}
-	target, _ := n.offer(n.view.Target)
-	status := &n.view.Status
 	for _, value := range n.withheld(target) {
 		if n.goesBack() && usesCopy(p.revisions.secrets[status.Revision], value.Copy) {
 			continue // its journal has the value
@@ -49,8 +55,7 @@ func (p *pass) whyNoValues(n *node) string {
 		return fmt.Sprintf("Secret %s is for the control plane, and the node lacks the role label; if it is a control-plane node, run: kubectl label node %s %s=",
 			value.Name, n.Node.Name, desired.ControlPlaneRoleLabel)
 	}
-	reportsNoKey := len(status.Conditions) > 0 && len(status.PublicKey) == 0
-	if reportsNoKey && status.Revision != n.view.Target {
+	if waitsForAgent {
 		return "it needs a Secret, and its agent is too old to be given one; wait until the DaemonSet has replaced it"
 	}
 	return ""

@@ -39,13 +39,14 @@ func TestANodeThatGoesBackIsDueOnlyTheValuesThatItWasGiven(t *testing.T) {
 	}
 }
 
-func TestAnAgentWithNoKeyGetsNoTurnThatNeedsAValue(t *testing.T) {
+func TestAnAgentWithNoKeyGetsNoTurnThatItCannotTake(t *testing.T) {
 	for _, c := range []struct {
 		has, target string
 		frozen      bool
-	}{{"new", "old", true}, {"old", "old", false}, {"old", "new", false}} {
+	}{{"new", "old", true}, {"old", "old", false}, {"old", "new", false}, {"new", "download", true}} {
 		p, n := passWith(v1alpha1.NodeConfigSpec{})
-		n.offers = []offer{{&desired.Desired{Revision: c.target}, new(compiled)}}
+		state := v1alpha1.NodeState{Files: []v1alpha1.FileState{{InheritedMode: c.target == "download"}}}
+		n.offers = []offer{{&desired.Desired{Revision: c.target, State: state}, new(compiled)}}
 		n.view.Target = c.target
 		n.view.Status = v1alpha1.NodeConfigStatus{Revision: c.has, Conditions: []metav1.Condition{{Type: v1alpha1.ConfigAppliedCondition}}}
 		if why := p.whyNoValues(n); (why != "") != c.frozen {
