@@ -1,6 +1,7 @@
 package swap
 
 import (
+	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -26,21 +27,27 @@ var (
 	onlyLists    = regexp.MustCompile(`swapon\s+(-s\b|--show|--summary|--noheadings|--raw)`)
 )
 
-// swapServices returns the services that turn swap on at boot, past swap.target. Those that are
-// named for it do nothing else, and so may be masked. The others may be needed.
-func swapServices(v draft.View, wanted []v1alpha1.UnitState) (dedicated, others []string) {
-	for _, service := range enabledServices(v) {
-		named := namedForSwap.MatchString(service)
-		switch {
-		case switchedOff(wanted, service):
-		case named && namedAgainst.MatchString(service):
-		case slices.Contains(managers, service), named && runsSwapon(v, service, true):
-			dedicated = append(dedicated, service)
-		case runsSwapon(v, service, false):
-			others = append(others, service)
+// swapServices returns the services that exist to turn swap on at boot, which they do past swap.target.
+func swapServices(d *draft.Draft) []string {
+	return slices.DeleteFunc(bootServices(d), func(service string) bool { return !isForSwap(d.View, service) })
+}
+
+func isForSwap(v draft.View, service string) bool {
+	if !namedForSwap.MatchString(service) || namedAgainst.MatchString(service) {
+		return false
+	}
+	return slices.Contains(managers, service) || runsSwapon(v, service, true)
+}
+
+// refuseOtherServices names a service that turns swap on, and cannot be masked since it may have other
+// work. It reads every enabled service, which is too much for the drift check to keep watching.
+func refuseOtherServices(d *draft.Draft) error {
+	for _, service := range bootServices(d) {
+		if !isForSwap(d.View, service) && runsSwapon(d.View, service, false) {
+			return fmt.Errorf("%s runs swapon at each boot, and may have other work; take that out of the service, or mask it", service)
 		}
 	}
-	return dedicated, others
+	return nil
 }
 
 // switchedOff reports whether the wanted units keep a service from starting at boot.
@@ -51,17 +58,17 @@ func switchedOff(wanted []v1alpha1.UnitState, service string) bool {
 	})
 }
 
-// enabledServices returns those that another unit pulls in by a link.
-func enabledServices(v draft.View) (services []string) {
+// bootServices returns those that another unit pulls in by a link, and that the wanted state leaves on.
+func bootServices(d *draft.Draft) (services []string) {
 	for _, dir := range desired.UnitDirs {
 		for _, pattern := range []string{"*.wants/*.service", "*.requires/*.service"} {
-			for _, link := range systemd.Glob(v, path.Join(dir, pattern)) {
+			for _, link := range systemd.Glob(d.View, path.Join(dir, pattern)) {
 				services = append(services, path.Base(link))
 			}
 		}
 	}
 	slices.Sort(services)
-	return slices.Compact(services)
+	return slices.DeleteFunc(slices.Compact(services), func(service string) bool { return switchedOff(d.Want.Units, service) })
 }
 
 // runsSwapon looks at the commands that start a service and, if asked, into the scripts that they name.

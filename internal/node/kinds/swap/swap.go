@@ -4,7 +4,6 @@ package swap
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -78,8 +77,7 @@ func claim(ctx context.Context, d *draft.Draft) error {
 	if err != nil {
 		return err
 	}
-	services, others := swapServices(d.View, d.Want.Units)
-	units := append(unitFiles(d, desired.UnitDirs...), services...)
+	units := append(unitFiles(d, desired.UnitDirs...), swapServices(d)...)
 	hasSwap := len(units) > 0 || slices.ContainsFunc(lines, isSwap) || hasUnlistedSwap(d)
 	if !isOff(d.Want) {
 		// A folder has no kubelet that runs, and so becomes just what it was.
@@ -89,12 +87,10 @@ func claim(ctx context.Context, d *draft.Draft) error {
 		d.Note(heldTopic, heldNote, "true")
 		d.Warn("swap stays off, since the kubelet would not start again with it; set failSwapOn: false to get it back, or keep swap.enabled: false")
 	}
-	for _, service := range others {
-		const text = "%s runs swapon at each boot, among other things; take that out of the service, or mask it"
-		if !wasOff(d) && !d.GoesBack {
-			return fmt.Errorf(text, service)
+	if !wasOff(d) && !d.GoesBack {
+		if err := refuseOtherServices(d); err != nil {
+			return err
 		}
-		d.Warn(text, service)
 	}
 	// Generators make units for zram, and for a swap partition as soon as fstab does not name it. The
 	// target's mask stops those. A host with no sign of swap is left as it is.
