@@ -15,7 +15,7 @@ import (
 )
 
 // Kind sets NodeState.Repositories.
-var Kind = draft.Kind{Claim: claim, Probes: probes}
+var Kind = draft.Kind{Claim: claim, React: dropKeys, Probes: probes, Actions: []*draft.Action{keyAction}}
 
 // A layout is how a package system keeps repositories. Its paths have a verb for the name.
 type layout struct {
@@ -30,7 +30,7 @@ var layouts = map[packages.System]layout{
 	packages.DNF: {"/etc/yum.repos.d/nodeseal-%s.repo", "/etc/pki/rpm-gpg/nodeseal-%s.asc", repoFile},
 }
 
-func claim(_ context.Context, d *draft.Draft) error {
+func claim(ctx context.Context, d *draft.Draft) error {
 	if len(d.Want.Repositories)+len(d.Base.State.Repositories) == 0 {
 		return nil
 	}
@@ -55,6 +55,9 @@ func claim(_ context.Context, d *draft.Draft) error {
 			d.PutFirst(fmt.Sprintf(l.source, r.Name))
 			d.PutFirst(fmt.Sprintf(l.key, r.Name))
 		}
+	}
+	if tracksKeys(d) {
+		return noteKeys(ctx, d)
 	}
 	return nil
 }
