@@ -56,6 +56,17 @@ func (d *Draft) Amend(name string, off func(line string) bool, add []string) err
 	})
 }
 
+// TurnedOff returns the lines of a file that Amend has commented out.
+func (v View) TurnedOff(name string) (lines []string) {
+	text, _ := v.ReadFile(name) // what cannot be read was not amended
+	for line := range strings.SplitSeq(string(text), "\n") {
+		if original, off := strings.CutPrefix(line, offMark); off {
+			lines = append(lines, original)
+		}
+	}
+	return lines
+}
+
 func (d *Draft) editLines(name string, edit func([]string) ([]string, error)) error {
 	resolved, err := d.claimable(name, true)
 	if err != nil {

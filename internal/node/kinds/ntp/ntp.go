@@ -60,52 +60,6 @@ func claim(_ context.Context, d *draft.Draft) error {
 	return nil
 }
 
-// claimChrony keeps the host's own line for a wanted server, which may name a key.
-func claimChrony(d *draft.Draft, file string, wanted []string) error {
-	lines, err := d.Unamend(file)
-	if err != nil || len(wanted) == 0 {
-		return err
-	}
-	var add []string
-	for _, server := range wanted {
-		if !slices.ContainsFunc(lines, func(line string) bool { return source(line) == server }) {
-			add = append(add, "server "+server+" iburst")
-		}
-	}
-	return d.Amend(file, func(line string) bool {
-		if words := strings.Fields(line); len(words) > 1 && strings.EqualFold(words[0], "sourcedir") {
-			return slices.ContainsFunc(words[1:], func(dir string) bool { return namesOthers(d, dir, wanted) })
-		}
-		return source(line) != "" && !slices.Contains(wanted, source(line))
-	}, add)
-}
-
-// source returns the time source that a line of chrony's names, if it names one.
-func source(line string) string {
-	if words := strings.Fields(line); len(words) > 1 && slices.Contains([]string{"server", "pool", "peer"}, strings.ToLower(words[0])) {
-		return words[1]
-	}
-	return ""
-}
-
-// namesOthers reports whether a sourcedir has servers that are not wanted. Those under /run come
-// from DHCP, and are left to the network's configuration, as they are with timesyncd.
-func namesOthers(d *draft.Draft, dir string, wanted []string) bool {
-	if !strings.HasPrefix(dir, "/etc/") {
-		return false
-	}
-	names, _ := d.List(dir) // what cannot be read names no server to chrony either
-	for _, name := range names {
-		text, _ := d.ReadFile(path.Join(dir, name))
-		for line := range strings.Lines(string(text)) {
-			if path.Ext(name) == ".sources" && source(line) != "" && !slices.Contains(wanted, source(line)) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
 func claimTimesyncd(d *draft.Draft, file string, wanted []string) error {
 	if len(wanted) == 0 || slices.Equal(timesyncdServers(d, path.Dir(file)), wanted) {
 		return nil
@@ -154,7 +108,12 @@ func react(ctx context.Context, d *draft.Draft) error {
 			return err
 		}
 		runs := status.Active == "active" || !d.Live
-		if runs && d.Changed(t.file) {
+		changed := d.Changed(t.file)
+		if runs && t.unit != desired.Timesyncd {
+			changed = changed || includesChange(d, t.file)
+			reportOthers(d, t.file, servers(d.Want))
+		}
+		if runs && changed {
 			d.Restart(draft.Restart{Unit: t.unit, WasRunning: true}, name)
 		}
 		kept = kept || runs || slices.ContainsFunc(d.Want.Units, func(u v1alpha1.UnitState) bool {
