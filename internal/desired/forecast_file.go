@@ -89,6 +89,7 @@ func (f forecast) judgeFile(c *Change, before, after *v1alpha1.FileState) {
 	if name := path.Base(c.Name); path.Dir(c.Name) == manifestDir && name[0] != '.' {
 		c.restart(strings.TrimSuffix(name, path.Ext(name))) // the kubelet replaces the static pod
 	}
+	f.judgeInput(c, before, after)
 	for _, s := range services {
 		f.judgeServiceFile(c, s, body(before), body(after))
 	}

@@ -43,8 +43,10 @@ func OutlineUnordered(state v1alpha1.NodeState, families map[string]bool) *chang
 
 func outlineOf(all []assignment) *changes.Outline {
 	entries := make([]changes.Entry, len(all))
+	inputs := etcdInputs(all)
 	for i, a := range all {
-		entries[i] = changes.Entry{Change: a.change(), Etcd: a.restartsEtcd()}
+		isInput := a.Area == fileArea && slices.Contains(inputs, a.Name)
+		entries[i] = changes.Entry{Change: a.change(), Etcd: isInput || a.restartsEtcd()}
 	}
 	return changes.NewOutline(entries)
 }

@@ -158,7 +158,7 @@ func withSetup(d *draft.Draft, server staticpods.Component, s *setup) v1alpha1.N
 		})
 		want.ComponentArgs = append(want.ComponentArgs, v1alpha1.ComponentArgState{Component: staticpods.APIServer, Name: desired.EncryptionFlag, Values: []string{s.Flag}})
 	}
-	want.ComponentVolumes = append(want.ComponentVolumes, missingVolumes(volumesOf(d.View, server.Manifest), s)...)
+	want.ComponentVolumes = append(want.ComponentVolumes, missingVolumes(staticpods.Volumes(d.View, server.Manifest, staticpods.APIServer), s)...)
 	return want
 }
 
@@ -195,11 +195,11 @@ func missingVolumes(have []volume, s *setup) (missing []volume) {
 		have, missing = append(have, v), append(missing, v)
 	}
 	for _, name := range append(s.config.sockets(), s.Flag) {
-		if v, found := holding(s.Volumes, name); found && onHost(have, name) != onHost(s.Volumes, name) {
+		if v, found := desired.VolumeHolding(s.Volumes, name); found && desired.OnHost(have, name) != desired.OnHost(s.Volumes, name) {
 			add(v)
 		}
 	}
-	if onHost(have, s.Flag) != s.Path { // the node that it comes from had a volume of its own
+	if desired.OnHost(have, s.Flag) != s.Path { // the node that it comes from had a volume of its own
 		add(volume{Component: staticpods.APIServer, Name: "encryption", HostPath: path.Dir(s.Path), MountPath: path.Dir(s.Flag), ReadOnly: true})
 	}
 	return missing
@@ -229,7 +229,7 @@ func react(ctx context.Context, d *draft.Draft) error {
 
 // reloads reports whether the API server finds a new content by itself. A file that is mounted alone never shows one.
 func reloads(server staticpods.Component, s *draft.EncryptionSetup) bool {
-	v, _ := holding(s.Volumes, s.Flag)
+	v, _ := desired.VolumeHolding(s.Volumes, s.Flag)
 	return server.Flag(desired.EncryptionReloadFlag) == "true" && v.HostPath != s.Path
 }
 

@@ -7,6 +7,7 @@ import (
 	"path"
 	"time"
 
+	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
 )
 
@@ -20,7 +21,7 @@ func expectPlugins(d *draft.Draft, memory *draft.Encryption) {
 	}
 	s := read(*memory.Setup)
 	for _, socket := range s.config.sockets() {
-		if name := onHost(s.Volumes, socket); name != "" {
+		if name := desired.OnHost(s.Volumes, socket); name != "" {
 			d.Expect(pluginTopic, name, "")
 		}
 	}

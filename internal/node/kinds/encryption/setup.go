@@ -3,10 +3,8 @@ package encryption
 import (
 	"bytes"
 	"cmp"
-	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/desired"
@@ -52,8 +50,8 @@ func find(v draft.View, manifest string, state v1alpha1.NodeState) *setup {
 	if err != nil {
 		return nil
 	}
-	s := draft.EncryptionSetup{Flag: staticpods.Component{Pod: pod}.Flag(desired.EncryptionFlag), Volumes: volumesOf(v, manifest), Plugins: state.Files}
-	if s.Path = onHost(s.Volumes, s.Flag); s.Path == "" || !v.Exists(s.Path) {
+	s := draft.EncryptionSetup{Flag: staticpods.Component{Pod: pod}.Flag(desired.EncryptionFlag), Volumes: staticpods.Volumes(v, manifest, staticpods.APIServer), Plugins: state.Files}
+	if s.Path = desired.OnHost(s.Volumes, s.Flag); s.Path == "" || !v.Exists(s.Path) {
 		return nil
 	}
 	s.Content, _ = v.ReadFile(s.Path) // a download has no content yet, and so no config
@@ -74,48 +72,9 @@ func Inherit(origin v1alpha1.KeyOrigin, state v1alpha1.NodeState, content []byte
 	return read(s).EncryptionSetup
 }
 
-// volumesOf returns the mounts of the host's paths in a manifest.
-func volumesOf(v draft.View, manifest string) (all []volume) {
-	doc, _ := v.Parse(keyfile.Pod, manifest) // one that is missing has no volumes
-	for _, name := range slices.Sorted(maps.Keys(doc.Table(keyfile.PodVolumes))) {
-		source := doc.Text(keyfile.PodVolumes, name, "source", "hostPath", "path")
-		mounts, _ := doc.Get(keyfile.PodVolumes, name, "mounts").([]any)
-		for _, item := range mounts {
-			fields, _ := item.(map[string]any)
-			if mount := keyfile.Doc(fields); source != "" {
-				all = append(all, volume{
-					Component: staticpods.APIServer, Name: name, ReadOnly: mount["readOnly"] == true,
-					HostPath: path.Join(source, mount.Text("subPath")), MountPath: path.Clean(mount.Text("mountPath")),
-				})
-			}
-		}
-	}
-	return all
-}
-
-// holding returns the innermost volume that holds a path of the container.
-func holding(volumes []volume, name string) (inner volume, found bool) {
-	for _, v := range volumes {
-		holds := strings.HasPrefix(path.Clean(name)+"/", v.MountPath+"/")
-		if holds && len(v.MountPath) > len(inner.MountPath) {
-			inner, found = v, true
-		}
-	}
-	return inner, found
-}
-
-// onHost returns where the host has a path of the container, or "".
-func onHost(volumes []volume, name string) string {
-	v, found := holding(volumes, name)
-	if !found {
-		return ""
-	}
-	return path.Join(v.HostPath, strings.TrimPrefix(path.Clean(name), v.MountPath))
-}
-
 func leadingTo(volumes []volume, names []string) (all []volume) {
 	for _, name := range names {
-		if v, found := holding(volumes, name); found && !slices.Contains(all, v) {
+		if v, found := desired.VolumeHolding(volumes, name); found && !slices.Contains(all, v) {
 			v.Keep = false
 			all = append(all, v)
 		}

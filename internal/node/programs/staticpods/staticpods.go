@@ -69,7 +69,10 @@ func react(ctx context.Context, d *draft.Draft) error {
 			expect(d, c, newSide, describe(after), after)
 		}
 	}
-	return restartForFiles(ctx, d)
+	if err := restartForFiles(ctx, d); err != nil {
+		return err
+	}
+	return restartForInputs(ctx, d)
 }
 
 // expect has a pod proven on one side of the change.
