@@ -66,6 +66,17 @@ func (a listArea[T]) sort(state *v1alpha1.NodeState) {
 	slices.SortFunc(*a.In(state), func(x, y T) int { return strings.Compare(a.Key(x), a.Key(y)) })
 }
 
+func (a listArea[T]) addKept(kept, state *v1alpha1.NodeState, isMissed func(Setting) bool) {
+	if a.Keeps == nil {
+		return
+	}
+	for _, entry := range *a.In(state) {
+		if a.Keeps(entry) || isMissed(Setting{a.Name, a.Key(entry)}) {
+			*a.In(kept) = append(*a.In(kept), entry)
+		}
+	}
+}
+
 func (a listArea[T]) effect(setting string, from, to *v1alpha1.NodeState) Effect {
 	find := func(list []T) *T {
 		if i, ok := slices.BinarySearchFunc(list, setting, func(entry T, key string) int { return strings.Compare(a.Key(entry), key) }); ok {
