@@ -4,6 +4,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -15,6 +16,10 @@ var (
 	SandboxImageKey   = []string{"plugins", imagesPlugin, "pinned_images", "sandbox"}
 	RegistryKey       = []string{"plugins", imagesPlugin, "registry"}
 	ConfigPathKey     = []string{"plugins", imagesPlugin, "registry", "config_path"}
+	CRIImagesKey      = []string{"plugins", imagesPlugin}
+	CRIRuntimeKey     = []string{"plugins", runtimePlugin}
+	BinDirKey         = []string{"plugins", runtimePlugin, "cni", "bin_dir"}
+	BinDirsKey        = []string{"plugins", runtimePlugin, "cni", "bin_dirs"}
 	DefaultRuntimeKey = []string{"plugins", runtimePlugin, "containerd", "default_runtime_name"}
 	RuntimesKey       = []string{"plugins", runtimePlugin, "containerd", "runtimes"}
 
@@ -23,6 +28,19 @@ var (
 
 // runtimeKey returns the path of a key in the table of one runtime.
 func runtimeKey(names ...string) []string { return slices.Concat(RuntimesKey, names) }
+
+// choosesCgroupDriver reports whether a key may give the default runtime another cgroup driver, which the kubelet must follow.
+func choosesCgroupDriver(key []string) bool {
+	name := key[len(key)-1]
+	return name == "SystemdCgroup" || name == "default_runtime_name"
+}
+
+// IsContainerdPackage reports whether a package holds containerd, under the name that Debian and Red
+// Hat, Docker or Microsoft give it. Pods may not outlast its change, since their shims are from the old version.
+func IsContainerdPackage(name string) bool {
+	name, _, _ = strings.Cut(name, ":") // apt's architecture
+	return slices.Contains([]string{"containerd", "containerd2", "containerd.io", "moby-containerd"}, name)
+}
 
 func (o *object) setContainerd(at *field.Path, key []string, value any) {
 	if value != "" {

@@ -18,10 +18,6 @@ const NewestContainerdVersion = 4
 type move struct{ v3, other string }
 
 const (
-	criPlugin     = "io.containerd.grpc.v1.cri"
-	imagesPlugin  = "io.containerd.cri.v1.images"
-	runtimePlugin = "io.containerd.cri.v1.runtime"
-
 	criTable     = "plugins/" + criPlugin
 	imagesTable  = "plugins/" + imagesPlugin
 	runtimeTable = "plugins/" + runtimePlugin
@@ -46,6 +42,11 @@ var (
 			"enable_tls_streaming", "x509_key_pair_streaming"),
 		[]move{{runtimeTable, criTable}},
 	)
+	// renamedPlugins are moved only on the node. A revision names them as Git does, which keeps its digest.
+	renamedPlugins = []move{
+		{"plugins/io.containerd.monitor.task.v1.cgroups", "plugins/io.containerd.monitor.v1.cgroups"},
+		{"plugins/io.containerd.monitor.container.v1.restart", "plugins/io.containerd.internal.v1.restart"},
+	}
 	version4 = slices.Concat(
 		[]move{
 			{"grpc/tcp_address", serverTables + "grpc-tcp/address"},
@@ -85,14 +86,15 @@ func renameInRuntime(key []string, from, to string) []string {
 
 // inVersion3 returns the path in version 3 of a key of any version. The names of the tables tell which.
 func inVersion3(key []string) []string {
-	if len(key) > 1 && key[0] == "plugins" && key[1] == "cri" {
-		key = append(strings.Split(criTable, "/"), key[2:]...)
+	if len(key) > 1 && key[0] == "plugins" {
+		key = slices.Concat([]string{"plugins", FullPluginName(key[1])}, key[2:])
 	}
 	return renameInRuntime(relocate(relocate(key, version2, true), version4, true), "sandbox_mode", "sandboxer")
 }
 
-// ContainerdKeyIn returns the path that a key of version 3 has in another, and whether that has such a key.
+// ContainerdKeyIn returns the path that a key of any version has in one version, and whether that has such a key.
 func ContainerdKeyIn(version int64, key []string) (_ []string, ok bool) {
+	key = relocate(inVersion3(key), renamedPlugins, true)
 	switch {
 	case version > 3:
 		return relocate(key, version4, false), true
@@ -101,8 +103,9 @@ func ContainerdKeyIn(version int64, key []string) (_ []string, ok bool) {
 	}
 	old := renameInRuntime(relocate(key, version2, false), "sandboxer", "sandbox_mode")
 	ok = slices.Equal(inVersion3(old), key) && !strings.HasPrefix(strings.Join(old, "/"), imagesTable)
+	old = relocate(old, renamedPlugins, false)
 	if version < 2 && len(old) > 1 && old[0] == "plugins" {
-		old[1] = old[1][strings.LastIndexByte(old[1], '.')+1:]
+		old[1] = shortPluginName(old[1])
 	}
 	return old, ok
 }
@@ -133,7 +136,7 @@ func (o *object) readRawTOML(at *field.Path, text string) {
 		}
 		delete(tree, "version") // the node's file keeps its own
 	}
-	for _, key := range leaves(tree, nil) {
+	for _, key := range leaves(tableWithFloats(tree), nil) {
 		key.Path = inVersion3(key.Path)
 		if key.Path[0] == "plugins" && (len(key.Path) < 3 || strings.Count(key.Path[1], ".") < 3) {
 			o.refuse(at, `%s is in no plugin's table; write the plugin's full name in quotes, as in [plugins."io.containerd.grpc.v1.cri"]`, keyName(key.Path))

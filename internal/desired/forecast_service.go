@@ -104,6 +104,9 @@ func (f forecast) judgeKey(c *Change, s *service) {
 // judgeValue adds what one key needs. Where before or after lacks it, the host's value may be any.
 func (f forecast) judgeValue(c *Change, s *service, path []string, before, after keyList) {
 	c.restart(s.unit)
+	if s == containerdService && choosesCgroupDriver(path) {
+		c.restart(kubeletUnit)
+	}
 	was, is := keyAt(before, path), keyAt(after, path)
 	possible := func(value string) []string {
 		if value != "" {
@@ -219,5 +222,5 @@ func (s *service) keysOf(f *v1alpha1.FileState) (keyList, bool) {
 	if _, err := json.Marshal(tree); err != nil { // TOML has nan
 		return nil, false
 	}
-	return leaves(tree, nil), true
+	return leaves(tableWithFloats(tree), nil), true
 }

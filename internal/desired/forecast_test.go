@@ -54,7 +54,7 @@ func TestAForecastDoesNotCryWolf(t *testing.T) {
 		{"a removal that keeps", f(app, "a, onchange: {drain: true}, onremove: keep"), "", ""},
 		{"a comment in a whole file", f(whole, ""), f(whole, "# note"), ""},
 		{"a key in a whole file", f(whole, ""), f(whole, "oom_score = 1"), "Restart containerd.service"},
-		{"a value that JSON lacks", f(whole, ""), f(whole, "a = nan"), "Reboot containerd.service if the node's own root differs"},
+		{"a value that JSON lacks", f(whole, ""), f(whole, "a = nan"), "Reboot containerd.service kubelet.service if the node's own root differs"},
 		{"a unit's limit", "", f(dropIn, "LimitNOFILE=9"), "Restart kubelet.service"},
 		{"a slice", "", "systemdunits: [{name: a.slice, content: x}]", ""},
 		{"a unit's start at boot", "", "systemdunits: [{name: a, enabled: true}]", ""},

@@ -113,9 +113,10 @@ func packageEffect(before, after *v1alpha1.PackageState) Effect {
 	for _, unit := range on.Reload {
 		e.Reloads = append(e.Reloads, string(unit))
 	}
+	onlyInstalls := before == nil && !after.Absent && after.Version == ""
 	if on.Reboot {
 		e.Needs = v1alpha1.Reboot
-	} else if on.Drain {
+	} else if on.Drain || IsContainerdPackage(p.Name) && !onlyInstalls {
 		e.Needs = v1alpha1.Drain
 	}
 	return e

@@ -2,6 +2,7 @@ package desired
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -17,4 +18,32 @@ func ParseTOML(data []byte) (map[string]any, error) {
 		return nil, fmt.Errorf("line %d is not valid TOML", line)
 	}
 	return tree, err
+}
+
+// WithTOMLFloats returns a copy of a value whose JSON keeps 1.0 apart from 1. TOML does, and
+// containerd 1.x does not start with one in place of the other.
+func WithTOMLFloats(value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		return tableWithFloats(value)
+	case []any:
+		list := make([]any, len(value))
+		for i, item := range value {
+			list[i] = WithTOMLFloats(item)
+		}
+		return list
+	case float64:
+		if text, err := json.Marshal(value); err == nil && !bytes.ContainsAny(text, ".e") {
+			return json.Number(string(text) + ".0")
+		}
+	}
+	return value
+}
+
+func tableWithFloats(table map[string]any) map[string]any {
+	marked := make(map[string]any, len(table))
+	for name, value := range table {
+		marked[name] = WithTOMLFloats(value)
+	}
+	return marked
 }
