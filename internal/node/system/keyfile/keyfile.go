@@ -11,6 +11,7 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/desired"
 )
 
 // Format is a file's syntax.
@@ -85,7 +86,7 @@ func (d Doc) Keys() []v1alpha1.KeyState {
 	for _, name := range slices.Sorted(maps.Keys(d)) {
 		table, ok := d[name].(map[string]any)
 		if !ok {
-			keys = append(keys, Key(d[name], name))
+			keys = append(keys, Key(desired.WithTOMLFloats(d[name]), name))
 		}
 		for _, key := range Doc(table).Keys() {
 			keys = append(keys, v1alpha1.KeyState{Path: slices.Insert(key.Path, 0, name), Value: key.Value})
@@ -132,7 +133,12 @@ func (f Format) Set(data []byte, keys []v1alpha1.KeyState) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if doc.Has(key) {
+		settled := doc.Has(key)
+		if have := doc.Get(key.Path...); f == TOML {
+			value = keepFloat(have, value)
+			settled = tomlValue(have) == tomlValue(value)
+		}
+		if settled {
 			continue
 		}
 		if data, err = f.edit(data, doc, key.Path, value); err != nil {
@@ -152,6 +158,9 @@ func (f Format) Unset(data, original []byte, keys []v1alpha1.KeyState) ([]byte, 
 	was, err := f.Parse(original)
 	if err != nil {
 		return nil, err
+	}
+	if f == TOML {
+		was, keys = followMigration(doc, was, keys)
 	}
 	for _, key := range keys {
 		if theirs := doc.beforeAppended(key); f == Pod && theirs != nil {

@@ -132,6 +132,15 @@ func tomlValue(value any) string {
 		}
 		return "{" + strings.Join(parts, ", ") + "}"
 	default:
-		return canonical(value)
+		return canonical(desired.WithTOMLFloats(value))
 	}
+}
+
+// keepFloat returns a whole number as a float where the file has one, which shows that its reader wants one.
+func keepFloat(have, want any) any {
+	_, isFloat := have.(float64)
+	if whole, ok := want.(int64); ok && isFloat {
+		return float64(whole)
+	}
+	return want
 }
