@@ -126,13 +126,16 @@ func TestRealHostsFilesAreAcceptedAndRestored(t *testing.T) {
 
 func TestContainerdKeysLandInTheFilesOwnVersion(t *testing.T) {
 	snapshotter, metrics := key(`"zfs"`, "plugins", images, "snapshotter"), key(`":1"`, "metrics", "address")
+	inTable := func(plugin string) string {
+		return "plugins." + plugin + ".containerd.runtimes.runc.runtime_type plugins." + plugin + ".containerd.snapshotter"
+	}
 	for text, want := range map[string]string{
-		"":                "metrics.address plugins." + criV2 + ".containerd.snapshotter version",
-		"oom_score = 1":   "metrics.address oom_score plugins.cri.containerd.snapshotter",
+		"":                "metrics.address " + inTable(criV2) + " version",
+		"oom_score = 1":   "metrics.address oom_score " + inTable("cri"),
 		"version = 3\r\n": "metrics.address plugins." + images + ".snapshotter version",
 		"version = 4":     "plugins." + images + ".snapshotter plugins.io.containerd.server.v1.metrics.address version",
 
-		"\ufeffversion = 2\nmetrics = {address = 'x'}": "metrics.address plugins." + criV2 + ".containerd.snapshotter version",
+		"\ufeffversion = 2\nmetrics = {address = 'x'}": "metrics.address " + inTable(criV2) + " version",
 	} {
 		f := newFolder(t, containerdFile, text)
 		f.apply(state{Containerd: keys{metrics, snapshotter}})
@@ -180,7 +183,7 @@ func TestARegistryRestartsContainerdOnlyToSetConfigPath(t *testing.T) {
 		t.Errorf("a later one leaves out %q", result.LeftOut)
 	}
 
-	f = newFolder(t, containerdFile, "version = 3\n[plugins.'"+images+"'.registry]\nconfig_path = '/hosts.d:/other'", "/hosts.d/10.10.8.7_80_/ca.crt", "", "/other/a/ca.crt", "")
+	f = newFolder(t, containerdFile, "version = 3\n[plugins.'"+images+"'.registry]\nconfig_path = '/hosts.d:/other'", "/hosts.d/10.10.8.7_80_/README", "", "/other/a/ca.crt", "")
 	if result := f.apply(state{Registries: mirror}); len(result.Changes) != 1 || len(result.Warnings) != 1 {
 		t.Errorf("with a config_path: %+v", result.Report)
 	}
@@ -275,6 +278,7 @@ func TestServiceRefusals(t *testing.T) {
 		"cgroupDriver cgroupfs":       {[]string{kubeletFile, "cgroupDriver: cgroupfs"}, state{Containerd: keys{systemdCgroup}}},
 		"default runtime x would": {agreed, state{Containerd: keys{
 			runtimeKey(`"x"`, "default_runtime_name"), runtimeKey(`"io.containerd.runc.v2"`, "runtimes", "x", "runtime_type"),
+			runtimeKey("false", "runtimes", "x", "options", "SystemdCgroup"),
 		}}},
 		"runc would have the cgroup driver cgroupfs":                     {agreed, state{Files: files{file(containerdFile, "version = 2\n")}}},
 		"SystemdCgroup in /etc/containerd/a.toml":                        {agreed, state{Files: files{file("/etc/containerd/a.toml", cri+".cni]\nbin_dir = '/a'")}}},

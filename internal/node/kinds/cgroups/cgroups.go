@@ -1,58 +1,130 @@
-// Package cgroups refuses a change that leaves the kubelet and containerd's default runtime with
-// different cgroup drivers. Both would start and look healthy, and no new pod would.
+// Package cgroups refuses a change that leaves the kubelet and one of containerd's runtimes with
+// different cgroup drivers. Both would start and look healthy, and no new pod of that runtime would.
 package cgroups
 
 import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/nodeseal/nodeseal/internal/node/draft"
 	"github.com/nodeseal/nodeseal/internal/node/programs/containerd"
 	"github.com/nodeseal/nodeseal/internal/node/programs/kubelet"
+	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
 )
 
 // Kind sets nothing of its own.
 var Kind = draft.Kind{React: react}
 
-// topic has one note: how the two disagreed before a change made them agree.
-const topic, note = "cgroup drivers", "mismatch"
+// topic has a note for each runtime that disagreed with the kubelet before a change made them agree.
+const topic, defaultNote = "cgroup drivers", "mismatch"
+
+// A mismatch is a runtime whose driver is not the kubelet's.
+type mismatch struct {
+	containerd.Runtime
+	isDefault     bool
+	kubeletDriver string
+}
+
+func (m mismatch) note() string {
+	if m.isDefault {
+		return defaultNote
+	}
+	return "runtime " + m.Name
+}
+
+func (m mismatch) drivers() string { return m.kubeletDriver + " " + m.CgroupDriver }
+
+func (m mismatch) refusal() error {
+	what := "runtime"
+	if m.isDefault {
+		what = "default runtime"
+	}
+	return fmt.Errorf("containerd's %s %s would have the cgroup driver %s (by SystemdCgroup in %s) and the kubelet's cgroupDriver %s; set both in one commit",
+		what, m.Name, m.CgroupDriver, m.File, m.kubeletDriver)
+}
 
 func react(ctx context.Context, d *draft.Draft) error {
-	noted := d.Noted(topic)[note]
-	if noted != "" {
-		d.Note(topic, note, noted)
+	for name, drivers := range d.Noted(topic) {
+		d.Note(topic, name, drivers)
 	}
-	if len(d.Plan().Files) == 0 || d.Provisional() {
+	if len(d.Plan().Files) == 0 {
 		return nil
+	}
+	if err := restartKubelet(ctx, d); err != nil || d.Provisional() {
+		return err
 	}
 	// An image may get containerd's half only when it boots.
 	if c, _ := containerd.Read(d.View); !d.Live && !d.Exists(c.File) {
 		return nil
 	}
-	// A host that disagrees already may use another runtime, or have its kubelet ask containerd.
-	// So it may also go back to that.
-	before, _ := mismatch(ctx, d.Machine, d.Host)
-	switch after, err := mismatch(ctx, d.Machine, d.View); {
-	case before != "" && after == "":
-		d.Note(topic, note, before)
-	case before == "" && after != noted:
-		return err
+	before, after := mismatches(ctx, d.Machine, d.Host), mismatches(ctx, d.Machine, d.View)
+	for _, m := range before {
+		if !slices.ContainsFunc(after, func(still mismatch) bool { return still.note() == m.note() }) {
+			d.Note(topic, m.note(), m.drivers())
+		}
+	}
+	if givesBack(d) {
+		after = slices.DeleteFunc(after, func(m mismatch) bool { return !m.isDefault })
+	}
+	return firstNew(before, after, d.Noted(topic))
+}
+
+// givesBack reports whether the host only returns to what it had, which a runtime that few pods use must not block.
+func givesBack(d *draft.Draft) bool {
+	return d.GoesBack || len(d.Want.Containerd)+len(d.Want.Kubelet)+len(d.Want.KubeletArgs)+len(d.Want.Files) == 0
+}
+
+// firstNew refuses a mismatch that the host does not have, and has not had. A host whose default
+// runtime disagrees may not use containerd, or have its kubelet ask containerd, so it may do anything.
+func firstNew(before, after []mismatch, noted map[string]string) error {
+	if slices.ContainsFunc(before, func(m mismatch) bool { return m.isDefault }) {
+		return nil
+	}
+	for _, m := range after {
+		wasNoted := noted[m.note()] == m.drivers()
+		if m.isDefault && wasNoted {
+			return nil
+		}
+		has := slices.ContainsFunc(before, func(old mismatch) bool { return old.note() == m.note() })
+		if !has && !wasNoted {
+			return m.refusal()
+		}
 	}
 	return nil
 }
 
-// mismatch returns the two drivers if they differ, with the error for it. It leaves files that
-// cannot be read to their own kinds.
-func mismatch(ctx context.Context, m *draft.Machine, v draft.View) (drivers string, _ error) {
+// mismatches lists the default runtime first. It leaves files that cannot be read to their own kinds.
+func mismatches(ctx context.Context, m *draft.Machine, v draft.View) (all []mismatch) {
 	k, kubeletErr := kubelet.Read(ctx, m, v)
 	c, containerdErr := containerd.Read(v)
-	driver, runtime := k.Setting("cgroupDriver"), c.DefaultRuntime()
-	known := kubeletErr == nil && containerdErr == nil && runtime.CgroupDriver != "" && (driver != "" || m.Live && len(k.Doc) > 0)
-	if driver = cmp.Or(driver, "cgroupfs"); known && driver != runtime.CgroupDriver {
-		return driver + " " + runtime.CgroupDriver, fmt.Errorf(
-			"containerd's default runtime %s would have the cgroup driver %s (by SystemdCgroup in %s) and the kubelet's cgroupDriver %s; set both in one commit",
-			runtime.Name, runtime.CgroupDriver, runtime.File, driver)
+	driver := k.Setting("cgroupDriver")
+	known := driver != "" || m.Live && len(k.Doc) > 0
+	if kubeletErr != nil || containerdErr != nil || !known {
+		return nil
 	}
-	return "", nil
+	driver = cmp.Or(driver, "cgroupfs")
+	for i, runtime := range c.Runtimes() {
+		if runtime.CgroupDriver != "" && runtime.CgroupDriver != driver {
+			all = append(all, mismatch{Runtime: runtime, isDefault: i == 0, kubeletDriver: driver})
+		}
+	}
+	return all
+}
+
+// restartKubelet follows a new driver of the default runtime. The kubelet takes its own from
+// containerd 2, whatever its file says, and asks only when it starts.
+func restartKubelet(ctx context.Context, d *draft.Draft) error {
+	before, _ := containerd.Read(d.Host)
+	after, _ := containerd.Read(d.View)
+	was, is := before.DefaultRuntime().CgroupDriver, after.DefaultRuntime().CgroupDriver
+	if was == is || was == "" || is == "" {
+		return nil
+	}
+	status, err := systemd.Show(ctx, d.Machine, systemd.Kubelet)
+	if status.Running() {
+		d.Restart(draft.Restart{Unit: systemd.Kubelet, WasRunning: true}, "containerd's cgroup driver")
+	}
+	return err
 }

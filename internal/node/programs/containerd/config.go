@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -19,89 +20,98 @@ import (
 type Config struct {
 	Flags systemd.CommandLine
 	File  string
-	// Doc is File with its imports over it.
-	Doc keyfile.Doc
 
-	version int64
-	main    keyfile.Doc
-	imports []imported
+	main keyfile.Doc
+	// imports are in the order in which containerd reads them.
+	imports []configFile
+	// importsItself says that a pattern of the imports matches File.
+	importsItself bool
+	// settings are what the files come to, in the tables of version 3.
+	settings keyfile.Doc
 }
 
-type imported struct {
+type configFile struct {
 	path string
 	doc  keyfile.Doc
 }
 
 // Read returns containerd's configuration. Beside an error it holds what could be read.
 func Read(v draft.View) (Config, error) {
-	// Version 2 is for a file yet to be written: every containerd since 1.3 reads it.
-	c := Config{Flags: systemd.ExecStart(v, systemd.Containerd), Doc: keyfile.Doc{}, version: 2}
+	c := Config{Flags: systemd.ExecStart(v, systemd.Containerd)}
 	file, _ := c.Flags.Flag("--config", "-c")
 	c.File = cmp.Or(file, desired.ContainerdConfigPath)
 	var err error
-	if c.main, err = v.Parse(keyfile.TOML, c.File); errors.Is(err, fs.ErrNotExist) {
+	if c.main, err = parse(v, c.File); errors.Is(err, fs.ErrNotExist) {
 		return c, nil
 	} else if err != nil {
 		return c, err
 	}
-	if version, ok := c.main.Get("version").(int64); ok {
-		c.version = version
-	} else if len(c.main) > 0 {
-		c.version = 1
-	}
-	whole, _ := v.Parse(keyfile.TOML, c.File) // a copy to merge into
-	c.Doc.Merge(whole)
-	return c, c.readImports(v, c.File, c.main)
+	err = c.readImports(v)
+	c.settings = c.readings()[0]
+	return c, err
 }
 
-func (c *Config) readImports(v draft.View, from string, doc keyfile.Doc) error {
-	patterns, _ := doc.Get("imports").([]any)
-	for _, pattern := range patterns {
-		dir, glob := path.Split(fmt.Sprint(pattern))
-		if !path.IsAbs(dir) {
-			dir = path.Join(path.Dir(from), dir)
-		}
-		names, err := v.List(dir)
+func parse(v draft.View, name string) (keyfile.Doc, error) {
+	doc, err := v.Parse(keyfile.TOML, name)
+	if err == nil && doc.ConfigVersion() == 0 {
+		return nil, fmt.Errorf("%s: containerd takes only a whole number with no quotes as version, as in version = 2", name)
+	}
+	return doc, err
+}
+
+// readImports reads all that one file imports before what those import in turn.
+func (c *Config) readImports(v draft.View) error {
+	for next := 0; next <= len(c.imports); next++ {
+		names, err := importsOf(v, c.files()[next])
 		if err != nil {
 			return err
 		}
 		for _, name := range names {
-			file := path.Join(dir, name)
-			seen := file == c.File || slices.ContainsFunc(c.imports, func(i imported) bool { return i.path == file })
-			if match, _ := path.Match(glob, name); !match || seen {
+			c.importsItself = c.importsItself || name == c.File
+			if slices.ContainsFunc(c.files(), func(f configFile) bool { return f.path == name }) {
 				continue
 			}
-			doc, err := v.Parse(keyfile.TOML, file)
+			doc, err := parse(v, name)
 			if err != nil {
 				return err
 			}
-			c.imports = append(c.imports, imported{file, doc})
-			c.Doc.Merge(doc)
-			if err := c.readImports(v, file, doc); err != nil {
-				return err
-			}
+			c.imports = append(c.imports, configFile{name, doc})
 		}
 	}
 	return nil
 }
 
-// at translates a path of version 3 to the file's own version.
-func (c Config) at(key []string, more ...string) []string {
-	key, _ = desired.ContainerdKeyIn(c.version, slices.Concat(key, more))
-	return key
-}
-
-// replacing returns the import whose table for a key's plugin is the only one that counts.
-// containerd 1.x, which may be what reads a file before version 3, does not merge those tables.
-func (c Config) replacing(key []string) (imported, bool) {
-	if c.version < 3 && len(key) > 1 && key[0] == "plugins" {
-		for _, i := range slices.Backward(c.imports) {
-			if i.doc.Get(key[:2]...) != nil {
-				return i, true
+func importsOf(v draft.View, from configFile) (files []string, _ error) {
+	patterns, _ := from.doc.Get("imports").([]any)
+	for _, pattern := range patterns {
+		dir, glob := path.Split(fmt.Sprint(pattern))
+		if !path.IsAbs(dir) {
+			dir = path.Join(path.Dir(from.path), dir)
+		}
+		names, err := v.List(dir)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			if match, _ := path.Match(glob, name); match {
+				files = append(files, path.Join(dir, name))
 			}
 		}
 	}
-	return imported{}, false
+	return files, nil
+}
+
+func (c Config) files() []configFile { return append([]configFile{{c.File, c.main}}, c.imports...) }
+
+func (c Config) version() int64 { return c.main.ConfigVersion() }
+
+// written returns File with its imports over it, in whatever tables they use.
+func (c Config) written() keyfile.Doc {
+	all := keyfile.Doc{}
+	for _, f := range c.files() {
+		merge(all, f.doc)
+	}
+	return all
 }
 
 // A Runtime is one of the CRI plugin's runtimes.
@@ -115,46 +125,49 @@ type Runtime struct {
 	binary string
 }
 
-// DefaultRuntime returns the runtime of pods that name none.
-func (c Config) DefaultRuntime() Runtime {
-	from, replaced := c.replacing(c.at(desired.RuntimesKey))
-	if !replaced {
-		from = imported{c.File, c.Doc}
+// Runtimes returns all runtimes. The first is that of pods that name none.
+func (c Config) Runtimes() []Runtime {
+	from := configFile{c.File, c.settings}
+	if i, ok := c.replacing(desired.RuntimesKey); ok {
+		from = configFile{i.path, migrate(withFullNames(i.doc), c.version())}
 	}
-	r := Runtime{Name: cmp.Or(from.doc.Text(c.at(desired.DefaultRuntimeKey)...), "runc"), File: from.path}
-	table := from.doc.Table(c.at(desired.RuntimesKey, r.Name)...)
-	if kind := table.Text("runtime_type"); strings.HasPrefix(kind, "io.containerd.runc.") || kind == "" && r.Name == "runc" {
-		r.CgroupDriver = "cgroupfs"
-		if table.Get("options", "SystemdCgroup") == true {
-			r.CgroupDriver = "systemd"
+	byDefault, tables := defaultRuntimeName(from.doc), from.doc.Table(desired.RuntimesKey...)
+	others := slices.DeleteFunc(slices.Sorted(maps.Keys(tables)), func(name string) bool { return name == byDefault })
+	var all []Runtime
+	for _, name := range append([]string{byDefault}, others...) {
+		table := tables.Table(name)
+		r := Runtime{Name: name, File: from.path, binary: table.Text("options", "BinaryName")}
+		if likeRunc(name, table) {
+			r.CgroupDriver = "cgroupfs"
+			if table.Get("options", "SystemdCgroup") == true {
+				r.CgroupDriver = "systemd"
+			}
 		}
+		all = append(all, r)
 	}
-	r.binary = table.Text("options", "BinaryName")
-	return r
+	return all
+}
+
+// DefaultRuntime returns the runtime of pods that name none.
+func (c Config) DefaultRuntime() Runtime { return c.Runtimes()[0] }
+
+func defaultRuntimeName(settings keyfile.Doc) string {
+	return cmp.Or(settings.Text(desired.DefaultRuntimeKey...), "runc")
+}
+
+// likeRunc reports whether a runtime takes runc's options.
+func likeRunc(name string, table keyfile.Doc) bool {
+	kind := table.Text("runtime_type")
+	return strings.HasPrefix(kind, "io.containerd.runc.") || kind == "" && name == "runc"
 }
 
 // Socket returns where containerd listens.
 func (c Config) Socket() string {
 	address, _ := c.Flags.Flag("--address", "-a")
-	return cmp.Or(address, c.Doc.Text(c.at([]string{"grpc", "address"})...), "/run/containerd/containerd.sock")
+	return cmp.Or(address, c.settings.Text("grpc", "address"), "/run/containerd/containerd.sock")
 }
 
-// registryDir returns the first folder of config_path, or "".
-func (c Config) registryDir() string {
-	dir, _, _ := strings.Cut(c.Doc.Text(c.at(desired.ConfigPathKey)...), ":")
-	return dir
-}
-
-// oldRegistryKey names a key that containerd refuses beside config_path, if the file has one.
-func (c Config) oldRegistryKey() string {
-	registry := c.Doc.Table(c.at(desired.RegistryKey)...)
-	if len(registry.Table("mirrors")) > 0 {
-		return "registry.mirrors"
-	}
-	for name := range registry.Table("configs") {
-		if registry.Get("configs", name, "tls") != nil {
-			return "registry.configs.*.tls"
-		}
-	}
-	return ""
+// registryDirs returns the folders of config_path. With none, the first is "".
+func registryDirs(settings keyfile.Doc) []string {
+	return strings.Split(settings.Text(desired.ConfigPathKey...), ":")
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"path"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -15,37 +13,20 @@ import (
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/nodeseal/nodeseal/internal/node/draft"
-	"github.com/nodeseal/nodeseal/internal/node/system/hostfs"
 	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
 )
 
-// Topics of expectations: the resolved path of a changed config.toml, and a new sandbox image,
-// which is empty for containerd's built-in one.
+// Topics of expectations.
 const (
-	fileTopic    = "containerd configuration"
+	// fileTopic has the resolved path of a changed config.toml.
+	fileTopic = "containerd configuration"
+	// keyTopic has the path of a new key, as JSON.
+	keyTopic = "containerd key"
+	// passwordTopic has the resolved path of a changed hosts.toml, and an endpoint in it that is sent a password.
+	passwordTopic = "registry password"
+	// sandboxTopic has a new sandbox image, which is empty for containerd's built-in one.
 	sandboxTopic = "sandbox image"
 )
-
-// checkFile has the host's own containerd read the new file before it is put in place.
-func checkFile(ctx context.Context, m *draft.Machine, p *draft.Plan) error {
-	c, _ := Read(m.Disk())
-	for _, e := range p.Expected(fileTopic) {
-		for _, f := range p.Files {
-			// Imports that the plan has yet to write would be missed, or read as they are now.
-			if f.Path != e.Name || f.After.Type != hostfs.File || len(c.Flags) == 0 || path.Base(c.Flags[0]) != "containerd" ||
-				!m.FS.Exists(path.Dir(f.Path)) || len(p.Files) > 1 && strings.Contains(string(f.After.Content), "imports") {
-				continue
-			}
-			return m.FS.Trial(path.Dir(f.Path), f.After.Content, func(trial string) error {
-				if _, err := m.Run(ctx, c.Flags[0], "--config", trial, "config", "dump"); err != nil {
-					return fmt.Errorf("containerd refuses the new %s: %s", f.Path, strings.ReplaceAll(err.Error(), trial, f.Path))
-				}
-				return nil
-			})
-		}
-	}
-	return nil
-}
 
 // WithCRI calls use with a new connection to the host's containerd.
 func WithCRI(m *draft.Machine, use func(*grpc.ClientConn) error) error {

@@ -54,12 +54,15 @@ func restartForKeys(ctx context.Context, d *draft.Draft) error {
 	if broken != nil && wasBroken == nil {
 		return fmt.Errorf("containerd could not read its configuration: %w", broken)
 	}
-	if err := checkHostsFiles(d, after); err != nil {
+	if err := checkHostsFiles(ctx, d, after); err != nil {
 		return err
 	}
-	impact := desired.ContainerdImpact(before.Doc.Keys(), after.Doc.Keys())
+	impact := desired.ContainerdImpact(before.written().Keys(), after.written().Keys())
 	if impact.Disruption == v1alpha1.NoDisruption {
 		return nil
+	}
+	if err := after.conflict(); err != nil && before.conflict() == nil && after.writtenWhole(d) {
+		return err
 	}
 	for _, key := range impact.Changed {
 		if key != "version" {
@@ -68,6 +71,7 @@ func restartForKeys(ctx context.Context, d *draft.Draft) error {
 	}
 	if file, err := d.Resolve(after.File); err == nil {
 		d.Expect(fileTopic, file, "")
+		expectKnown(d, before, after)
 	}
 	if d.Live && !d.Provisional() {
 		if err := checkBinary(d.View, before.DefaultRuntime(), after.DefaultRuntime()); err != nil {
@@ -75,7 +79,7 @@ func restartForKeys(ctx context.Context, d *draft.Draft) error {
 		}
 	}
 	// An image that a removal brings back was in use before, and must not block the way back.
-	if image := after.Doc.Text(after.at(desired.SandboxImageKey)...); image != before.Doc.Text(before.at(desired.SandboxImageKey)...) && after.choosesSandbox(d) {
+	if image := after.settings.Text(desired.SandboxImageKey...); image != before.settings.Text(desired.SandboxImageKey...) && after.choosesSandbox(d) {
 		d.Expect(sandboxTopic, image, "")
 	}
 	status, err := systemd.Show(ctx, d.Machine, systemd.Containerd)
@@ -97,24 +101,32 @@ func checkBinary(v draft.View, before, after Runtime) error {
 // choosesSandbox reports whether the sandbox image comes from the wanted state, as a key or through
 // a whole file that changes.
 func (c Config) choosesSandbox(d *draft.Draft) bool {
-	written := func(i imported) bool {
-		file, _ := d.Resolve(i.path)
-		_, whole := d.Plan().Owned.Paths[file]
-		return whole && d.Changed(i.path)
-	}
-	return written(imported{path: c.File}) || slices.ContainsFunc(c.imports, written) || wants(d, desired.SandboxImageKey)
+	return c.writtenWhole(d) || hasKey(d.Want.Containerd, desired.SandboxImageKey)
+}
+
+// writtenWhole reports whether one of the files comes whole from the wanted state, and changes.
+func (c Config) writtenWhole(d *draft.Draft) bool {
+	return slices.ContainsFunc(c.files(), func(f configFile) bool { return owned(d, f.path) && d.Changed(f.path) })
+}
+
+func owned(d *draft.Draft, name string) bool {
+	file, _ := d.Resolve(name)
+	_, whole := d.Plan().Owned.Paths[file]
+	return whole
 }
 
 // checkHostsFiles refuses a hosts.toml that does not parse: containerd would only log that, and
 // pull from the registry itself.
-func checkHostsFiles(d *draft.Draft, c Config) error {
-	dir, _ := d.Resolve(cmp.Or(c.registryDir(), desired.RegistryDir))
+func checkHostsFiles(ctx context.Context, d *draft.Draft, c Config) error {
+	dir, _ := d.Resolve(cmp.Or(registryDirs(c.settings)[0], desired.RegistryDir))
 	for _, f := range d.Plan().Files {
 		_, owned := d.Plan().Owned.Paths[f.Path]
 		if match, _ := path.Match(dir+"/*/hosts.toml", f.Path); match && owned && f.After.Type == hostfs.File {
-			if _, err := keyfile.TOML.Parse(f.After.Content); err != nil {
+			hosts, err := keyfile.TOML.Parse(f.After.Content)
+			if err != nil {
 				return fmt.Errorf("%s: %w", f.Path, err)
 			}
+			expectPasswords(ctx, d, c, f.Path, hosts)
 		}
 	}
 	return nil
