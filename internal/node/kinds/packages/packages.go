@@ -121,6 +121,9 @@ func react(ctx context.Context, d *draft.Draft) error {
 	}
 	moves = slices.DeleteFunc(moves, func(m move) bool { return m.Goal == nil })
 	for _, m := range moves {
+		if desired.IsContainerdPackage(m.Name) && m.From.Version != "" {
+			d.Drain("package " + m.Name)
+		}
 		if p := cmp.Or(find(d.Want.Packages, m.Name), find(d.Base.State.Packages, m.Name)); p.OnChange != nil {
 			if err := onChange(ctx, d, m, *p.OnChange); err != nil {
 				return err
