@@ -2,6 +2,7 @@ package importer
 
 import (
 	"bytes"
+	"path"
 	"slices"
 	"strings"
 
@@ -43,4 +44,26 @@ func (c *converter) configFile(text string, tree map[string]any) error {
 	}
 	c.warnOfWholeFile()
 	return c.addSpec(v1alpha1.ContainerdConfigKind, "containerd", v1alpha1.ContainerdConfigSpec{Main: &v1alpha1.ContainerdMain{RawTOML: strings.TrimSpace(text) + "\n"}})
+}
+
+// registryDirs returns the folders of config_path in any of the inputs, in the tables of any version.
+func registryDirs(inputs []Input) (dirs []string) {
+	for _, in := range inputs {
+		tree, _ := desired.ParseTOML(in.Data) // most inputs are no TOML
+		for version := range int64(3) {
+			key, _ := desired.ContainerdKeyIn(version+1, desired.ConfigPathKey)
+			var value any = tree
+			for _, name := range key {
+				table, _ := value.(map[string]any)
+				value = table[name]
+			}
+			list, _ := value.(string)
+			for dir := range strings.SplitSeq(list, ":") {
+				if path.IsAbs(dir) {
+					dirs = append(dirs, path.Clean(dir))
+				}
+			}
+		}
+	}
+	return dirs
 }

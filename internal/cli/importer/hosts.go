@@ -40,6 +40,30 @@ func (c *converter) registryOf(server string) string {
 	}
 }
 
+// folderOnNode returns where nodes have the hosts.toml at hand, which is where its relative paths
+// start. The input may be a copy, so only the end of its own path counts.
+func (c *converter) folderOnNode(registry string) string {
+	file, _ := filepath.Abs(c.from)
+	parent, folder := path.Split(filepath.ToSlash(filepath.Dir(file)))
+	if portFolder.ReplaceAllString(folder, ":$1") != registry {
+		return path.Join(desired.RegistryDir, registry)
+	}
+	for _, dir := range c.registryDirs {
+		if strings.HasSuffix(parent, dir+"/") {
+			return path.Join(dir, folder)
+		}
+	}
+	if etc := strings.LastIndex(parent, "/etc/"); etc >= 0 {
+		return path.Join(parent[etc:], folder)
+	}
+	for _, dir := range c.registryDirs {
+		if path.Base(dir) == path.Base(parent) {
+			return path.Join(dir, folder)
+		}
+	}
+	return path.Join(desired.RegistryDir, folder)
+}
+
 func (c *converter) hostsFile(data []byte, tree map[string]any) error {
 	server, _ := tree["server"].(string)
 	name := c.registryOf(server)
@@ -49,14 +73,14 @@ func (c *converter) hostsFile(data []byte, tree map[string]any) error {
 	} else if !registryName.MatchString(name) {
 		return fmt.Errorf("%q is not a registry's host or host:port", name)
 	}
-	dir := path.Join(desired.RegistryDir, name)
+	dir := c.folderOnNode(name)
 	hosts := hostsReader{dir: dir}
 	config := hosts.read(data, name, server, tree)
 	if len(hosts.certificates) > 0 {
 		c.leaveOut("the certificate files that it names (%s): add them as files, if the nodes do not have them", strings.Join(hosts.certificates, ", "))
 	}
 	if hosts.obstacle != "" {
-		c.warn("it is carried over as the whole file %s/hosts.toml, since %s; containerd reads it if its config_path is %s", dir, hosts.obstacle, desired.RegistryDir)
+		c.warn("it is carried over as the whole file %s/hosts.toml, since %s; containerd reads it if its config_path is %s", dir, hosts.obstacle, path.Dir(dir))
 		file := v1alpha1.File{Path: v1alpha1.HostPath(dir + "/hosts.toml"), Content: new(string(data))}
 		if bytes.Contains(data, []byte("header")) {
 			file.Mode = "0600" // which also keeps it out of plans

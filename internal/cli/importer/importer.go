@@ -66,6 +66,8 @@ type converter struct {
 	Overlay
 	// from is the input at hand.
 	from string
+	// registryDirs are the folders that a config.toml among the inputs has as config_path.
+	registryDirs []string
 }
 
 func (c *converter) leaveOut(format string, args ...any) {
@@ -79,6 +81,7 @@ func (c *converter) warn(format string, args ...any) {
 // Convert returns an overlay that renders, or one with no files if nothing could be carried over.
 func Convert(ctx context.Context, inputs []Input, o Options) (*Overlay, error) {
 	c := &converter{Options: o, Overlay: Overlay{Files: []File{}, LeftOut: []Note{}, Warnings: []Note{}}}
+	c.registryDirs = registryDirs(inputs)
 	for _, in := range inputs {
 		c.from = in.Name
 		if err := c.convert(in); err != nil {

@@ -79,7 +79,7 @@ spec:
 		"certs.d/r.io_5000_/hosts.toml": {
 			text:  "[host.'https://z.io']\nclient = [['a.crt', '/a.key']]\n[host.'https://z.io'.header]\nauthorization = 'hunter2'\n[host.'http://a.io/v2/x']\noverride_path = true",
 			has:   []string{"r.io:5000:\n        host: a.io/v2/x\n        plainHTTP: true\n        overridePath: true\n        mirrors:\n          - host: z.io", "keyFile: /a.key"},
-			notes: []string{"header.authorization seems to hold a credential", "/etc/containerd/certs.d/r.io:5000/a.crt"},
+			notes: []string{"header.authorization seems to hold a credential", "/etc/containerd/certs.d/r.io_5000_/a.crt"},
 		},
 		"certs.d/docker.io/hosts.toml": {
 			text:  "server = 'https://inside.io'\n[host.'https://a.io']\n",
