@@ -140,9 +140,6 @@ func (c *compiler) check(o *overlay.Object, faults field.ErrorList) (v1alpha1.Ob
 		c.problems = append(c.problems, o.Problem("spec", err.Error()))
 	} else if !c.report(o, c.inlineFiles(o, object)) {
 		c.report(o, desired.Validate(object))
-		for _, e := range desired.Refusals(object) {
-			c.refusals = append(c.refusals, o.Problem(e.Field, e.Detail))
-		}
 	}
 	if kubelet, ok := object.(*v1alpha1.KubeletConfig); ok {
 		for _, e := range desired.IdleReferences(kubelet.Spec) {
@@ -182,6 +179,7 @@ func (c *compiler) checkTogether(dir string, built []*overlay.Object, objects []
 	}
 	if err == nil {
 		c.checkStateSize(built, fleet)
+		c.addRefusals(built, fleet)
 		return
 	}
 	problem := document.Problem{Pos: document.Pos{File: dir}, Text: err.Error()}
@@ -195,6 +193,15 @@ func (c *compiler) checkTogether(dir string, built []*overlay.Object, objects []
 		}
 	}
 	c.problems = append(c.problems, problem)
+}
+
+func (c *compiler) addRefusals(built []*overlay.Object, fleet *desired.Fleet) {
+	byObject := fleet.Refusals()
+	for _, o := range built {
+		for _, e := range byObject[desired.Ref{Kind: o.Kind, Name: o.Name}] {
+			c.refusals = append(c.refusals, o.Problem(e.Field, e.Detail))
+		}
+	}
 }
 
 func summary(all []string) string {

@@ -115,7 +115,7 @@ func (o *object) readComponent(at *field.Path, name string, c *v1alpha1.Componen
 	for i, a := range c.Args {
 		arg := v1alpha1.ComponentArgState{Component: name, Name: a.Name, Values: argValues(a), Keep: keep}
 		for _, value := range arg.Values {
-			o.checkComponentFlag(at.Child("args").Index(i), a.Name, value, c.Volumes)
+			o.checkComponentFlag(at.Child("args").Index(i), name, a.Name, value)
 		}
 		var state v1alpha1.NodeState
 		state.ComponentArgs = append(state.ComponentArgs, arg)
@@ -131,6 +131,7 @@ func (o *object) readComponent(at *field.Path, name string, c *v1alpha1.Componen
 			o.refuse(at.Child("volumes").Index(i), "the volume %s is also mounted at %s", other, volume.MountPath)
 		}
 		mounted[volume.MountPath] = v.Name
+		o.volumes = append(o.volumes, volume)
 		var state v1alpha1.NodeState
 		state.ComponentVolumes = append(state.ComponentVolumes, volume)
 		o.set(at.Child("volumes").Index(i), state)
@@ -152,18 +153,16 @@ func argValues(a v1alpha1.ComponentArg) (values []string) {
 }
 
 // checkComponentFlag refuses a value that a component would not start with, or would lose its audit log to.
-func (o *object) checkComponentFlag(at *field.Path, name, value string, volumes []v1alpha1.ComponentVolume) {
+func (o *object) checkComponentFlag(at *field.Path, component, name, value string) {
 	if name == "feature-gates" {
 		o.checkGateFlag(at, value)
 	}
 	if name != "audit-log-path" || !path.IsAbs(value) || strings.HasPrefix(value, "/dev/") {
 		return
 	}
-	for _, v := range volumes {
-		mount := path.Clean(string(cmp.Or(v.MountPath, v.HostPath)))
-		if !v.ReadOnly && strings.HasPrefix(path.Clean(value)+"/", mount+"/") {
-			return
-		}
+	holdsLog := func(v v1alpha1.ComponentVolumeState) bool {
+		return v.Component == component && !v.ReadOnly && strings.HasPrefix(path.Clean(value)+"/", v.MountPath+"/")
 	}
-	o.refuseNew(at, "the log would stay in the container, and go with it; add a writable volume at %s to this object", path.Dir(value))
+	hasVolume := func(other *object) bool { return slices.ContainsFunc(other.volumes, holdsLog) }
+	o.refuseNewUnless(hasVolume, at, "the log would stay in the container, and go with it; add a writable volume at %s", path.Dir(value))
 }

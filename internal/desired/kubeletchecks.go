@@ -2,7 +2,6 @@ package desired
 
 import (
 	"cmp"
-	"fmt"
 	"strconv"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
@@ -24,21 +23,41 @@ func (r *kubeletReader) checkStart() {
 		flags[arg.Name] = arg.Value
 	}
 	r.checkGateFlag(specPath.Child("extraArgs").Key("feature-gates"), flags["feature-gates"])
-	r.checkImageThresholds(
-		cmp.Or(flags["image-gc-low-threshold"], valueOf(state.Kubelet, "imageGCLowThresholdPercent")),
-		cmp.Or(flags["image-gc-high-threshold"], valueOf(state.Kubelet, "imageGCHighThresholdPercent")),
-	)
+	r.imageGC = imageThresholds{
+		low:  cmp.Or(flags["image-gc-low-threshold"], valueOf(state.Kubelet, "imageGCLowThresholdPercent")),
+		high: cmp.Or(flags["image-gc-high-threshold"], valueOf(state.Kubelet, "imageGCHighThresholdPercent")),
+	}
+	r.checkImageThresholds()
 }
 
-// checkImageThresholds takes "" for one that is not given, and leaves a reference to the node.
-func (r *kubeletReader) checkImageThresholds(low, high string) {
-	const defaultLow, defaultHigh = "80", "85"
-	lowPercent, lowErr := strconv.Atoi(cmp.Or(low, defaultLow))
-	highPercent, highErr := strconv.Atoi(cmp.Or(high, defaultHigh))
-	if lowErr != nil || highErr != nil || lowPercent < highPercent {
+// imageThresholds have "" for one that is not given.
+type imageThresholds struct{ low, high string }
+
+var defaultImageThresholds = imageThresholds{low: "80", high: "85"}
+
+func (t imageThresholds) over(below imageThresholds) imageThresholds {
+	return imageThresholds{cmp.Or(t.low, below.low), cmp.Or(t.high, below.high)}
+}
+
+// cross leaves a reference to the node.
+func (t imageThresholds) cross() bool {
+	t = t.over(defaultImageThresholds)
+	low, lowErr := strconv.Atoi(t.low)
+	high, highErr := strconv.Atoi(t.high)
+	return lowErr == nil && highErr == nil && low >= high
+}
+
+func (o *object) checkImageThresholds() {
+	if !o.imageGC.cross() {
 		return
 	}
-	show := func(given string, percent int) string { return cmp.Or(given, fmt.Sprint(percent, ", the default")) }
-	r.refuseNew(specPath, "imageGCLowThresholdPercent (%s) must be below imageGCHighThresholdPercent (%s), or the kubelet does not start; set both in this object",
-		show(low, lowPercent), show(high, highPercent))
+	uncrosses := func(other *object) bool {
+		if other.priority > o.priority {
+			return !other.imageGC.over(o.imageGC).cross()
+		}
+		return !o.imageGC.over(other.imageGC).cross()
+	}
+	const text = "imageGCLowThresholdPercent (%s) must be below imageGCHighThresholdPercent (%s), or the kubelet does not start; set both"
+	o.refuseNewUnless(uncrosses, specPath, text,
+		cmp.Or(o.imageGC.low, defaultImageThresholds.low+", the default"), cmp.Or(o.imageGC.high, defaultImageThresholds.high+", the default"))
 }

@@ -47,8 +47,12 @@ type object struct {
 	order    int32 // of an ApplyGroup
 	settings []assignment
 	errs     field.ErrorList
-	refusals field.ErrorList
+	refusals []refusal
 	seen     map[Setting]origin
+
+	// imageGC and volumes are what the refusals of other objects ask about.
+	imageGC imageThresholds
+	volumes []v1alpha1.ComponentVolumeState
 }
 
 // origin is where in an object a setting was given.

@@ -6,15 +6,16 @@ import (
 	"testing"
 )
 
-// checkRefusals takes objects with the words of their refusal, or "" for none. Each must compile all the same.
+// checkRefusals takes objects, one a line, with the words of their refusal or "" for none. They must compile all the same.
 func checkRefusals(t *testing.T, cases map[string]string) {
 	t.Helper()
 	for text, want := range cases {
-		refusals := Refusals(parse(t, text)[0])
+		objects := strings.Split(text, "\n")
+		refusals := compile(t, objects...).Refusals()
 		if got := fmt.Sprint(refusals); (len(refusals) == 0) != (want == "") || !strings.Contains(got, want) {
 			t.Errorf("%s gives %s, want %q", text, got, want)
 		}
-		desired(t, text)
+		desired(t, objects...)
 	}
 }
 
@@ -68,5 +69,24 @@ func TestAWordIsNoPackageVersion(t *testing.T) {
 	checkRefusals(t, map[string]string{
 		`nci a {packages: [{name: jq, version: latest}]}`: "latest is no version",
 		`nci a {packages: [{name: jq, version: "1.7"}]}`:  "",
+	})
+}
+
+func TestAnObjectForTheSameNodesMayHaveTheOtherHalf(t *testing.T) {
+	const (
+		high = "kct a {selector: pool=a, kubeletConfig: {imageGCHighThresholdPercent: 70}}\n"
+		log  = "nci a {selector: pool=a, controlplane: {apiserver: {args: [{name: audit-log-path, value: /var/log/a.log}]}}}\n"
+	)
+	checkRefusals(t, map[string]string{
+		high + `kct b {kubeletConfig: {imageGCLowThresholdPercent: 60}}`:                   "",
+		high + `kct b {selector: zone=b, extraArgs: {image-gc-low-threshold: "60"}}`:       "",
+		high + `kct b {priority: 1, kubeletConfig: {imageGCHighThresholdPercent: 90}}`:     "",
+		high + `kct b {priority: -1, kubeletConfig: {imageGCHighThresholdPercent: 90}}`:    "must be below",
+		high + `kct b {kubeletConfig: {imageGCLowThresholdPercent: 75}}`:                   "must be below",
+		high + `kct b {selector: pool=b, kubeletConfig: {imageGCLowThresholdPercent: 60}}`: "must be below",
+
+		log + `nci b {controlplane: {apiserver: {volumes: [{name: a, hostpath: /var/log}]}}}`:                   "",
+		log + `nci b {controlplane: {scheduler: {volumes: [{name: a, hostpath: /var/log}]}}}`:                   "add a writable volume",
+		log + `nci b {selector: pool=b, controlplane: {apiserver: {volumes: [{name: a, hostpath: /var/log}]}}}`: "add a writable volume",
 	})
 }
