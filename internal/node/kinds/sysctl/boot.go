@@ -1,6 +1,7 @@
 package sysctl
 
 import (
+	"iter"
 	"maps"
 	"path"
 	"slices"
@@ -31,28 +32,35 @@ func bootFile(v draft.View, want map[string]string) string {
 			}
 		}
 	}
-	ours := usualName
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		text, _ := v.ReadFile(files[name]) // a mask is a link to a device
-		if undoes(string(text), want) {
-			ours = name + "-nodeseal.conf"
+	undoneBy := map[string]string{}
+	for _, file := range slices.Sorted(maps.Keys(files)) {
+		text, _ := v.ReadFile(files[file]) // a mask is a link to a device
+		for name, value := range assignments(string(text)) {
+			if _, ok := want[twins[name]]; ok {
+				undoneBy[twins[name]] = file
+			}
+			if wanted, ok := want[name]; ok && oneLine(wanted) == value {
+				delete(undoneBy, name)
+			} else if ok {
+				undoneBy[name] = file
+			}
 		}
 	}
-	return path.Join(ownDir, ours)
+	if len(undoneBy) == 0 {
+		return path.Join(ownDir, usualName)
+	}
+	return path.Join(ownDir, slices.Max(slices.Collect(maps.Values(undoneBy)))+"-nodeseal.conf")
 }
 
-// undoes reports whether a file takes a wanted value away. A pattern does not, since systemd lets
+// assignments yields the names and values of a file. A pattern needs no matching, since systemd lets
 // it pass over the names that any file gives in full.
-func undoes(text string, want map[string]string) bool {
-	for line := range strings.Lines(text) {
-		key, value, _ := strings.Cut(line, "=")
-		name := desired.SysctlName(strings.TrimPrefix(strings.TrimSpace(key), "-"))
-		if wanted, ok := want[name]; ok && oneLine(wanted) != oneLine(value) {
-			return true
-		}
-		if _, ok := want[twins[name]]; ok {
-			return true
+func assignments(text string) iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		for line := range strings.Lines(text) {
+			key, value, ok := strings.Cut(line, "=")
+			if ok && !yield(desired.SysctlName(strings.TrimPrefix(strings.TrimSpace(key), "-")), oneLine(value)) {
+				return
+			}
 		}
 	}
-	return false
 }

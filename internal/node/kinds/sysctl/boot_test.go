@@ -30,6 +30,8 @@ func TestOurFileFollowsAnyThatWouldUndoItAtBoot(t *testing.T) {
 		"an earlier file":  {[]string{"/etc/sysctl.d/99-sysctl.conf", theirs}, usual},
 		"nothing to undo":  {[]string{"/etc/sysctl.d/zz.conf", "#" + theirs + "net.core.somaxconn=9\nnet.core.* = 1\nvm.swappiness=1"}, usual},
 		"a hidden file":    {[]string{"/usr/lib/sysctl.d/zz.conf", theirs, "/etc/sysctl.d/zz.conf", "-> /dev/null"}, usual},
+		"set right again":  {[]string{"/etc/sysctl.d/999-a.conf", theirs, "/etc/sysctl.d/zz.conf", "net.core.somaxconn = 9"}, usual},
+		"no assignment":    {[]string{"/etc/sysctl.d/zz.conf", "-net.core.somaxconn"}, usual},
 		"a later file":     {[]string{"/etc/sysctl.d/999-a.conf", theirs}, "999-a.conf-nodeseal.conf"},
 		"another folder":   {[]string{"/etc/sysctl.d/999-a.conf", theirs, "/usr/lib/sysctl.d/k8s.conf", theirs}, "k8s.conf-nodeseal.conf"},
 		"another spelling": {[]string{"/run/sysctl.d/zz.conf", " -net/core/somaxconn=1"}, "zz.conf-nodeseal.conf"},
