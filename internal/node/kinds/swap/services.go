@@ -33,17 +33,23 @@ func swapServices(d *draft.Draft) []string {
 }
 
 func isForSwap(v draft.View, service string) bool {
-	if !namedForSwap.MatchString(service) || namedAgainst.MatchString(service) {
+	if !namedForSwap.MatchString(service) || namedAgainst.MatchString(service) || !canStart(v, service) {
 		return false
 	}
 	return slices.Contains(managers, service) || runsSwapon(v, service, true)
+}
+
+// canStart is false for a service that the host has masked, or whose link has outlived its package.
+func canStart(v draft.View, service string) bool {
+	link, _ := v.Lstat(path.Join(desired.UnitDir, service))
+	return link.Target != "/dev/null" && !systemd.Gone(v, service)
 }
 
 // refuseOtherServices names a service that turns swap on, and cannot be masked since it may have other
 // work. It reads every enabled service, which is too much for the drift check to keep watching.
 func refuseOtherServices(d *draft.Draft) error {
 	for _, service := range bootServices(d) {
-		if !isForSwap(d.View, service) && runsSwapon(d.View, service, false) {
+		if !isForSwap(d.View, service) && canStart(d.View, service) && runsSwapon(d.View, service, false) {
 			return fmt.Errorf("%s runs swapon at each boot, and may have other work; take that out of the service, or mask it", service)
 		}
 	}
@@ -62,7 +68,7 @@ func switchedOff(wanted []v1alpha1.UnitState, service string) bool {
 func bootServices(d *draft.Draft) (services []string) {
 	for _, dir := range desired.UnitDirs {
 		for _, pattern := range []string{"*.wants/*.service", "*.requires/*.service"} {
-			for _, link := range systemd.Glob(d.View, path.Join(dir, pattern)) {
+			for _, link := range d.Glob(path.Join(dir, pattern)) {
 				services = append(services, path.Base(link))
 			}
 		}

@@ -175,3 +175,13 @@ func TestSwapStaysOffWhileTheKubeletCouldNotStartWithIt(t *testing.T) {
 		t.Errorf("swap is not back, or the node warns %q", r.Warnings)
 	}
 }
+
+func TestAServiceThatCannotStartIsNoSignOfSwap(t *testing.T) {
+	h := hosttest.New(t, "/etc/fstab", "UUID=1 / ext4 defaults 0 1\n", "/proc/swaps", heading)
+	enable(h, "dphys-swapfile.service", "/sbin/dphys-swapfile swapon")
+	h.Write("/etc/systemd/system/dphys-swapfile.service", "-> /dev/null")
+	h.Write("/etc/systemd/system/multi-user.target.wants/zramswap.service", "-> /usr/lib/systemd/system/zramswap.service")
+	if changes := h.Apply(enabled(false)).Changes; len(changes) > 0 {
+		t.Errorf("changed %v", changes)
+	}
+}
