@@ -83,17 +83,20 @@ func withFlags(ctx context.Context, d *draft.Draft, lines []v1alpha1.DirectiveSt
 
 // withFileEntries completes each flag that would replace a map of the kubelet's file, such as
 // evictionHard. Where the command line has that flag already, the kubelet adds ours to it.
+// A flag that is in force just as it is given stays so, since no commit has asked for that restart.
 func withFileEntries(ctx context.Context, d *draft.Draft, flags []flag, start string) []flag {
 	hosts := systemd.ExecStart(d.View, systemd.Kubelet)
 	if _, ok := hosts.Flag("--config", "--config-dir"); !ok {
 		return flags // a script may add flags that cannot be seen here
 	}
 	config, _ := kubelet.Read(ctx, d.Machine, d.View) // the kubelet's own kind judges that
+	now := systemd.ExecStart(d.Host, systemd.Kubelet)
 	flags = slices.Clone(flags)
 	for i, f := range flags {
 		_, inHosts := hosts.Flag(f.name)
 		_, inStart := systemd.CommandLine(unitfile.Words(start)).Flag(f.name)
-		if !inHosts && !inStart {
+		valueNow, _ := now.Flag(f.name)
+		if !inHosts && !inStart && valueNow != f.value {
 			flags[i].value = config.KeepingEntries(f.name, f.value)
 		}
 	}

@@ -1,6 +1,7 @@
 package services_test
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -47,6 +48,10 @@ func TestAScriptThatCannotBeReadIsRefused(t *testing.T) {
 	for _, script := range []string{". /etc/k.env; /bin/kubelet $A", "/bin/kubelet $(cat /etc/flags)"} {
 		h := startedBy(t, "ExecStart=/bin/bash -c '"+script+"'")
 		fails(t, h.Try(kubelet(t, "kubeletConfig: {maxPods: 200}"), v1alpha1.Restart), transaction.Refused, "is a shell's script")
+		back := transaction.Request{ID: "back", State: kubelet(t, "kubeletConfig: {maxPods: 200}"), Allow: v1alpha1.Restart, GoesBack: true}
+		result, err := h.Open().Apply(h.Context(), back)
+		h.Must(err)
+		fails(t, result, transaction.Committed, "")
 	}
 }
 
@@ -109,4 +114,53 @@ func TestARebootTakesTheManagersStateFilesAndARestartDoesNot(t *testing.T) {
 			t.Errorf("%s leaves %q", onchange, got)
 		}
 	}
+}
+
+// An earlier program may have written the flag as it is given, and a restart with more reserved could cost pods.
+func TestAFlagForAMapThatIsInForceAsGivenStaysSo(t *testing.T) {
+	t.Parallel()
+	h, state := newNode(t), kubelet(t, "extraArgs: {kube-reserved: pid=9}")
+	folder, err := transaction.OpenFolder(h.Root)
+	h.Must(err)
+	defer folder.Close()
+	fails(t, applyAs(h, folder, state), transaction.Committed, "")
+	h.Write(kubeletFile, "kubeReserved: {cpu: 1}")
+	if plan, err := h.Plan(state); err != nil || !plan.Empty() {
+		t.Errorf("the same state changes %q, %v", plan.Summary(), err)
+	}
+	applyAs(h, folder, kubelet(t, "extraArgs: {kube-reserved: pid=8}"))
+	if line := commandLine(h); line[len(line)-1] != "--kube-reserved=cpu=1,pid=8" {
+		t.Errorf("a new value gives %q", line)
+	}
+}
+
+func TestKubeadmsPatchComesWithAChangeAndIsThenRepaired(t *testing.T) {
+	t.Parallel()
+	const patch = "/etc/kubernetes/patches/kubeletconfiguration_nodeseal+merge.yaml"
+	state := kubelet(t, "kubeletConfig: {maxPods: 200}")
+	for name, next := range map[string]func(*hosttest.Host){
+		"another state":        func(*hosttest.Host) { state.Files = []v1alpha1.FileState{{Path: "/a", Kind: v1alpha1.FileContent}} },
+		"a file without a key": func(h *hosttest.Host) { h.Write(kubeletFile, kubeletText) },
+	} {
+		state.Files = nil
+		h := newNode(t)
+		h.Apply(state)
+		h.Write("/var/lib/kubelet/kubeadm-flags.env", "")
+		if plan, err := h.Plan(state); err != nil || !plan.Empty() {
+			t.Errorf("a node that has its keys has drifted: %q, %v", plan.Summary(), err)
+		}
+		next(h)
+		h.Apply(state)
+		h.Must(os.Remove(h.At(patch)))
+		if h.Apply(state); !strings.Contains(h.Read(patch), "maxPods: 200") {
+			t.Errorf("after %s the patch has %q", name, h.Read(patch))
+		}
+	}
+}
+
+func TestADropInForAllServicesRestartsNoneAndSoDrainsNothing(t *testing.T) {
+	t.Parallel()
+	h := newNode(t, "/usr/lib/systemd/system/containerd.service", "[Service]\nExecStart=/usr/bin/containerd\nKillMode=mixed\n")
+	state := stateOf(t, new(v1alpha1.NodeConfigItem), `files: [{path: /etc/systemd/system/service.d/a.conf, content: "[Service]\nNice=1\n"}]`)
+	fails(t, h.Try(state, v1alpha1.NoDisruption), transaction.Committed, "")
 }

@@ -44,7 +44,8 @@ func claim(ctx context.Context, d *draft.Draft) error {
 		return err
 	}
 	// Only the first keys are refused, since a later change may be the cure for a kubelet that is down.
-	if _, inScript := c.Flags.Script(); inScript && len(d.Base.State.Kubelet) == 0 && !d.Provisional() {
+	areFirst := len(d.Base.State.Kubelet) == 0 && !d.GoesBack
+	if _, inScript := c.Flags.Script(); inScript && areFirst && !d.Provisional() {
 		return errors.New("the kubelet's ExecStart is a shell's script of more than one plain command, so its file and flags cannot be told; " +
 			"start the kubelet directly, or on a running node with exec")
 	}
@@ -73,7 +74,7 @@ func claim(ctx context.Context, d *draft.Draft) error {
 			}
 		}
 	}
-	if err := claimPatch(d, c, keys); err != nil {
+	if err := claimPatch(ctx, d, c, keys); err != nil {
 		return err
 	}
 	return d.OwnKeys(c.File, keyfile.YAML, header, keys)

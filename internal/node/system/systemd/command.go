@@ -103,7 +103,8 @@ func started(v draft.View, service string) (CommandLine, map[string]string) {
 		case option.Name == "EnvironmentFile" && option.Value == "":
 			envFiles = nil
 		case option.Name == "EnvironmentFile":
-			envFiles = append(envFiles, Glob(v, strings.TrimPrefix(option.Value, "-"))...)
+			pattern := strings.ReplaceAll(strings.TrimPrefix(option.Value, "-"), "[!", "[^")
+			envFiles = append(envFiles, v.Glob(pattern)...)
 		}
 	}
 	for _, name := range envFiles {
@@ -111,23 +112,6 @@ func started(v draft.View, service string) (CommandLine, map[string]string) {
 		maps.Copy(env, unitfile.Environment(text))
 	}
 	return unitfile.Command(start, env), env
-}
-
-// Glob returns the paths that a pattern matches, sorted. A wildcard matches no leading dot.
-func Glob(v draft.View, pattern string) (paths []string) {
-	if !path.IsAbs(pattern) || !strings.ContainsAny(pattern, "*?[") {
-		return []string{pattern}
-	}
-	last := strings.ReplaceAll(path.Base(pattern), "[!", "[^")
-	for _, dir := range Glob(v, path.Dir(pattern)) {
-		names, _ := v.List(dir)
-		for _, name := range names {
-			if matches, _ := path.Match(last, name); matches && (name[0] != '.' || last[0] == '.') {
-				paths = append(paths, path.Join(dir, name))
-			}
-		}
-	}
-	return paths
 }
 
 // MainProcess returns the command line of a running service, or nothing.
@@ -148,8 +132,13 @@ var (
 	allArguments = regexp.MustCompile(`\$\{?[@*]`)
 )
 
-// Files returns the paths of a unit and its drop-ins, in the order that they count.
+// Files returns the paths whose change restarts a service: its unit, and the drop-ins that are its own.
 func Files(v draft.View, service string) []string {
+	return slices.DeleteFunc(allFiles(v, service), func(file string) bool { return path.Base(path.Dir(file)) == "service.d" })
+}
+
+// allFiles returns the paths of a unit and its drop-ins, in the order that they count.
+func allFiles(v draft.View, service string) []string {
 	main, dropIns := "", map[string]string{}
 	// Of two files with one name the later wins: the unit's over its template's, and those over the ones for all services.
 	for _, name := range slices.Compact([]string{"service", instance.ReplaceAllString(service, "@$1"), service}) {
@@ -157,7 +146,7 @@ func Files(v draft.View, service string) []string {
 			if name != "service" && v.Exists(path.Join(dir, name)) {
 				main = path.Join(dir, name)
 			}
-			for _, file := range Glob(v, path.Join(dir, name+".d", "*.conf")) {
+			for _, file := range v.Glob(path.Join(dir, name+".d", "*.conf")) {
 				dropIns[path.Base(file)] = file
 			}
 		}
@@ -172,9 +161,9 @@ func Files(v draft.View, service string) []string {
 	return files
 }
 
-// Options returns the lines of a unit's Files.
+// Options returns the lines of a unit and of all its drop-ins.
 func Options(v draft.View, service string) (options []unitfile.Option) {
-	for _, name := range Files(v, service) {
+	for _, name := range allFiles(v, service) {
 		text, _ := v.ReadFile(name) // a mask is a link to a device
 		options = append(options, unitfile.Parse(text)...)
 	}
