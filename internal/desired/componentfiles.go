@@ -16,6 +16,7 @@ var needsNoRestart = []string{
 	"proxy-client-cert-file", "proxy-client-key-file", "kubelet-client-certificate", "kubelet-client-key", "etcd-certfile", "etcd-keyfile",
 	"authentication-config", "authorization-config",
 	"cert-file", "key-file", "client-cert-file", "client-key-file", "peer-cert-file", "peer-key-file", "peer-client-cert-file", "peer-client-key-file",
+	"client-crl-file", "peer-crl-file",
 	"audit-log-path", "log-file", "log-outputs", "write-config-to",
 	EncryptionFlag, // it has rules of its own
 }

@@ -77,6 +77,7 @@ func TestAComponentRestartsForAFileThatItReadsOnlyAtItsStartAndThePlanSaysSo(t *
 		"mounted alone":           {api, "", file + ":/a.yaml", file, "", api},
 		"reread, but alone":       {api, "authorization-config=/a.yaml", file + ":/a.yaml", file, "", api},
 		"reread":                  {api, "authorization-config=/config/a.yaml", "/srv/config:/config", file, "", ""},
+		"a list of revocations":   {scheduler, "client-crl-file=/config/a.yaml", "/srv/config:/config", file, "", ""},
 		"a serving certificate":   {scheduler, "tls-cert-file=/config/a.yaml", "/srv/config:/config", file, "", ""},
 		"a log":                   {api, "audit-log-path=/config/a.yaml", "/srv/config:/config", file, "", ""},
 		"beside the named file":   {api, "audit-policy-file=/config/b.yaml", "/srv/config:/config", file, "", ""},
