@@ -138,6 +138,9 @@ func (o *object) readRawTOML(at *field.Path, text string) {
 	}
 	for _, key := range leaves(tableWithFloats(tree), nil) {
 		key.Path = inVersion3(key.Path)
+		if isFloatKey(key.Path) {
+			key.Value = strings.TrimSuffix(key.Value, ".0") // 1 and 1.0 are one revision, and the node writes a float
+		}
 		if key.Path[0] == "plugins" && (len(key.Path) < 3 || strings.Count(key.Path[1], ".") < 3) {
 			o.refuse(at, `%s is in no plugin's table; write the plugin's full name in quotes, as in [plugins."io.containerd.grpc.v1.cri"]`, keyName(key.Path))
 			continue

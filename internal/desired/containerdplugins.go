@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
@@ -51,9 +52,18 @@ func IsCRIPlugin(name string) bool {
 	return slices.Contains([]string{criPlugin, imagesPlugin, runtimePlugin}, FullPluginName(name))
 }
 
+// isFloatKey reports whether containerd reads a key as a float, for which 1.x takes no whole number.
+func isFloatKey(key []string) bool {
+	return slices.Equal(key, []string{"plugins", "io.containerd.internal.v1.tracing", "sampling_ratio"}) ||
+		slices.Equal(key, []string{"plugins", "io.containerd.gc.v1.scheduler", "pause_threshold"})
+}
+
 // ContainerdValueIn returns a key's value as a file of one version must have it. Only the lists of
 // plugins differ: version 1 names a plugin without its type, and later versions refuse that.
 func ContainerdValueIn(version int64, key v1alpha1.KeyState) (string, error) {
+	if _, err := strconv.Atoi(key.Value); err == nil && isFloatKey(key.Path) {
+		return key.Value + ".0", nil
+	}
 	list := keyName(key.Path)
 	var names []string
 	if isList := json.Unmarshal([]byte(key.Value), &names) == nil; !isList || list != "disabled_plugins" && list != "required_plugins" {

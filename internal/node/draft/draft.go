@@ -154,6 +154,10 @@ func (d *Draft) compare() error {
 // Repairs reports whether Want is what the host was given last.
 func (d *Draft) Repairs() bool { return d.repairs() }
 
+// IsNew reports whether Want is a change forward. A repair, the way back and a node that joins take
+// a state that has been accepted before, so a setting that merely does no good must not block them.
+func (d *Draft) IsNew() bool { return !d.Repairs() && !d.GoesBack && !d.CatchesUp }
+
 // Plan returns the plan so far. Its files and values are complete when kinds react.
 func (d *Draft) Plan() *Plan { return d.plan }
 

@@ -126,7 +126,7 @@ func (d *Draft) keepLayouts() error {
 			return err
 		}
 		e := d.over[name]
-		if have.Type == hostfs.File && e.Type == hostfs.File && sameKeys(shared.Format, have.Content, e.Content) {
+		if have.Type == hostfs.File && e.Type == hostfs.File && d.sameKeys(shared.Format, have.Content, e.Content) {
 			e.Content = have.Content
 			d.over[name] = e
 		}
@@ -138,11 +138,12 @@ func (d *Draft) keepLayouts() error {
 	return nil
 }
 
-func sameKeys(format keyfile.Format, a, b []byte) bool {
+// sameKeys takes 1 for 1.0 on a live host, whose program has started with what the file has.
+func (d *Draft) sameKeys(format keyfile.Format, a, b []byte) bool {
 	docA, errA := format.Parse(a)
 	docB, errB := format.Parse(b)
 	return errA == nil && errB == nil && slices.EqualFunc(docA.Keys(), docB.Keys(), func(a, b v1alpha1.KeyState) bool {
-		return a.Value == b.Value && slices.Equal(a.Path, b.Path)
+		return slices.Equal(a.Path, b.Path) && (a.Value == b.Value || d.Live && docB.Has(a))
 	})
 }
 

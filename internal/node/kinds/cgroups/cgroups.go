@@ -71,9 +71,9 @@ func react(ctx context.Context, d *draft.Draft) error {
 	return firstNew(before, after, d.Noted(topic))
 }
 
-// givesBack reports whether the host only returns to what it had, which a runtime that few pods use must not block.
+// givesBack reports whether the host only takes what it or its group had, which a runtime that few pods use must not block.
 func givesBack(d *draft.Draft) bool {
-	return d.GoesBack || len(d.Want.Containerd)+len(d.Want.Kubelet)+len(d.Want.KubeletArgs)+len(d.Want.Files) == 0
+	return !d.IsNew() || len(d.Want.Containerd)+len(d.Want.Kubelet)+len(d.Want.KubeletArgs)+len(d.Want.Files) == 0
 }
 
 // firstNew refuses a mismatch that the host does not have, and has not had. A host whose default

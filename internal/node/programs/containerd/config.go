@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/version"
+
 	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
 	"github.com/nodeseal/nodeseal/internal/node/system/keyfile"
@@ -28,6 +30,8 @@ type Config struct {
 	importsItself bool
 	// settings are what the files come to, in the tables of version 3.
 	settings keyfile.Doc
+	// release is that of the host's containerd, where it is known and bears on how the files are read.
+	release *version.Version
 }
 
 type configFile struct {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/desired"
@@ -52,19 +53,33 @@ func claim(ctx context.Context, d *draft.Draft) error {
 	if len(d.Want.Registries) > 0 {
 		relied = append(relied, keyfile.Key(e.planned.Text(desired.ConfigPathKey...), desired.ConfigPathKey...))
 	}
-	if err := after.usable(before, relied); err != nil {
+	if err := after.inForce(before, relied); err != nil {
+		if d.IsNew() {
+			return err
+		}
+		d.Unmet(err.Error())
+	}
+	now, _ := Read(d.Host)
+	if err := after.breaksCRI(now, relied); err != nil {
 		return err
 	}
 	return claimRegistries(d, after)
 }
 
-// readInForce is Read without the tables that the host's own containerd is too old for.
+// readInForce is Read as the host's own containerd does it, which may be too old for some tables.
 func readInForce(ctx context.Context, d *draft.Draft) (Config, error) {
 	c, err := Read(d.View)
-	if err == nil && c.mixed() && c.olderThan(ctx, d, "2.0") {
-		return c.withoutNewTables(), nil
+	if err != nil || len(c.imports) == 0 && c.version() > 1 && !c.mixed() {
+		return c, err
 	}
-	return c, err
+	c.release = c.askRelease(ctx, d)
+	isOld := c.release != nil && !c.atLeast("2.0")
+	return c.withoutPlugins(func(name string) bool {
+		if c.version() == 1 && !c.atLeast("2.0") {
+			return strings.Contains(name, ".") // containerd 1 reads only short names there
+		}
+		return isOld && (name == desired.CRIImagesKey[1] || name == desired.CRIRuntimeKey[1])
+	}), nil
 }
 
 func claimKeys(d *draft.Draft, e *edit) error {

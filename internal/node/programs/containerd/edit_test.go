@@ -22,6 +22,7 @@ func TestKeysLandWhereContainerdReadsThem(t *testing.T) {
 		"a whole float":               {v2, raw(ratio + "1.0"), v2 + ratio + "1.0"},
 		"a float over a whole number": {v2 + ratio + "1", raw(ratio + "1.0"), v2 + ratio + "1.0"},
 		"a whole number over a float": {v2 + ratio + "0.5", raw(ratio + "1"), v2 + ratio + "1.0"},
+		"a whole number for a float":  {v2, raw(ratio + "1"), v2 + ratio + "1.0"},
 		"floats in a list":            {v2, raw("a = [1.0, {b = 2.0, c = 3}]"), v2 + "a = [1.0, {b = 2.0, c = 3}]"},
 
 		"a table of version 1": {v2, raw("plugins.opt.path = '/a'"), v2 + "plugins.'io.containerd.internal.v1.opt'.path = '/a'"},

@@ -25,21 +25,32 @@ func (c Config) program() string {
 	return c.Flags[0]
 }
 
-var releaseNumber = regexp.MustCompile(`\sv?(\d+\.\d+)\.\d`)
+var releaseNumber = regexp.MustCompile(`\sv?(\d+\.\d+\.\d+)`)
 
-// olderThan reports whether the host's containerd says that it is from before a release. In a folder none does.
-func (c Config) olderThan(ctx context.Context, d *draft.Draft, release string) bool {
+// askRelease returns the release that the host's containerd says it is, or nil. In a folder none is asked.
+func (c Config) askRelease(ctx context.Context, d *draft.Draft) *version.Version {
 	if !d.Live || c.program() == "" {
-		return false
+		return nil
 	}
 	d.Watch(c.program())
 	out, _ := d.Run(ctx, c.program(), "--version")
 	match := releaseNumber.FindStringSubmatch(out)
 	if match == nil {
-		return false
+		return nil
 	}
-	have, err := version.ParseGeneric(match[1])
-	return err == nil && have.LessThan(version.MustParseGeneric(release))
+	have, _ := version.ParseGeneric(match[1])
+	return have
+}
+
+// olderThan reports whether the host's containerd says that it is from before a release.
+func (c Config) olderThan(ctx context.Context, d *draft.Draft, release string) bool {
+	have := c.askRelease(ctx, d)
+	return have != nil && have.LessThan(version.MustParseGeneric(release))
+}
+
+// atLeast reports whether the files are known to be read by a release or a later one.
+func (c Config) atLeast(release string) bool {
+	return c.release != nil && c.release.AtLeast(version.MustParseGeneric(release))
 }
 
 func check(ctx context.Context, m *draft.Machine, p *draft.Plan) error {
@@ -71,16 +82,21 @@ func checkFile(ctx context.Context, m *draft.Machine, p *draft.Plan) error {
 	return nil
 }
 
-// mayQuestion reports whether a plan may be refused for a setting that does no good and no harm. A repair
-// or the way back may not, nor a plan whose packages may yet bring another containerd.
+// mayQuestion reports whether a plan may be refused for a setting that does no good and no harm. Only
+// a new state may, and not while its packages may yet bring another containerd.
 func mayQuestion(d *draft.Draft) bool {
-	return d.Live && !d.Provisional() && !d.GoesBack && !d.Repairs()
+	return d.Live && !d.Provisional() && d.IsNew()
+}
+
+// dumpsUnmigrated reports whether the dump leaves out the CRI keys of a file before version 3, as that of 2.0.0 to 2.0.5 does.
+func (c Config) dumpsUnmigrated(ctx context.Context, d *draft.Draft) bool {
+	return c.version() < 3 && c.olderThan(ctx, d, "2.0.6") && !c.olderThan(ctx, d, "2.0")
 }
 
 // expectKnown has containerd asked about each wanted key that the host does not have yet.
-func expectKnown(d *draft.Draft, before, after Config) {
+func expectKnown(ctx context.Context, d *draft.Draft, before, after Config) {
 	// The trial of a file that imports itself would read the one that it is to replace.
-	if !mayQuestion(d) || after.importsItself {
+	if !mayQuestion(d) || after.importsItself || after.dumpsUnmigrated(ctx, d) {
 		return
 	}
 	for _, key := range d.Want.Containerd {

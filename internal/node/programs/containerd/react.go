@@ -61,7 +61,7 @@ func restartForKeys(ctx context.Context, d *draft.Draft) error {
 	if impact.Disruption == v1alpha1.NoDisruption {
 		return nil
 	}
-	if err := after.conflict(); err != nil && before.conflict() == nil && after.writtenWhole(d) {
+	if err := after.newConflict(before); err != nil && after.writtenWhole(d) {
 		return err
 	}
 	for _, key := range impact.Changed {
@@ -71,7 +71,7 @@ func restartForKeys(ctx context.Context, d *draft.Draft) error {
 	}
 	if file, err := d.Resolve(after.File); err == nil {
 		d.Expect(fileTopic, file, "")
-		expectKnown(d, before, after)
+		expectKnown(ctx, d, before, after)
 	}
 	if d.Live && !d.Provisional() {
 		if err := checkBinary(d.View, before.DefaultRuntime(), after.DefaultRuntime()); err != nil {

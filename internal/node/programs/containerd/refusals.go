@@ -9,9 +9,9 @@ import (
 	"github.com/nodeseal/nodeseal/internal/node/system/keyfile"
 )
 
-// usable returns an error if containerd would ignore one of the keys, or lose its CRI plugin or
-// another setting to it. before is the configuration without the keys.
-func (c Config) usable(before Config, keys []v1alpha1.KeyState) error {
+// inForce returns an error if containerd would ignore one of the keys, or lose another setting to it.
+// before is the configuration without the keys.
+func (c Config) inForce(before Config, keys []v1alpha1.KeyState) error {
 	readings := c.readings()
 	for _, key := range keys {
 		read := c.asRead(key)
@@ -23,8 +23,8 @@ func (c Config) usable(before Config, keys []v1alpha1.KeyState) error {
 		if err := c.cancelled(key); err != nil {
 			return err
 		}
-		if err := c.breaksCRI(key.Path); err != nil {
-			return err
+		if err := c.criDisabled(); err != nil && forCRI(key.Path) {
+			return fmt.Errorf("%s would have no effect: %w", c.name(key.Path), err)
 		}
 	}
 	return c.keeps(before, keys)
@@ -76,40 +76,49 @@ func (c Config) overridden(key []string) error {
 	}
 }
 
-// cancelled returns an error if containerd 1.x would not look at the table that holds a key.
+// cancelled returns an error if containerd would not look at the table that holds a key.
 func (c Config) cancelled(key v1alpha1.KeyState) error {
 	own := v1alpha1.KeyState{Path: keyIn(c.version(), key.Path), Value: key.Value}
 	if i, ok := c.replacing(key.Path); ok && !i.doc.Has(own) {
 		return fmt.Errorf("%s, which containerd imports, cancels %s: containerd 1.x takes all of the plugin %s from that file; move its keys to %s",
 			i.path, c.name(key.Path), own.Path[1], c.File)
 	}
+	if c.version() == 1 && below(own.Path, []string{"plugins"}) {
+		if full := desired.FullPluginName(own.Path[1]); full != own.Path[1] && c.main.Get("plugins", full) != nil {
+			return fmt.Errorf("%s has version 1 and a table for %s, which containerd 2 may read in place of %s; give the file version 2", c.File, full, c.name(key.Path))
+		}
+	}
 	last := c.lastVersioned()
-	if version := last.doc.ConfigVersion(); own.Path[0] == "plugins" && version != c.version() && max(version, c.version()) < 3 {
+	version := last.doc.ConfigVersion()
+	mixesOldVersions := version != c.version() && max(version, c.version()) < 3
+	if own.Path[0] == "plugins" && mixesOldVersions && !c.atLeast("2.0") {
 		return fmt.Errorf("%s, which containerd imports, cancels %s: containerd 1.x reads all files by its version, %d; give %s the same",
 			last.path, c.name(key.Path), version, c.File)
 	}
 	return nil
 }
 
-// breaksCRI returns an error if a key is for a CRI plugin that would not load, or a runtime that would not run.
-func (c Config) breaksCRI(key []string) error {
-	if len(key) < 3 || key[0] != "plugins" || !desired.IsCRIPlugin(key[1]) {
-		return nil
-	}
-	if err := c.criDisabled(); err != nil {
-		return fmt.Errorf("%s would have no effect: %w", c.name(key), err)
-	}
+func forCRI(key []string) bool {
+	return len(key) > 2 && key[0] == "plugins" && desired.IsCRIPlugin(key[1])
+}
+
+// breaksCRI returns an error if one of the keys is for a CRI plugin that would not load, or a runtime that would not run.
+func (c Config) breaksCRI(now Config, keys []v1alpha1.KeyState) error {
 	runtimes := c.settings.Table(desired.RuntimesKey...)
-	switch {
-	case below(key, desired.RegistryKey), slices.Equal(key, desired.BinDirKey), slices.Equal(key, desired.BinDirsKey):
-		return c.conflict()
-	case slices.Equal(key, desired.DefaultRuntimeKey):
-		if name := defaultRuntimeName(c.settings); name != "runc" && runtimes.Table(name) == nil {
-			return fmt.Errorf("containerd's default runtime %s is not defined in %s", name, c.File)
-		}
-	case below(key, desired.RuntimesKey):
-		if name := key[len(desired.RuntimesKey)]; runtimes.Text(name, "runtime_type") == "" {
-			return fmt.Errorf("containerd's runtime %s needs a type, since %s gives it none", name, c.File)
+	for _, k := range keys {
+		switch key := k.Path; {
+		case below(key, desired.RegistryKey), slices.Equal(key, desired.BinDirKey), slices.Equal(key, desired.BinDirsKey):
+			if err := c.newConflict(now); err != nil {
+				return err
+			}
+		case slices.Equal(key, desired.DefaultRuntimeKey):
+			if name := defaultRuntimeName(c.settings); name != "runc" && runtimes.Table(name) == nil {
+				return fmt.Errorf("containerd's default runtime %s is not defined in %s", name, c.File)
+			}
+		case below(key, desired.RuntimesKey):
+			if name := key[len(desired.RuntimesKey)]; runtimes.Text(name, "runtime_type") == "" {
+				return fmt.Errorf("containerd's runtime %s needs a type, since %s gives it none", name, c.File)
+			}
 		}
 	}
 	return nil
@@ -128,19 +137,25 @@ func (c Config) criDisabled() error {
 	return nil
 }
 
-// conflict returns an error for two keys with which containerd starts without its CRI plugin.
-func (c Config) conflict() error {
-	if old := oldRegistryKey(c.settings); old != "" && registryDirs(c.settings)[0] != "" {
+// newConflict returns an error for two keys with which containerd starts without its CRI plugin. It
+// passes those that the host has now, since some releases take them: containerd 2 ignores "tls".
+func (c Config) newConflict(now Config) error {
+	if old := oldRegistryKey(c.settings); old != "" && old != oldRegistryKey(now.settings) {
 		return fmt.Errorf("%s has %s beside the config_path that hosts.toml files need, and containerd refuses that; keep one of them", c.File, old)
 	}
-	if bothCNIKeys(c.settings) {
+	// Before version 3, bin_dir takes the place of bin_dirs, which is no loss if they agree.
+	agree := c.version() < 3 && c.settings.Has(keyfile.Key([]string{c.settings.Text(desired.BinDirKey...)}, desired.BinDirsKey...))
+	if bothCNIKeys(c.settings) && !bothCNIKeys(now.settings) && (!agree || c.mixed()) {
 		return fmt.Errorf("%s has cni.bin_dir beside cni.bin_dirs, and containerd refuses that; keep one of them", c.File)
 	}
 	return nil
 }
 
-// oldRegistryKey names a key that containerd refuses beside config_path, if there is one.
+// oldRegistryKey names a key that containerd refuses beside config_path, if there are both.
 func oldRegistryKey(settings keyfile.Doc) string {
+	if registryDirs(settings)[0] == "" {
+		return ""
+	}
 	registry := settings.Table(desired.RegistryKey...)
 	if len(registry.Table("mirrors")) > 0 {
 		return "registry.mirrors"

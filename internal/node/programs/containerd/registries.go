@@ -98,13 +98,16 @@ func looseCertificates(d *draft.Draft, dirs []string, r v1alpha1.RegistryState) 
 			if !d.Exists(key) {
 				key = file
 			}
-			found.clients = append(found.clients, [2]string{file, key})
+			// With a certificate that has no key, such as a CA's, every pull would fail.
+			if text, _ := d.ReadFile(file); key != file || bytes.Contains(text, []byte("PRIVATE KEY")) {
+				found.clients = append(found.clients, [2]string{file, key})
+			}
 		}
 	}
 	return found, err
 }
 
-// addTo names the certificates in a hosts.toml, wherever it reaches the registry itself with none of its own.
+// addTo names the certificates in a hosts.toml, wherever it reaches the registry itself, unless it has its own for that.
 func (c certificates) addTo(text []byte, registry string) ([]byte, error) {
 	if len(c.authorities)+len(c.clients) == 0 {
 		return text, nil
@@ -118,16 +121,24 @@ func (c certificates) addTo(text []byte, registry string) ([]byte, error) {
 		tables = append(tables, nil) // the top is for the server, which is tried last
 	}
 	for address := range doc.Table("host") {
-		if isItself(address, registry) {
-			tables = append(tables, []string{"host", address})
+		if !isItself(address, registry) {
+			continue
+		}
+		tables = append(tables, []string{"host", address})
+		own := doc.Table("host", address)
+		if own.Get("ca") != nil || own.Get("skip_verify") == true {
+			c.authorities = nil
+		}
+		if own.Get("client") != nil {
+			c.clients = nil
 		}
 	}
 	var keys []v1alpha1.KeyState
 	for _, table := range tables {
-		if len(c.authorities) > 0 && doc.Table(table...).Get("ca") == nil {
+		if len(c.authorities) > 0 {
 			keys = append(keys, keyfile.Key(c.authorities, within(table, "ca")...))
 		}
-		if len(c.clients) > 0 && doc.Table(table...).Get("client") == nil {
+		if len(c.clients) > 0 {
 			keys = append(keys, keyfile.Key(c.clients, within(table, "client")...))
 		}
 	}

@@ -32,14 +32,22 @@ func TestARegistryKeepsTheCertificatesInItsFolder(t *testing.T) {
 		"none that were not in use": {[]string{"/certs/r.example/a.crt", ownHosts}, mirror, ""},
 		"a CA from Git wins": {
 			[]string{"/certs/r.example/a.crt"}, "registry: {configs: {r.example: {tls: {caFile: /b.crt}}}}",
-			"ca = ['/certs/r.example/a.crt']\nhost.'https://r.example'.ca = '/b.crt'",
+			"host.'https://r.example'.ca = '/b.crt'",
 		},
-		"none for plain HTTP": {[]string{"/certs/r.example/a.crt"}, "registry: {configs: {r.example: {plainHTTP: true}}}", "server = 'http://r.example'"},
+		"none where Git verifies nothing": {
+			[]string{"/certs/r.example/a.crt"}, "registry: {configs: {r.example: {tls: {insecureSkipVerify: true}}}}",
+			"host.'https://r.example'.skip_verify = true",
+		},
+		"no client without a key": {[]string{"/certs/r.example/ca.cert"}, mirror, ""},
+		"none for plain HTTP":     {[]string{"/certs/r.example/a.crt"}, "registry: {configs: {r.example: {plainHTTP: true}}}", "server = 'http://r.example'"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFolder(t, v2+cri+folderList)
 			for _, file := range c.files {
 				f.Write(file, "# the host's own")
+				if strings.HasSuffix(file, "/b.cert") {
+					f.Write(file, "# a certificate with its PRIVATE KEY")
+				}
 			}
 			f.apply(c.spec)
 			says(f.Host, ownHosts, c.want)

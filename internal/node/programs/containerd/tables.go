@@ -9,7 +9,7 @@ import (
 )
 
 // readings returns what containerd makes of the files, in the tables of version 3. Where their
-// versions differ, so do its releases, and a key is in force only if it is in each reading.
+// versions differ, so do its releases. Unless the host's is known, a key must be in the reading of each.
 func (c Config) readings() []keyfile.Doc {
 	// Up to 2.2 the files are merged, and then migrated from the version of the last. Later, each is migrated first.
 	merged, eachMigrated := keyfile.Doc{}, keyfile.Doc{}
@@ -17,10 +17,15 @@ func (c Config) readings() []keyfile.Doc {
 		merge(merged, withFullNames(f.doc))
 		merge(eachMigrated, f.settings())
 	}
-	if c.version() > 3 {
+	merged = migrate(merged, c.lastVersioned().doc.ConfigVersion())
+	switch {
+	case c.version() > 3 || c.atLeast("2.3"):
 		return []keyfile.Doc{eachMigrated}
+	case c.release != nil:
+		return []keyfile.Doc{merged}
+	default:
+		return []keyfile.Doc{merged, eachMigrated}
 	}
-	return []keyfile.Doc{migrate(merged, c.lastVersioned().doc.ConfigVersion()), eachMigrated}
 }
 
 // settings returns the keys of one file in the tables of version 3.
@@ -38,14 +43,17 @@ func (c Config) lastVersioned() configFile {
 	return configFile{c.File, c.main}
 }
 
-// withFullNames returns a file of version 1 with its plugins named as in version 2.
+// withFullNames returns a file of version 1 with its plugins named as in version 2. Of two tables
+// for one plugin, that with the short name counts, as it does for containerd 1.
 func withFullNames(doc keyfile.Doc) keyfile.Doc {
 	if doc.ConfigVersion() != 1 || doc.Table("plugins") == nil {
 		return doc
 	}
 	plugins := map[string]any{}
 	for name, table := range doc.Table("plugins") {
-		plugins[desired.FullPluginName(name)] = table
+		if full := desired.FullPluginName(name); full != name || plugins[full] == nil {
+			plugins[full] = table
+		}
 	}
 	doc = maps.Clone(doc)
 	doc["plugins"] = plugins
@@ -94,13 +102,12 @@ func (c Config) mixed() bool {
 	})
 }
 
-// withoutNewTables returns the configuration as containerd 1 sees it.
-func (c Config) withoutNewTables() Config {
+// withoutPlugins returns the configuration less the tables of the plugins that are ignored.
+func (c Config) withoutPlugins(ignored func(name string) bool) Config {
 	without := func(doc keyfile.Doc) keyfile.Doc {
 		rest := keyfile.Doc{}
 		merge(rest, doc)
-		delete(rest.Table("plugins"), desired.CRIImagesKey[1])
-		delete(rest.Table("plugins"), desired.CRIRuntimeKey[1])
+		maps.DeleteFunc(rest.Table("plugins"), func(name string, _ any) bool { return ignored(name) })
 		return rest
 	}
 	c.main, c.imports = without(c.main), slices.Clone(c.imports)
