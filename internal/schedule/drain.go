@@ -53,6 +53,9 @@ func (p *pass) drainAgain(n *node) {
 	if !n.Spec.Withdrawn || n.Spec.Turn != r.Turn || n.Status.StartedTurn == r.Turn || !n.drainLapsed() {
 		return
 	}
+	if n.Spec.Revision == "" {
+		return // this NodeConfig asked for no drain, so the turn may be that of an earlier Node of its name
+	}
 	if n.move(turn.Redrain) {
 		r.Turn, r.State, r.Since = n.nextTurn(), turn.Draining, p.Now.Truncate(time.Second)
 	}

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
 )
 
 // drainingFleet has w1 in its drain, and w2 waiting for its place in the budget.
@@ -56,6 +58,20 @@ func TestDrainTimeoutCutsNoWaitForVolumesShort(t *testing.T) {
 		}
 		if marks := f.group(w1.Group).Status.Marks; !ending && !strings.Contains(fmt.Sprint(marks), "shop/db-0") {
 			t.Errorf("no mark names the pod: %v", marks)
+		}
+	}
+}
+
+func TestANewNodeIsNotDrainedForTheTurnOfAnEarlierOneOfItsName(t *testing.T) {
+	f := drainingFleet(t)
+	f.drained("w1")
+	// The ledger is as new as the Node, so it cannot tell them apart.
+	w1 := f.host("w1")
+	w1.Spec, w1.Status, w1.Cordoned, w1.Unschedulable = v1alpha1.NodeConfigSpec{}, v1alpha1.NodeConfigStatus{}, false, false
+	w1.report(v1alpha1.AppliedReason)
+	for range 3 {
+		if f.decideOnce(); f.plan.Nodes[0].DrainFor != 0 {
+			t.Fatalf("it is drained, though it never asked: %+v", f.plan.Nodes[0])
 		}
 	}
 }

@@ -93,7 +93,8 @@ func (p *pass) unrecordedSoak(n *node) (ended time.Time, soaks bool) {
 		return ended, false
 	}
 	ended = later(n.Status.AppliedAt.Time, n.givenAt())
-	if p.isFuture(ended) {
+	clockIsBehind := n.Status.AppliedAt.Time.Before(n.givenAt().Truncate(time.Second))
+	if clockIsBehind || p.isFuture(ended) {
 		ended = earlier(p.Now, n.givenAt().Add(lostAfter))
 	}
 	return roundUp(ended), p.isFuture(ended.Add(n.group.soak))

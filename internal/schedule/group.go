@@ -60,7 +60,7 @@ type group struct {
 
 	summary Summary
 	ledger  turn.Ledger
-	// confirm is set once a node is told of a turn that stands in this ledger.
+	// confirm is set once the pass relies on the stored group, as when a node is told of a turn that stands in its ledger.
 	confirm bool
 }
 

@@ -52,6 +52,8 @@ func (g *group) handTo(heir *group) {
 	g.heirs = append(g.heirs, heir)
 	if g.pausedByPerson && !heir.pausedByPerson {
 		heir.paused, heir.takesPauseOf = true, g.name
+	} else if g.pausedByPerson {
+		heir.confirm = true // the cache may show a pause that has ended
 	}
 	switch {
 	case g.retry == nil:

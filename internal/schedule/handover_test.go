@@ -134,3 +134,12 @@ func TestANodeThatVanishesWhileTwoGroupsStoreItsTurnCountsOnce(t *testing.T) {
 	f.remove("w01")
 	f.wantTurns("after one canary has vanished", "w02")
 }
+
+func TestAPausedNodeEntersAPausedGroupOnlyUnderThatGroupsLock(t *testing.T) {
+	both := []*v1alpha1.ApplyGroup{customGroup("old", 200, v1alpha1.PausedAnnotation), customGroup("new", 200, v1alpha1.PausedAnnotation)}
+	for from, want := range map[string]bool{"old": true, "new": false} {
+		if _, plans := decideWith(both, at("w1", moves(from, "new"))); plans["new"].Confirm != want {
+			t.Errorf("with a node from %s, Confirm is %v", from, !want)
+		}
+	}
+}

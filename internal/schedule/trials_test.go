@@ -354,3 +354,22 @@ func TestFoundNodesAreCanariesOfARemoval(t *testing.T) {
 		t.Errorf("it took %v rounds: %v", waves, f.progress.Wait)
 	}
 }
+
+func TestASoakThatTheLedgerMissedIsNotCutShortByAClockThatIsBehind(t *testing.T) {
+	f := newFleet(t, v1alpha1.ApplyGroupSpec{Soak: "1m"}, "w1", "w2")
+	f.rollOut(motd("1"))
+	workers := f.group(v1alpha1.WorkersGroup)
+	before := workers.Status
+	f.commit(motd("2"))
+	f.decide()
+
+	f.now = f.now.Add(2 * time.Minute)
+	w1 := f.host("w1")
+	w1.takeUp()
+	w1.report(v1alpha1.AppliedReason)
+	w1.Status.Turn, w1.Status.Revision, w1.Status.AppliedAt.Time = w1.Spec.Turn, w1.Spec.Revision, f.now.Add(-24*time.Hour)
+	workers.Status = before
+	if f.decide(); f.host("w2").Spec.Revision == w1.Spec.Revision {
+		t.Error("w2 follows a canary that has only just ended its turn")
+	}
+}
