@@ -612,7 +612,7 @@ func (o *oracle) checkReverted() {
 		}
 		disturbs := w.needsOf(has, target).Exceeds(v1alpha1.Restart) || has[etcdSetting] != target[etcdSetting] || n.host.drift != nil
 		risksQuorum := disturbs && (o.isNeededForQuorum(n) || n.controlPlane && o.hasDoubtfulMember())
-		haltsItself := o.mayBeOldRevert(n, has, target) && o.isHeadFlawed()
+		haltsItself := o.mayBeOldRevert(n, has, target) && (o.isHeadFlawed() || o.haltedByVanished())
 		if o.returns(n.traits, has, target) && !risksQuorum && !haltsItself {
 			o.fail("revert: it has not reached %s", nodeNames[name])
 		}
