@@ -15,7 +15,7 @@ import (
 
 func init() { commands = append(commands, newControllerCommand) }
 
-// gcPercent is half of Go's default. A sync's garbage would otherwise double the heap, which is mostly caches.
+// gcPercent is about a third of Go's default. A sync's garbage would otherwise double the heap, which is mostly caches.
 const gcPercent = 35
 
 func newControllerCommand() *cobra.Command {
