@@ -93,8 +93,9 @@ func (p *pass) unrecordedSoak(n *node) (ended time.Time, soaks bool) {
 		return ended, false
 	}
 	ended = later(n.Status.AppliedAt.Time, n.givenAt())
-	clockIsBehind := n.Status.AppliedAt.Time.Before(n.givenAt().Truncate(time.Second))
-	if clockIsBehind || p.isFuture(ended) {
+	// A mere doubt is no reason to blame the turn for a node that is down.
+	mayBeLater := n.Ready && n.Status.AppliedAt.Time.Before(n.givenAt().Truncate(time.Second))
+	if mayBeLater || p.isFuture(ended) {
 		ended = earlier(p.Now, n.givenAt().Add(lostAfter))
 	}
 	return roundUp(ended), p.isFuture(ended.Add(n.group.soak))

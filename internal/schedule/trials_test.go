@@ -373,3 +373,16 @@ func TestASoakThatTheLedgerMissedIsNotCutShortByAClockThatIsBehind(t *testing.T)
 		t.Error("w2 follows a canary that has only just ended its turn")
 	}
 }
+
+func TestAClockThatIsBehindFailsNoNodeThatIsDownWhenItsLedgerIsNew(t *testing.T) {
+	f := newFleet(t, v1alpha1.ApplyGroupSpec{Soak: "1m"}, "w1", "w2")
+	f.rollOut(motd("1"))
+	f.now = f.now.Add(30 * time.Minute)
+	w1 := f.host("w1")
+	w1.Ready, w1.Status.AppliedAt.Time = false, w1.Spec.GivenAt.Add(-time.Minute)
+	f.group(v1alpha1.WorkersGroup).Status = v1alpha1.ApplyGroupStatus{}
+	f.decide()
+	if f.pass(5 * time.Minute); f.plan.Nodes[0].State != Down {
+		t.Errorf("got %+v", f.plan.Nodes[0])
+	}
+}
