@@ -102,7 +102,7 @@ func (a *agent) carryOut(ctx context.Context, nc *v1alpha1.NodeConfig) error {
 		result, err = a.host.Apply(ctx, transaction.Request{
 			ID: id, State: state, Secrets: a.secrets, Commit: nc.Spec.Commit, Allow: nc.Spec.Allow, NoReboot: nc.Spec.NoReboot,
 			Inherited: a.inheritance.setups, GoesBack: nc.Spec.Purpose == v1alpha1.GoBack || nc.Spec.Purpose == v1alpha1.Revert,
-			CatchesUp: nc.Spec.Purpose == v1alpha1.CatchUp || nc.Spec.Purpose == v1alpha1.Join, MissedKeeps: nc.Spec.Keep,
+			CatchesUp: decide.CatchesUp(nc), MissedKeeps: nc.Spec.Keep,
 		})
 	}
 	if ctx.Err() != nil {

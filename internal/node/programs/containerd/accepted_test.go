@@ -106,3 +106,12 @@ func TestFullNamesInVersion1CountOnlyForContainerd2(t *testing.T) {
 	h = newHost(t, "v2.1.9", cri+oneFolder)
 	refused(t, h.Try(stateOf(t, raw(cri+"enable_cdi = false")), v1alpha1.Reboot), "give the file version 2")
 }
+
+func TestAJoiningNodeLosesNoRuntimeOfAnImport(t *testing.T) {
+	h := newHost(t, "v2.1.9", v3+imports, dropIn, v2+runcLike(cri, "gpu", true))
+	request := transaction.Request{ID: "join", State: stateOf(t, gvisor), Allow: v1alpha1.Reboot, CatchesUp: true}
+	request.State.Format = desired.Format
+	result, err := h.Open().Apply(h.Context(), request)
+	h.Must(err)
+	refused(t, result, "would lose runtimes.gpu")
+}

@@ -53,6 +53,10 @@ func claim(ctx context.Context, d *draft.Draft) error {
 	if len(d.Want.Registries) > 0 {
 		relied = append(relied, keyfile.Key(e.planned.Text(desired.ConfigPathKey...), desired.ConfigPathKey...))
 	}
+	// Unlike a key with no effect, this does harm, so a node that joins refuses it too.
+	if err := after.keeps(before, relied); err != nil && !d.GoesBack && !d.Repairs() {
+		return err
+	}
 	if err := after.inForce(before, relied); err != nil {
 		if d.IsNew() {
 			return err
