@@ -18,11 +18,7 @@ import (
 
 // converge brings the cluster to the polled commit if all of it can be applied, and else keeps it at
 // the last one that was. It puts the outcome in src's status; an error means to try again.
-func (r *reconciler) converge(ctx context.Context, src *v1alpha1.GitSource, t *tracked) error {
-	live, err := objectset.List(ctx, r.client)
-	if err != nil {
-		return err
-	}
+func (r *reconciler) converge(ctx context.Context, src *v1alpha1.GitSource, t *tracked, live []v1alpha1.Object) error {
 	defer t.digests.Sweep()
 
 	now, run := stored{live, t.digests.Of}, t.last

@@ -26,13 +26,8 @@ type inputs struct {
 	failure           *failure
 }
 
-func (r *reconciler) readInputs(ctx context.Context, src *v1alpha1.GitSource, sources []v1alpha1.GitSource) (inputs, error) {
-	live, err := objectset.List(ctx, r.client)
-	if err != nil {
-		return inputs{}, err
-	}
-	in := inputs{groupObstacles: groupObstacles(src.Name, sources, live)}
-	in.version = fmt.Sprint(src.Generation, in.groupObstacles)
+func (r *reconciler) readInputs(ctx context.Context, src *v1alpha1.GitSource, obstacles map[string]string) inputs {
+	in := inputs{version: fmt.Sprint(src.Generation, obstacles), groupObstacles: obstacles}
 	read := func(ref *v1alpha1.SecretRef, field string) map[string][]byte {
 		if ref == nil {
 			return nil
@@ -52,18 +47,24 @@ func (r *reconciler) readInputs(ctx context.Context, src *v1alpha1.GitSource, so
 	if src.Spec.Verify.Mode != v1alpha1.VerifyNone {
 		in.keys = read(src.Spec.Verify.SecretRef, "verify.secretRef")
 	}
-	return in, nil
+	return in
 }
 
 // groupObstacles leaves out the objects of a source that is gone, since another may adopt them.
 func groupObstacles(name string, sources []v1alpha1.GitSource, live []v1alpha1.Object) map[string]string {
-	var others []v1alpha1.Object
-	for _, other := range sources {
-		if other.Name != name {
-			others = append(others, objectset.OwnedBy(live, other.Name)...)
+	exists := map[string]bool{}
+	for _, src := range sources {
+		exists[src.Name] = true
+	}
+	var own, others []v1alpha1.Object
+	for _, obj := range live {
+		if owner := objectset.Owner(obj); owner == name {
+			own = append(own, obj)
+		} else if exists[owner] {
+			others = append(others, obj)
 		}
 	}
-	return desired.GroupObstacles(objectset.OwnedBy(live, name), others)
+	return desired.GroupObstacles(own, others)
 }
 
 func (in inputs) request(src *v1alpha1.GitSource) (source.Request, *failure) {

@@ -166,8 +166,12 @@ func (r *reconciler) reconcile(ctx context.Context, old *v1alpha1.GitSource, sou
 		r.tracked[old.Name] = &tracked{uid: old.UID}
 	}
 	t, src := r.tracked[old.Name], old.DeepCopy()
+	live, err := objectset.List(ctx, r.client)
+	if err != nil {
+		return 0, err
+	}
 	if src.Spec.Leave != "" {
-		return 0, r.leave(ctx, old, src, t)
+		return 0, r.leave(ctx, old, src, t, live)
 	}
 	if src.Spec.Suspend {
 		t.stop()
@@ -175,12 +179,9 @@ func (r *reconciler) reconcile(ctx context.Context, old *v1alpha1.GitSource, sou
 		return 0, r.writeStatus(ctx, old, src)
 	}
 
-	in, err := r.readInputs(ctx, src, sources)
-	if err != nil {
-		return 0, err
-	}
+	in := r.readInputs(ctx, src, groupObstacles(src.Name, sources, live))
 	t.collect(in.version)
-	convergeErr := r.converge(ctx, src, t)
+	convergeErr := r.converge(ctx, src, t, live)
 	if err := r.writeStatus(ctx, old, src); err != nil {
 		return 0, errors.Join(err, convergeErr)
 	}
@@ -208,9 +209,9 @@ func (r *reconciler) cacheShowsApplied(ctx context.Context, name string, run *po
 }
 
 // leave polls no more. It still mends the applied set, since nodes are not restored from a damaged one.
-func (r *reconciler) leave(ctx context.Context, old, src *v1alpha1.GitSource, t *tracked) error {
+func (r *reconciler) leave(ctx context.Context, old, src *v1alpha1.GitSource, t *tracked, live []v1alpha1.Object) error {
 	t.stop()
-	convergeErr := r.converge(ctx, src, t)
+	convergeErr := r.converge(ctx, src, t, live)
 	src.Status.ObservedGeneration = src.Generation
 	conditions.Delete(src, fluxmeta.StalledCondition)
 	conditions.MarkFalse(src, v1alpha1.ReadyCondition, "Leaving", "no commit is polled or applied while spec.leave is set")
