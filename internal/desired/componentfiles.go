@@ -92,19 +92,6 @@ func MayRestartEtcd(state v1alpha1.NodeState, file string) bool {
 	return isFileOfEtcd(file) || slices.Contains(givenInputs(&state, etcd), file)
 }
 
-// etcdInputs is givenInputs for the settings of a state.
-func etcdInputs(all []assignment) []string {
-	if !slices.ContainsFunc(all, func(a assignment) bool { return a.Area == "controlplane" && a.restartsEtcd() }) {
-		return nil
-	}
-	var state v1alpha1.NodeState
-	for _, a := range all {
-		a.addTo(&state)
-	}
-	slices.SortFunc(state.Files, func(a, b v1alpha1.FileState) int { return strings.Compare(a.Path, b.Path) })
-	return givenInputs(&state, etcd)
-}
-
 const (
 	controllerManager = "kube-controller-manager"
 	scheduler         = "kube-scheduler"

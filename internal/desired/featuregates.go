@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
@@ -15,10 +16,12 @@ import (
 //go:embed featuregates.txt
 var featureGates string
 
+var knownGates = sync.OnceValue(func() []string { return strings.Fields(featureGates) })
+
 // checkGate refuses a name that is one slip of the keyboard from a known gate. Any other may be
 // newer or older than the list, and is left to the node's own program.
 func (o *object) checkGate(at *field.Path, name string) {
-	known := strings.Fields(featureGates)
+	known := knownGates()
 	if slices.Contains(known, name) {
 		return
 	}
@@ -29,6 +32,9 @@ func (o *object) checkGate(at *field.Path, name string) {
 
 // checkGateFlag is checkGate for the value of --feature-gates.
 func (o *object) checkGateFlag(at *field.Path, value string) {
+	if value == "" {
+		return
+	}
 	for pair := range strings.SplitSeq(value, ",") {
 		name, _, _ := strings.Cut(pair, "=")
 		o.checkGate(at, strings.TrimSpace(name))

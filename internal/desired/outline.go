@@ -24,7 +24,7 @@ func (a assignment) change() changes.Change {
 }
 
 // Outline returns the hashes of a state's settings.
-func Outline(state v1alpha1.NodeState) *changes.Outline { return outlineOf(assignments(state)) }
+func Outline(state v1alpha1.NodeState) *changes.Outline { return outlineOf(state) }
 
 // OutlineUnordered is Outline, but in the given families a kernel argument's place is no part of its value.
 func OutlineUnordered(state v1alpha1.NodeState, families map[string]bool) *changes.Outline {
@@ -38,12 +38,13 @@ func OutlineUnordered(state v1alpha1.NodeState, families map[string]bool) *chang
 	}
 	state.KernelArgs = ordered
 	none := func(int) string { return "" }
-	return outlineOf(append(assignments(state), kernelArgArea{}.settings(unordered, none, none)...))
+	return outlineOf(state, kernelArgArea{}.settings(unordered, none, none)...)
 }
 
-func outlineOf(all []assignment) *changes.Outline {
+func outlineOf(state v1alpha1.NodeState, more ...assignment) *changes.Outline {
+	all := append(assignments(state), more...)
 	entries := make([]changes.Entry, len(all))
-	inputs := etcdInputs(all)
+	inputs := givenInputs(&state, etcd)
 	for i, a := range all {
 		isInput := a.Area == fileArea && slices.Contains(inputs, a.Name)
 		entries[i] = changes.Entry{Change: a.change(), Etcd: isInput || a.restartsEtcd()}
