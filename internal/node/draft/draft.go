@@ -154,9 +154,12 @@ func (d *Draft) compare() error {
 // Repairs reports whether Want is what the host was given last.
 func (d *Draft) Repairs() bool { return d.repairs() }
 
-// IsNew reports whether Want is a change forward. A repair, the way back and a node that joins take
+// GoesForward reports whether Want is neither a repair nor the way back.
+func (d *Draft) GoesForward() bool { return !d.GoesBack && !d.Repairs() }
+
+// IsNew reports whether Want is a change forward that is still to be tried. A repair, the way back and a node that joins take
 // a state that has been accepted before, so a setting that merely does no good must not block them.
-func (d *Draft) IsNew() bool { return !d.Repairs() && !d.GoesBack && !d.CatchesUp }
+func (d *Draft) IsNew() bool { return d.GoesForward() && !d.CatchesUp }
 
 // Plan returns the plan so far. Its files and values are complete when kinds react.
 func (d *Draft) Plan() *Plan { return d.plan }

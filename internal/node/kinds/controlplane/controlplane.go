@@ -49,14 +49,10 @@ func keysOf(state v1alpha1.NodeState, component string, manifest keyfile.Doc) (k
 	return keys
 }
 
-func hasPath(keys []v1alpha1.KeyState, path []string) bool {
-	return slices.ContainsFunc(keys, func(k v1alpha1.KeyState) bool { return slices.Equal(k.Path, path) })
-}
-
 // leaving returns the keys that are kept although this revision drops them.
 func leaving(d *draft.Draft, component string) []v1alpha1.KeyState {
 	wanted, kept := keysOf(d.Want, component, nil), keysOf(d.Kept, component, nil)
-	return slices.DeleteFunc(kept, func(k v1alpha1.KeyState) bool { return hasPath(wanted, k.Path) })
+	return slices.DeleteFunc(kept, func(k v1alpha1.KeyState) bool { return keyfile.HasPath(wanted, k.Path) })
 }
 
 // manifests calls do for each manifest in which keys are owned, with its component.
@@ -75,7 +71,7 @@ func manifests(owned draft.Owned, do func(file, component string, keys []v1alpha
 func keep(d *draft.Draft) error {
 	return manifests(d.Base.Owned, func(file, component string, keys []v1alpha1.KeyState) error {
 		kept := leaving(d, component)
-		return d.ForgetKeys(file, slices.DeleteFunc(slices.Clone(keys), func(k v1alpha1.KeyState) bool { return !hasPath(kept, k.Path) }))
+		return d.ForgetKeys(file, slices.DeleteFunc(slices.Clone(keys), func(k v1alpha1.KeyState) bool { return !keyfile.HasPath(kept, k.Path) }))
 	})
 }
 
@@ -150,7 +146,7 @@ func react(_ context.Context, d *draft.Draft) error {
 		before, _ := d.Host.Parse(keyfile.Pod, file) // a manifest that is missing has no keys
 		after, _ := d.Parse(keyfile.Pod, file)
 		for i, key := range keys {
-			if !hasPath(keys[:i], key.Path) && !before.Has(keyfile.Key(after.Get(key.Path...), key.Path...)) {
+			if !keyfile.HasPath(keys[:i], key.Path) && !before.Has(keyfile.Key(after.Get(key.Path...), key.Path...)) {
 				d.NameKey(file, component+map[string]string{keyfile.PodFlags: " --", keyfile.PodVolumes: " volume "}[key.Path[0]]+key.Path[1])
 			}
 		}

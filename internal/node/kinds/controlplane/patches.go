@@ -82,7 +82,7 @@ func claimPatches(d *draft.Draft, c staticpods.Component, original keyfile.Doc, 
 	comments := ""
 	for _, k := range kept {
 		at := []string{k.table, k.name}
-		if value := original.Get(at...); (value == nil) == k.absent && !hasPath(keys, at) {
+		if value := original.Get(at...); (value == nil) == k.absent && !keyfile.HasPath(keys, at) {
 			keys = append(keys, keyfile.Key(value, at...))
 			comments += k.String()
 		}

@@ -59,7 +59,7 @@ func wasOff(d *draft.Draft) bool { return isOff(d.Base.State) || d.Noted(heldTop
 
 // asksForSwap reports whether a new change says enabled: true. Only that may be refused.
 func asksForSwap(d *draft.Draft) bool {
-	return d.Want.Swap != nil && *d.Want.Swap && !d.GoesBack && !d.Repairs()
+	return d.Want.Swap != nil && *d.Want.Swap && d.GoesForward()
 }
 
 // kubeletFailsOnSwap reports whether the draft has a kubelet that swap would keep from starting.

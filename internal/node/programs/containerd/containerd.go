@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
 	"github.com/nodeseal/nodeseal/internal/node/system/keyfile"
@@ -54,7 +53,7 @@ func claim(ctx context.Context, d *draft.Draft) error {
 		relied = append(relied, keyfile.Key(e.planned.Text(desired.ConfigPathKey...), desired.ConfigPathKey...))
 	}
 	// Unlike a key with no effect, this does harm, so a node that joins refuses it too.
-	if err := after.keeps(before, relied); err != nil && !d.GoesBack && !d.Repairs() {
+	if err := after.keeps(before, relied); err != nil && d.GoesForward() {
 		return err
 	}
 	if err := after.inForce(before, relied); err != nil {
@@ -95,10 +94,6 @@ func claimKeys(d *draft.Draft, e *edit) error {
 		keys = slices.Insert(keys, 0, keyfile.Key(e.version(), "version"))
 	}
 	return d.OwnKeys(e.File, keyfile.TOML, fmt.Sprintf("version = %d\n", e.version()), keys)
-}
-
-func hasKey(keys []v1alpha1.KeyState, path []string) bool {
-	return slices.ContainsFunc(keys, func(k v1alpha1.KeyState) bool { return slices.Equal(k.Path, path) })
 }
 
 // name returns a key as messages show it, with the name that it has in the file's version.

@@ -52,7 +52,7 @@ func newEdit(c Config, want v1alpha1.NodeState) (*edit, error) {
 
 // add sets a key, unless the edit has it already.
 func (e *edit) add(key v1alpha1.KeyState) {
-	if hasKey(e.keys, key.Path) {
+	if keyfile.HasPath(e.keys, key.Path) {
 		return
 	}
 	e.keys = append(e.keys, key)
@@ -64,7 +64,7 @@ func (e *edit) add(key v1alpha1.KeyState) {
 // complete adds the keys without which the wanted ones would not work.
 func (e *edit) complete(ctx context.Context, d *draft.Draft) error {
 	// Only a live host's containerd can show that it is new enough, which it does before the file is written.
-	if hasKey(e.keys, desired.BinDirsKey) && e.version() < 3 && !e.mixed() && !d.Live {
+	if keyfile.HasPath(e.keys, desired.BinDirsKey) && e.version() < 3 && !e.mixed() && !d.Live {
 		return e.noKeyFor(desired.BinDirsKey)
 	}
 	e.oneCNIKey()
@@ -83,9 +83,9 @@ func (e *edit) staysBehind(key v1alpha1.KeyState) bool {
 // oneCNIKey removes the host's bin_dir for a wanted bin_dirs, or the other way round.
 func (e *edit) oneCNIKey() {
 	switch {
-	case hasKey(e.keys, desired.BinDirsKey) && !isEmpty(e.planned.Get(desired.BinDirsKey...)) && e.planned.Text(desired.BinDirKey...) != "":
+	case keyfile.HasPath(e.keys, desired.BinDirsKey) && !isEmpty(e.planned.Get(desired.BinDirsKey...)) && e.planned.Text(desired.BinDirKey...) != "":
 		e.add(keyfile.Key(nil, desired.BinDirKey...))
-	case hasKey(e.keys, desired.BinDirKey) && bothCNIKeys(e.planned):
+	case keyfile.HasPath(e.keys, desired.BinDirKey) && bothCNIKeys(e.planned):
 		e.add(keyfile.Key(nil, desired.BinDirsKey...))
 	}
 }
@@ -140,12 +140,12 @@ func (e *edit) placed() (keys []v1alpha1.KeyState, _ error) {
 			places = [][]string{keyIn(e.version(), key.Path), key.Path}
 		}
 		for _, path := range places {
-			if !hasKey(keys, path) {
+			if !keyfile.HasPath(keys, path) {
 				keys = append(keys, v1alpha1.KeyState{Path: path, Value: key.Value})
 			}
 		}
 	}
-	if path := keyIn(e.version(), within(desired.RuntimesKey, "runc", "runtime_type")); e.needsOldRuntimes && !hasKey(keys, path) {
+	if path := keyIn(e.version(), within(desired.RuntimesKey, "runc", "runtime_type")); e.needsOldRuntimes && !keyfile.HasPath(keys, path) {
 		keys = append(keys, keyfile.Key(runcType, path...))
 	}
 	return keys, nil

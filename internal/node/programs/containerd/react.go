@@ -101,7 +101,7 @@ func checkBinary(v draft.View, before, after Runtime) error {
 // choosesSandbox reports whether the sandbox image comes from the wanted state, as a key or through
 // a whole file that changes.
 func (c Config) choosesSandbox(d *draft.Draft) bool {
-	return c.writtenWhole(d) || hasKey(d.Want.Containerd, desired.SandboxImageKey)
+	return c.writtenWhole(d) || keyfile.HasPath(d.Want.Containerd, desired.SandboxImageKey)
 }
 
 // writtenWhole reports whether one of the files comes whole from the wanted state, and changes.

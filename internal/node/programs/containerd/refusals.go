@@ -43,7 +43,7 @@ func (c Config) keeps(before Config, keys []v1alpha1.KeyState) error {
 	for _, i := range c.imports {
 		for _, key := range i.settings().Keys() {
 			lost := before.settings.Get(key.Path...) != nil && c.settings.Get(key.Path...) == nil
-			if lost && !hasKey(keys, key.Path) {
+			if lost && !keyfile.HasPath(keys, key.Path) {
 				return fmt.Errorf("containerd would lose %s of %s, since it does not merge the tables of two versions; give that file those of %s",
 					c.name(key.Path), i.path, c.File)
 			}

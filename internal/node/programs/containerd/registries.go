@@ -164,7 +164,7 @@ func isItself(address, registry string) bool {
 // transfer service, through which containerd pulls from 2.1 on, finds no hosts.toml in a list.
 func (e *edit) oneRegistryDir(ctx context.Context, d *draft.Draft) {
 	list, dirs := e.planned.Text(desired.ConfigPathKey...), registryDirs(e.planned)
-	if len(d.Want.Registries) == 0 || len(dirs) == 1 || hasKey(e.keys, desired.ConfigPathKey) {
+	if len(d.Want.Registries) == 0 || len(dirs) == 1 || keyfile.HasPath(e.keys, desired.ConfigPathKey) {
 		return
 	}
 	// A list that is cut already stays so, since putting it back would cost a restart for nothing.

@@ -227,3 +227,8 @@ func canonical(value any) string {
 	}
 	return strings.TrimSuffix(text.String(), "\n")
 }
+
+// HasPath reports whether one of the keys has a path.
+func HasPath(keys []v1alpha1.KeyState, path []string) bool {
+	return slices.ContainsFunc(keys, func(k v1alpha1.KeyState) bool { return slices.Equal(k.Path, path) })
+}
