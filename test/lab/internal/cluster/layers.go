@@ -22,6 +22,7 @@ import (
 
 // A node's root is an overlay of three read-only layers: Debian and the
 // Kubernetes programs, which are cached, and the settings of node.txtar.
+// A node may have one more, under its own name in the folder "own".
 
 const (
 	debianRelease  = "bookworm"
@@ -50,7 +51,7 @@ var maskedUnits = []string{
 //go:embed node.txtar
 var nodeFiles []byte
 
-// prepareLayers puts the three layers, and the images that the cluster runs, in the lab's folder.
+// prepareLayers puts the layers, and the images that the cluster runs, in the lab's folder.
 func (c *Cluster) prepareLayers(ctx context.Context) error {
 	key := fmt.Sprintf("%s-%.4x", debianRelease, sha256.Sum256([]byte(debianPackages)))
 	debian, err := sandbox.Cached(ctx, "lab-"+key, func(dir string) error {
@@ -68,7 +69,19 @@ func (c *Cluster) prepareLayers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for name, target := range map[string]string{"debian": debian, "programs": programs + "/root", "images": programs + "/images"} {
+	containerd2, err := sandbox.Cached(ctx, "lab-containerd-"+containerd2Suite, func(dir string) error {
+		c.logf("fetching containerd 2 for %s; this happens once", Containerd2Node)
+		return buildContainerd2(ctx, dir, debian)
+	})
+	if err != nil {
+		return err
+	}
+	if err := os.Mkdir(c.Path("own"), 0o755); err != nil {
+		return err
+	}
+	for name, target := range map[string]string{
+		"debian": debian, "programs": programs + "/root", "images": programs + "/images", "own/" + Containerd2Node: containerd2 + "/root",
+	} {
 		if err := os.Symlink(target, c.Path(name)); err != nil {
 			return err
 		}

@@ -18,9 +18,11 @@ keep() {
 }
 
 mount_disk() {
+  local layers=../../settings:../../programs:../../debian
+  if [[ -e $lab/own/$node ]]; then layers=../../own/$node:$layers; fi
   cd "$lab/nodes/$node"
   mkdir -p disk work root
-  mount -t overlay -o lowerdir=../../settings:../../programs:../../debian,upperdir=disk,workdir=work overlay root
+  mount -t overlay -o "lowerdir=$layers,upperdir=disk,workdir=work" overlay root
   # Overlays cannot be stacked on an overlay, and etcd is happier in memory.
   keep containerd root/var/lib/containerd
   keep kubelet root/var/lib/kubelet
