@@ -33,6 +33,8 @@ type Machine struct {
 	CatchesUp bool
 	// MissedKeeps are the IDs of the host's settings that Git has given "onremove: keep" since it took them.
 	MissedKeeps []string
+	// Record, if set, gets in full what a message can only sum up. The text may hold secrets.
+	Record func(of, text string)
 }
 
 // Node is what Kubernetes calls a host. A field that is not known is empty.
@@ -57,13 +59,38 @@ func lookPath(fs *hostfs.FS, program string) string {
 	return program
 }
 
-// Run runs one of the host's programs in the host's root and returns its standard output. A failure
-// is reported with the last line that the program printed.
+// Run runs one of the host's programs in the host's root and returns its standard output. The error
+// of a program that fails has the lines that say why, and all that it printed is recorded.
 func (m *Machine) Run(ctx context.Context, program string, args ...string) (string, error) {
+	out, err := m.Ask(ctx, program, args...)
+	if err != nil {
+		m.Tell(strings.Join(append([]string{program}, args...), " "), Printed(out, err))
+	}
+	return out, err
+}
+
+// Ask is Run for a program whose failure may be just an answer, and is not recorded.
+func (m *Machine) Ask(ctx context.Context, program string, args ...string) (string, error) {
 	if !m.Live {
 		return "", fmt.Errorf("%s: no program runs in a folder", program)
 	}
 	return m.Runner(ctx, m.FS, program, args...)
+}
+
+// Tell records a text, unless it is blank.
+func (m *Machine) Tell(of, text string) {
+	if m.Record != nil && strings.TrimSpace(text) != "" {
+		m.Record(of, text)
+	}
+}
+
+// Few is the function Few, and records the whole list if that leaves some out.
+func (m *Machine) Few(of string, names []string) string {
+	few := Few(names)
+	if few != strings.Join(names, ", ") {
+		m.Tell(of, strings.Join(names, "\n"))
+	}
+	return few
 }
 
 // Chroot is the Runner of a real host.
@@ -85,12 +112,9 @@ func Chroot(ctx context.Context, fs *hostfs.FS, program string, args ...string) 
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		return string(stdout), nil
 	case ctx.Err() != nil:
-		return "", errors.New("did not end in time")
-	case len(bytes.TrimSpace(stderr)) > 0:
-		said := bytes.TrimSpace(stderr)
-		return string(stdout), fmt.Errorf("%w: %s", err, said[bytes.LastIndexByte(said, '\n')+1:])
+		return "", &failure{errors.New("did not end in time"), string(stdout), string(stderr)}
 	default:
-		return string(stdout), err
+		return string(stdout), &failure{err, string(stdout), string(stderr)}
 	}
 }
 
@@ -102,11 +126,11 @@ func Enter(ctx context.Context, fs *hostfs.FS, program string, args ...string) (
 	return Chroot(ctx, fs, "nsenter", append([]string{"--target=1", "--mount", "--", program}, args...)...)
 }
 
-// tail keeps the end of what is written to it, a mebibyte at least.
+// tail keeps the end of what is written to it, enough for the names of all files of a large package.
 type tail []byte
 
 func (t *tail) Write(p []byte) (int, error) {
-	const keep = 1 << 20
+	const keep = 8 << 20
 	if *t = append(*t, p...); len(*t) > 2*keep {
 		*t = bytes.Clone((*t)[len(*t)-keep:])
 	}

@@ -1,0 +1,33 @@
+package draft
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/nodeseal/nodeseal/internal/node/system/hostfs"
+)
+
+func TestAFailureHasItsCauseAndAllThatWasPrintedIsRecorded(t *testing.T) {
+	root, err := hostfs.Open("/")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer root.Close()
+	for _, c := range []struct{ stdout, stderr, want string }{
+		{"working\n", "Warning: cannot cache\nmount: /data: no such device\n1\n2\n3\nGiving up.\n", ": mount: /data: no such device; Giving up."},
+		{"", "error 1\nerror 2\nerror 3\nerror 4\n", ": error 1; error 2; error 4"},
+		{"", "a\nb\nthe disk is too small\nsee --help\n", ": b; the disk is too small; see --help"},
+		{"the disk is too small\n", "", ": the disk is too small"},
+		{"", "", ""},
+	} {
+		var recorded string
+		m := Machine{FS: root, Live: true, Runner: Chroot, Record: func(_, text string) { recorded += text }}
+		_, err := m.Run(t.Context(), "sh", "-c", `printf %s "$0"; printf %s "$1" >&2; exit 3`, c.stdout, c.stderr)
+		if err == nil || err.Error() != "exit status 3"+c.want {
+			t.Errorf("got %v, want the cause %q", err, c.want)
+		}
+		if want := strings.TrimSpace(c.stdout + c.stderr); recorded != want {
+			t.Errorf("recorded %q, want %q", recorded, want)
+		}
+	}
+}
