@@ -74,7 +74,9 @@ With any flag of "nodeseal verify", the verified HEAD is applied and not the wor
 		if f.output.isJSON() {
 			err = printJSON(cmd.OutOrStdout(), out)
 		} else {
-			out.print(cmd.OutOrStdout())
+			var text strings.Builder
+			out.print(&text)
+			err = printText(cmd.OutOrStdout(), text.String())
 		}
 		return errors.Join(err, out.failure())
 	}

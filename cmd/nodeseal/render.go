@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v2"
@@ -51,7 +52,8 @@ root of the repository, its line and its field.`,
 // printManifests prints objects as YAML documents. sigs.k8s.io/yaml would parse their JSON as
 // YAML on the way, which changes some characters.
 func printManifests(w io.Writer, objects []v1alpha1.Object) error {
-	encoder := yaml.NewEncoder(w)
+	var text strings.Builder
+	encoder := yaml.NewEncoder(&text)
 	for _, object := range objects {
 		data, err := json.Marshal(object)
 		if err != nil {
@@ -65,5 +67,5 @@ func printManifests(w io.Writer, objects []v1alpha1.Object) error {
 			return err
 		}
 	}
-	return nil
+	return printText(w, text.String())
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+
+	"github.com/nodeseal/nodeseal/internal/text/printable"
 )
 
 // terminalWidth reports whether w is a terminal that can be redrawn, and how wide it is.
@@ -19,6 +21,15 @@ func terminalWidth(w io.Writer) (int, bool) {
 	}
 	width, _, err := term.GetSize(int(file.Fd()))
 	return width, err == nil && width > 0
+}
+
+// printText spells out what a terminal would obey or hide. A pipe or a file gets the text as it is.
+func printText(w io.Writer, text string) error {
+	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		text = printable.Text(text)
+	}
+	_, err := io.WriteString(w, text)
+	return err
 }
 
 // progress tells what a command waits for. On a terminal each report replaces the last.
