@@ -41,7 +41,7 @@ func TestWhatAKubeletOrContainerdWouldRefuseFailsTheRender(t *testing.T) {
 			"script: {args: [a]}":                                       "give content or path",
 			`service: {execStart: "a\nExecStop=b"}`:                     "execStart: must be one line",
 			"service: {restart: always, customExtra: {Restart: 'no'}}":  "Restart is also set",
-			"service: {restartSec: soon}":                               "restartSec: should match",
+			"service: {restartSec: soon}":                               "restartSec: must be a time",
 			"main: {rawTOML: 'password = secret'}":                      "rawTOML: line 1 is not valid TOML",
 			"main: {rawTOML: 'version = 5'}":                            "version must be a number from 1 to 4",
 			`main: {rawTOML: "[plugins.io.containerd.grpc.v1]\na = 1"}`: "write the plugin's full name in quotes",

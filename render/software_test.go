@@ -61,3 +61,13 @@ func TestACertificateReadsTheSameHoweverItWasSaved(t *testing.T) {
 	}
 	build(t, only(item(fmt.Sprintf("certificates: [{name: a, pem: %q}]", ca), `users: [{username: a, sshkeys: ["`+sshKey+` a\n"]}]`)).fs(), ".")
 }
+
+func TestARepositoryMayUseThePackageManagersVariables(t *testing.T) {
+	for _, repository := range []string{
+		`{name: a, url: "https://a/deb/$(ARCH)"}`, `{name: a, url: "https://a/deb", suites: ["$(ARCH)/"]}`,
+		`{name: a, url: "https://a/el$releasever/$basearch"}`, `{name: a, url: "https://a/${basearch}_debug"}`,
+	} {
+		build(t, only(item("repositories: ["+repository+"]")).fs(), ".")
+	}
+	refused(t, only(item(`repositories: [{name: a, url: "https://a/$(id)"}]`)).fs(), ".", render.Options{}, "must be an http, https or file URL")
+}

@@ -38,9 +38,9 @@ type Repository struct {
 	// +kubebuilder:validation:MaxLength=100
 	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9][-A-Za-z0-9_.]*$`
 	Name string `json:"name"`
-	// An http, https or file URL with no password. dnf expands $releasever and $basearch in it.
+	// An http, https or file URL with no password. apt expands $(ARCH) in it, and dnf its variables, such as $releasever and $basearch.
 	// +kubebuilder:validation:MaxLength=1024
-	// +kubebuilder:validation:Pattern=`^(https?://[-A-Za-z0-9._:$\[\]]+|file:)(/[-A-Za-z0-9._~:/@+=%$]*)?$`
+	// +kubebuilder:validation:Pattern=`^(https?://[-A-Za-z0-9._:$\[\]]+|file:)(/([-A-Za-z0-9._~:/@+=%$]|\$\(ARCH\)|\$\{[a-z0-9_]+\})*)?$`
 	URL string `json:"url"`
 	// The armored OpenPGP public key that signs it. Without one, it must be signed by a key that the node trusts already.
 	// +kubebuilder:validation:MaxLength=65536
@@ -60,7 +60,7 @@ type Repository struct {
 
 // RepositoryPart is a suite or a component of an apt repository.
 // +kubebuilder:validation:MaxLength=200
-// +kubebuilder:validation:Pattern=`^[A-Za-z0-9./][-A-Za-z0-9_.+~:/]*$`
+// +kubebuilder:validation:Pattern=`^([A-Za-z0-9./]|\$\(ARCH\))([-A-Za-z0-9_.+~:/]|\$\(ARCH\))*$`
 type RepositoryPart string
 
 // Package is one package. An omitted field changes nothing.

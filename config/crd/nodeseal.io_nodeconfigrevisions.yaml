@@ -677,7 +677,7 @@ spec:
                         description: RepositoryPart is a suite or a component of an
                           apt repository.
                         maxLength: 200
-                        pattern: ^[A-Za-z0-9./][-A-Za-z0-9_.+~:/]*$
+                        pattern: ^([A-Za-z0-9./]|\$\(ARCH\))([-A-Za-z0-9_.+~:/]|\$\(ARCH\))*$
                         type: string
                       maxItems: 16
                       type: array
@@ -700,16 +700,17 @@ spec:
                         description: RepositoryPart is a suite or a component of an
                           apt repository.
                         maxLength: 200
-                        pattern: ^[A-Za-z0-9./][-A-Za-z0-9_.+~:/]*$
+                        pattern: ^([A-Za-z0-9./]|\$\(ARCH\))([-A-Za-z0-9_.+~:/]|\$\(ARCH\))*$
                         type: string
                       maxItems: 16
                       type: array
                       x-kubernetes-list-type: atomic
                     url:
-                      description: An http, https or file URL with no password. dnf
-                        expands $releasever and $basearch in it.
+                      description: An http, https or file URL with no password. apt
+                        expands $(ARCH) in it, and dnf its variables, such as $releasever
+                        and $basearch.
                       maxLength: 1024
-                      pattern: ^(https?://[-A-Za-z0-9._:$\[\]]+|file:)(/[-A-Za-z0-9._~:/@+=%$]*)?$
+                      pattern: ^(https?://[-A-Za-z0-9._:$\[\]]+|file:)(/([-A-Za-z0-9._~:/@+=%$]|\$\(ARCH\)|\$\{[a-z0-9_]+\})*)?$
                       type: string
                   required:
                   - name

@@ -48,7 +48,7 @@ func (k *Kind) Validate(object map[string]any) (field.ErrorList, error) {
 		errs, _ = v.rules.Validate(context.Background(), nil, nil, object, nil, celconfig.RuntimeCELCostBudget)
 	}
 	for _, e := range errs {
-		e.Detail = strings.TrimPrefix(e.Detail, e.Field+" in body ")
+		e.Detail = inWords(strings.TrimPrefix(e.Detail, e.Field+" in body "))
 	}
 	return append(validateMetadata(&unstructured.Unstructured{Object: object}), errs...), nil
 }
