@@ -32,13 +32,14 @@ type Draft struct {
 	// Kept is the part of the base's state that stays on the host if Want lacks it.
 	Kept v1alpha1.NodeState
 
-	before              Owned
-	released            View
-	claimed, modeGiven  map[string]bool
-	changes             map[string]FileChange
-	plan                *Plan
-	putFirst, announced []string
-	repairs             func() bool
+	before             Owned
+	released           View
+	claimed, modeGiven map[string]bool
+	changes            map[string]FileChange
+	plan               *Plan
+	putFirst, putLast  []string
+	announced          []string
+	repairs            func() bool
 	// first is the plan whose Ground steps are done, if this is the one that follows them.
 	first *Plan
 }
@@ -86,7 +87,7 @@ func (d *Draft) complete(ctx context.Context, kinds []Kind) error {
 			}
 		}
 	}
-	d.markFirst()
+	d.markOrder()
 	return nil
 }
 
@@ -210,6 +211,13 @@ func (d *Draft) Need(level v1alpha1.Disruption, setting string) {
 func (d *Draft) Drain(setting string) {
 	d.Need(v1alpha1.Drain, setting)
 	d.plan.DrainFor = cmp.Or(d.plan.DrainFor, setting)
+}
+
+// ChangesKernel is Need for a setting that changes which kernel boots. It must come before the steps that do
+// so. The new kernel gets one boot, and a rollback has failed unless the old one is the default again.
+func (d *Draft) ChangesKernel(setting string) {
+	d.Need(v1alpha1.Reboot, setting)
+	d.Expect(kernelTopic, setting, "")
 }
 
 // Restart has a unit restarted on account of a setting, once however often it is asked for.

@@ -48,6 +48,8 @@ type FileChange struct {
 	After  hostfs.Entry `json:"after"`
 	// First says that it is written before the Ground steps.
 	First bool `json:"first,omitempty"`
+	// Last says that only a boot reads it, and that what it says is set live: it waits for the proof of that.
+	Last bool `json:"last,omitempty"`
 	// Private says that one side holds a secret value.
 	Private bool `json:"private,omitempty"`
 }
@@ -102,6 +104,12 @@ type Expectation struct {
 func (p *Plan) Expected(topic string) []Expectation {
 	return slices.DeleteFunc(slices.Clone(p.Expectations), func(e Expectation) bool { return e.Topic != topic })
 }
+
+// kernelTopic is that of the settings that change which kernel boots.
+const kernelTopic = "kernel"
+
+// ChangesKernel reports whether a setting has called Draft.ChangesKernel.
+func (p *Plan) ChangesKernel() bool { return len(p.Expected(kernelTopic)) > 0 }
 
 // Restarted reports whether the plan restarts a unit.
 func (p *Plan) Restarted(unit string) bool {

@@ -33,6 +33,8 @@ type Action struct {
 	Name     string
 	Stage    Stage
 	Do, Undo Deed
+	// OnlyMenu says that it changes nothing but the boot loader's entries, so that a boot of the old one has none of it.
+	OnlyMenu bool
 	// Rehearse, which may be nil, and Brings count only for the stage Ground.
 	Rehearse DryRun
 	Brings   Brings
@@ -107,9 +109,13 @@ func (p *Plan) LaysGround() bool {
 // PutFirst has the changes at and beneath a path written before the Ground steps.
 func (d *Draft) PutFirst(name string) { d.putFirst = append(d.putFirst, d.follow(name)) }
 
-// markFirst takes in the folders that lead to those paths.
-func (d *Draft) markFirst() {
+// PutLast has a live host get a boot file only once the values that it holds are proven.
+func (d *Draft) PutLast(name string) { d.putLast = append(d.putLast, d.follow(name)) }
+
+// markOrder takes in the folders that lead to the paths that come first.
+func (d *Draft) markOrder() {
 	for i, f := range d.plan.Files {
+		d.plan.Files[i].Last = d.Live && slices.Contains(d.putLast, f.Path)
 		done := d.Grounded() && slices.ContainsFunc(d.first.Files, func(was FileChange) bool { return was.Path == f.Path })
 		d.plan.Files[i].First = done || slices.ContainsFunc(d.putFirst, func(name string) bool {
 			return strings.HasPrefix(f.Path+"/", name+"/") || strings.HasPrefix(name, f.Path+"/")

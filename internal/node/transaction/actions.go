@@ -98,6 +98,9 @@ func (h *Host) layGround(ctx context.Context, j *journal) error {
 	if err := errors.Join(h.save(j), h.stock(ctx, first, tx.Request.State)); err != nil {
 		return err
 	}
+	if err := h.protect(ctx, j); err != nil {
+		return err
+	}
 	if err := h.putFiles(ctx, first, forward); err != nil {
 		return err
 	}

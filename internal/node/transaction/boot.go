@@ -23,25 +23,36 @@ func (h *Host) Boot(ctx context.Context) error {
 		h.forgetContainers(ctx)
 	}
 	switch {
-	case tx == nil || tx.Phase == requested:
-		err = h.putBack(ctx, j)
+	case tx == nil:
+		err = errors.Join(h.disarm(), h.putBack(ctx, j))
+	case tx.Phase == requested:
+		tx.Request.Lapsed = true
+		err = errors.Join(h.save(j), h.putBack(ctx, j))
 	case tx.Boot == h.boot: // started by hand, not by a boot
-	case tx.Phase == staged || tx.Phase == rebooting:
-		err = errors.Join(tx.Plan.Rebase(h.FS, j.Base.Owned), h.save(j), h.putAtBoot(ctx, tx, forward))
-	case tx.Phase == undoReboot || tx.Phase == unstaging:
-		err = h.putAtBoot(ctx, tx, backward)
 	default:
-		if tx.Phase != undoing {
-			tx.Phase, tx.Cause = undoing, "the host went down before it was proven healthy"
-			h.fallBack(j)
-		}
-		tx.Restarted = false
-		err = errors.Join(h.FS.Remove(h.path(reserveFile)), h.save(j), h.putAtBoot(ctx, tx, backward))
+		err = h.settleFiles(ctx, j)
 	}
 	if j.Open == nil {
 		return err
 	}
 	return errors.Join(err, h.launch(ctx))
+}
+
+// settleFiles puts in place the side of an open transaction on which this boot is to run.
+func (h *Host) settleFiles(ctx context.Context, j *journal) error {
+	tx, dir := j.Open, backward
+	if tx.Next != nil {
+		tx.Next.Lapsed = true
+	}
+	var err error
+	switch cause := h.failedBoot(tx); {
+	case cause != "" || tx.Phase == undoing:
+		h.turnBack(j, cause)
+		err = h.FS.Remove(h.path(reserveFile))
+	case tx.Phase == staged || tx.Phase == rebooting:
+		dir = forward
+	}
+	return errors.Join(err, tx.Plan.Rebase(h.FS, j.Base.Owned), h.save(j), h.putAtBoot(ctx, tx, dir))
 }
 
 // forgetContainers removes the kubelet's record of the CPUs and memory that containers held before a
@@ -55,13 +66,8 @@ func (h *Host) forgetContainers(ctx context.Context) {
 
 // putAtBoot writes one side of a plan's files, and restarts the units that were quicker than that.
 func (h *Host) putAtBoot(ctx context.Context, tx *transaction, dir direction) error {
-	stale := false
-	for _, f := range tx.Plan.Files {
-		have, err := h.FS.Read(f.Path)
-		stale = stale || err != nil || !have.Equal(side(dir, f.Before, f.After))
-	}
 	err := h.clearState(tx.Plan)
-	if !stale {
+	if h.hasFiles(tx.Plan, dir) {
 		return err
 	}
 	err = errors.Join(err, h.putFiles(ctx, tx.Plan, dir))
@@ -99,6 +105,9 @@ func (h *Host) putBack(ctx context.Context, j *journal) error {
 	j.Open = tx
 	if err := h.enter(j, applying); err != nil {
 		return err
+	}
+	for i := range plan.Files {
+		plan.Files[i].Last = false // they have had their proof
 	}
 	if err := h.putAtBoot(ctx, tx, forward); err != nil {
 		return err

@@ -41,6 +41,9 @@ type Request struct {
 	Allow  v1alpha1.Disruption `json:"allow,omitempty"`
 	// NoReboot stages a change that needs a reboot. Allow then counts only for a drain that cannot wait.
 	NoReboot bool `json:"noReboot,omitempty"`
+	// At is when the sender got the right to ask, or else when it asked. Lapsed says that the host has booted since.
+	At     time.Time `json:"at,omitzero"`
+	Lapsed bool      `json:"lapsed,omitempty"`
 	// Cluster is what the Witness saw before the change. Run fills it in.
 	Cluster *Sighting `json:"cluster,omitempty"`
 }

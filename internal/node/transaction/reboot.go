@@ -13,6 +13,9 @@ import (
 
 func (h *Host) askForReboot(ctx context.Context, j *journal) error {
 	tx, next := j.Open, staged
+	if err := h.offerBoot(ctx, tx); err != nil {
+		return h.fail(ctx, j, err)
+	}
 	switch {
 	case tx.Request.stages(tx.Plan):
 		h.record(j, Staged, needs(tx.Plan)+"; it is staged, so reboot the node")
@@ -54,6 +57,9 @@ func (h *Host) afterReboot(ctx context.Context, j *journal) error {
 	tx.Rebooted = true
 	err := h.enter(j, proving)
 	if err == nil {
+		err = h.awaitValues(ctx, tx.Plan)
+	}
+	if err == nil {
 		err = h.setValues(ctx, tx.Plan, forward, anyValue)
 		h.reassert(ctx, tx.Plan.Owned)
 	}
@@ -76,7 +82,9 @@ func (h *Host) reconsider(ctx context.Context, j *journal) error {
 		}
 		return h.unstage(ctx, j)
 	}
-	tx.Request, tx.Next = *tx.Next, nil
+	if tx.Request, tx.Next = *tx.Next, nil; tx.Request.lapsed() {
+		tx.Request.Allow = v1alpha1.NoDisruption // it asks for another turn
+	}
 	return h.askForReboot(ctx, j)
 }
 

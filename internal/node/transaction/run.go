@@ -1,6 +1,7 @@
 package transaction
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,7 +87,7 @@ func (h *Host) handOver(ctx context.Context, j *journal, req *Request) error {
 	if err := h.install(ctx); err != nil {
 		return err
 	}
-	req.Cluster = h.sight(ctx, req)
+	req.Cluster, req.At = h.sight(ctx, req), cmp.Or(req.At, time.Now())
 	return h.save(j)
 }
 

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
 	"github.com/nodeseal/nodeseal/internal/node/system/hostfs"
 	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
@@ -45,8 +47,20 @@ func side[T any](dir direction, before, after T) T {
 	return before
 }
 
+// hasFiles reports whether the host has one side of all of a plan's files.
+func (h *Host) hasFiles(p *draft.Plan, dir direction) bool {
+	return !slices.ContainsFunc(p.Files, func(f draft.FileChange) bool {
+		have, err := h.FS.Read(f.Path)
+		return err != nil || !have.Equal(side(dir, f.Before, f.After))
+	})
+}
+
+// putFiles leaves the files that wait for the proof to confirm.
 func (h *Host) putFiles(ctx context.Context, p *draft.Plan, dir direction) error {
 	err := each(p.Files, dir, func(f draft.FileChange) error {
+		if dir == forward && waits(p, f) {
+			return nil
+		}
 		e := side(dir, f.Before, f.After)
 		if dir == backward && e.Type == hostfs.Absent {
 			if err := h.FS.Sweep(f.Path); err != nil { // a leftover would keep a folder that was made
@@ -55,6 +69,7 @@ func (h *Host) putFiles(ctx context.Context, p *draft.Plan, dir direction) error
 		}
 		return h.FS.Put(f.Path, e)
 	})
+	err = errors.Join(err, h.keepHook(ctx, p.Files))
 	if p.DaemonReload && (err == nil || dir == backward) {
 		_, reloadErr := systemd.Ctl(ctx, h.Machine, "daemon-reload")
 		err = errors.Join(err, reloadErr)
@@ -68,6 +83,10 @@ type valueFilter func(family *draft.Values, value string) bool
 var (
 	anyValue valueFilter = func(*draft.Values, string) bool { return true }
 	lasting  valueFilter = func(family *draft.Values, _ string) bool { return !family.Volatile }
+	// provenLive values are the kernel's, which disturb nothing and have a file for the next boot.
+	provenLive valueFilter = func(family *draft.Values, _ string) bool {
+		return family.Volatile && family.Needs == v1alpha1.NoDisruption
+	}
 )
 
 func (f valueFilter) early() valueFilter {
@@ -107,7 +126,9 @@ func (h *Host) setValues(ctx context.Context, p *draft.Plan, dir direction, pick
 		}
 		if err != nil && excused(v, dir, err) && ctx.Err() == nil {
 			h.Log.Warn("a value stays as it is", "value", v.Family+" "+v.Name, "error", err)
-			p.LeftOut = append(p.LeftOut, fmt.Sprintf("%s %s stays as it is: %v", v.Family, v.Name, err))
+			if text := fmt.Sprintf("%s %s stays as it is: %v", v.Family, v.Name, err); !slices.Contains(p.LeftOut, text) {
+				p.LeftOut = append(p.LeftOut, text)
+			}
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("set %s %s: %w", v.Family, v.Name, err)
@@ -121,9 +142,14 @@ func (h *Host) setValues(ctx context.Context, p *draft.Plan, dir direction, pick
 }
 
 // excused reports whether a transaction goes on without a value. Some kernel parameters can be
-// raised but not lowered before the next boot, and that must not stand in the way of a revert.
+// raised but not lowered before the next boot, and some go with their module. That must not block a revert.
 func excused(v draft.ValueChange, dir direction, err error) bool {
-	return v.Drift || (v.Release || dir == backward) && errors.Is(err, draft.ErrRefused)
+	if v.Drift {
+		return true
+	}
+	goesBack := v.Release || dir == backward
+	impossible := errors.Is(err, draft.ErrRefused) || errors.Is(err, fs.ErrNotExist)
+	return goesBack && impossible
 }
 
 // reassert sets again the values that a boot has reset, such as a unit that is active but not

@@ -21,6 +21,12 @@ func (h *Host) drive(ctx context.Context, j *journal) error {
 		return nil
 	}
 	tx := j.Open
+	if cause := h.failedBoot(tx); cause != "" { // the boot unit has not run
+		h.turnBack(j, cause)
+		if err := h.save(j); err != nil {
+			h.Log.Error("cannot write the journal", "error", err)
+		}
+	}
 	switch sameBoot := tx.Boot == h.boot; {
 	case tx.Phase == requested:
 		return h.begin(ctx, j)
@@ -80,6 +86,17 @@ func needs(p *draft.Plan) string {
 	return fmt.Sprintf("%s needs a %s", p.NeededFor, strings.ToLower(string(p.Needs)))
 }
 
+// requestLife is how long the controller keeps a turn for a node that is away. After that, its drain
+// and its place in the budget are gone, and the request must not act on them.
+const requestLife = 10 * time.Minute
+
+func (r Request) lapsed() bool {
+	if r.At.IsZero() {
+		return r.Lapsed
+	}
+	return r.Lapsed || time.Since(r.At) > requestLife
+}
+
 func (r Request) stages(p *draft.Plan) bool { return p.Needs == v1alpha1.Reboot && r.NoReboot }
 
 // admits reports whether a plan may begin. If not, the plan's Needs is what to ask for.
@@ -91,6 +108,9 @@ func (r Request) admits(p *draft.Plan) bool {
 }
 
 func (h *Host) begin(ctx context.Context, j *journal) error {
+	if h.Live && j.Open.Request.lapsed() {
+		return h.end(j, Refused, "the host went down or stalled before the change began, and the request has lapsed")
+	}
 	if h.Live {
 		h.began = time.Now()
 		defer func() { h.began = time.Time{} }()
@@ -135,7 +155,10 @@ func (h *Host) apply(ctx context.Context, j *journal) error {
 			return h.fail(ctx, j, err)
 		}
 	}
-	if tx.Plan.Needs != v1alpha1.Reboot {
+	if err := h.protect(ctx, j); err != nil {
+		return h.fail(ctx, j, err)
+	}
+	if !reboots(tx.Plan) {
 		err := h.change(ctx, j, anyValue)
 		if err == nil && h.Live {
 			err = h.activate(ctx, j)
@@ -178,6 +201,10 @@ func (h *Host) activate(ctx context.Context, j *journal) error {
 	if err := h.restart(ctx, j.Open.Plan, forward); err != nil {
 		return err
 	}
+	// The boot files are still the old ones, and a command such as "sysctl --system" goes by them.
+	if err := h.setValues(ctx, j.Open.Plan, forward, provenLive); err != nil {
+		return err
+	}
 	return h.doSteps(ctx, j, draft.AfterRestarts)
 }
 
@@ -185,6 +212,9 @@ func (h *Host) activate(ctx context.Context, j *journal) error {
 func (h *Host) conclude(ctx context.Context, j *journal, err error) error {
 	if err == nil && h.Live {
 		err = h.prove(ctx, j, j.Open.Request.State, true)
+	}
+	if err == nil && h.Live {
+		err = h.confirm(ctx, j.Open)
 	}
 	if err == nil {
 		committed := *j
@@ -194,118 +224,6 @@ func (h *Host) conclude(ctx context.Context, j *journal, err error) error {
 		}
 	}
 	return h.fail(ctx, j, err)
-}
-
-// fail undoes the transaction, unless the cause is that this process is being ended.
-func (h *Host) fail(ctx context.Context, j *journal, cause error) error {
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	j.Open.Cause = j.redact(cause.Error())
-	h.Log.Error("rolling back", "cause", j.Open.Cause)
-	if h.mayHaveEncrypted(ctx, j.Open, cause) {
-		h.fallBack(j)
-	}
-	// The undoing must not depend on a disk that may be the cause.
-	if err := errors.Join(h.FS.Remove(h.path(reserveFile)), h.enter(j, undoing)); err != nil {
-		h.Log.Error("cannot write the journal", "error", err)
-	}
-	return h.undo(ctx, j)
-}
-
-func (h *Host) undo(ctx context.Context, j *journal) error {
-	tx, pick := j.Open, anyValue
-	reboots := tx.Rebooted && !tx.Request.NoReboot
-	if reboots {
-		pick = lasting
-	}
-	stuck, trouble := h.restore(ctx, j, pick)
-	if stuck == nil && reboots {
-		if ctx.Err() != nil {
-			return ctx.Err() // steps were cut short, and the next phase would not repeat them
-		} else if trouble != nil {
-			tx.Trouble = j.redact(trouble.Error())
-		}
-		if err := h.enter(j, undoReboot); err != nil {
-			return err
-		}
-		return h.reboot(ctx, j)
-	}
-	if stuck == nil || tx.Stuck == 0 {
-		trouble = errors.Join(trouble, h.reactivate(ctx, j))
-	}
-	if stuck != nil && ctx.Err() == nil {
-		tx.Stuck++
-		j.fallIll(stuck, false)
-		h.record(j, RollbackFailed, fmt.Sprintf("%s; then the rollback failed: %v", tx.Cause, stuck))
-		return h.save(j)
-	}
-	if tx.Rebooted {
-		j.RebootOwed = h.boot
-	}
-	return h.proveUndone(ctx, j, trouble)
-}
-
-// reactivate is activate on the way back. Until a person reboots, restarts are also the best that
-// can be done for a node that is unwell after a staged change.
-func (h *Host) reactivate(ctx context.Context, j *journal) error {
-	tx := j.Open
-	if tx.Restarted || tx.Rebooted {
-		if err := h.restart(ctx, tx.Plan, backward); err != nil {
-			h.Log.Error("restart after the rollback", "error", j.redact(err.Error()))
-		}
-	}
-	// A boot spares the restarts but not these, which may have files of their own to put back.
-	trouble := h.undoSteps(ctx, tx, draft.AfterRestarts)
-	if tx.Restarted || tx.Rebooted || len(tx.Begun) > 0 {
-		h.revive(ctx, j)
-	}
-	return trouble
-}
-
-// restore puts back all that it can. It returns what went wrong with files, which keeps the
-// journal open, apart from what went wrong with values.
-func (h *Host) restore(ctx context.Context, j *journal, pick valueFilter) (stuck, trouble error) {
-	tx := j.Open
-	trouble = h.setValues(ctx, tx.Plan, backward, pick.early())
-	stuck = h.putFiles(ctx, tx.Plan, backward)
-	trouble = errors.Join(trouble, h.setValues(ctx, tx.Plan, backward, pick.late()))
-	if stuck == nil || tx.Stuck == 0 {
-		trouble = errors.Join(trouble, h.undoSteps(ctx, tx, draft.AfterFiles, draft.Ground))
-	}
-	if tx.Commanded && (stuck == nil || tx.Stuck == 0) {
-		// A command may fail on the way back as it did on the way out. Health decides.
-		if err := h.runCommands(ctx, j, backward); err != nil {
-			h.Log.Error("command of the rollback", "error", j.redact(err.Error()))
-		}
-	}
-	return stuck, trouble
-}
-
-func (h *Host) proveUndone(ctx context.Context, j *journal, trouble error) error {
-	tx := j.Open
-	if tx.Trouble != "" {
-		trouble = errors.Join(errors.New(tx.Trouble), trouble)
-	}
-	restored, provable := trouble == nil, !h.rebootOwed(j)
-	if restored && provable && h.Live {
-		trouble = h.prove(ctx, j, j.Base.State, false)
-	}
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	if trouble != nil {
-		j.fallIll(trouble, restored)
-		return h.end(j, RollbackFailed, fmt.Sprintf("%s; after the rollback: %v", tx.Cause, trouble))
-	}
-	if provable && j.illness() != nil {
-		j.Illness = nil
-	}
-	if tx.Wanting != v1alpha1.NoDisruption {
-		tx.Plan.Needs = tx.Wanting
-		return h.end(j, NeedsMore, tx.Cause)
-	}
-	return h.end(j, RolledBack, tx.Cause)
 }
 
 func (h *Host) commit(j *journal) error {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/system/grub"
 )
 
 // topic names the setting and its notes.
@@ -21,7 +22,7 @@ type loader interface {
 	// next returns the arguments of the next boot.
 	next(ctx context.Context, m *draft.Machine) (line, error)
 	// claim brings the next boot from now to the goal. The host's own arguments have the same names.
-	claim(d *draft.Draft, now, own line, g goal) error
+	claim(ctx context.Context, d *draft.Draft, now, own line, g goal) error
 }
 
 func claim(ctx context.Context, d *draft.Draft) error {
@@ -34,8 +35,8 @@ func claim(ctx context.Context, d *draft.Draft) error {
 		if len(want) > 0 {
 			d.LeaveOut("boot loader update and reboot for %s %s", topic, want)
 		}
-		if grub, ok := boot.(grubFiles); ok {
-			return grub.claimSource(d, want)
+		if files, ok := boot.(grubFiles); ok {
+			return files.claimSource(d, want)
 		}
 		return nil
 	}
@@ -53,7 +54,7 @@ func claim(ctx context.Context, d *draft.Draft) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", topic, err)
 	}
-	if _, grub := boot.(grubFiles); grub && d.Base.Baked {
+	if _, files := boot.(grubFiles); files && d.Base.Baked {
 		before = d.Base.State.KernelArgs // a folder gets GRUB's files, but no notes
 	}
 	own := ownArguments(now, parse(d.Noted(topic)["own"]), before, want)
@@ -65,15 +66,17 @@ func claim(ctx context.Context, d *draft.Draft) error {
 	if !g.metBy(running) {
 		d.Need(v1alpha1.Reboot, "the command line of the kernel")
 	}
-	return boot.claim(d, now, own, g)
+	return boot.claim(ctx, d, now, own, g)
 }
 
-// step is lasting for the sake of a kernel that does not boot.
-func step(verb string) draft.Step { return draft.Step{Verb: verb, Name: topic, Lasting: true} }
+// step is lasting on a host where a kernel that does not boot would stay down.
+func step(ctx context.Context, m *draft.Machine, verb string) draft.Step {
+	return draft.Step{Verb: verb, Name: topic, Lasting: grub.Obstacle(ctx, m) != nil}
+}
 
 func booted(m *draft.Machine) (line, error) {
-	text, err := m.FS.ReadFile("/proc/cmdline")
-	return parse(string(text)), err
+	text, err := grub.Booted(m)
+	return parse(text), err
 }
 
 // verify spares a reboot that would change nothing. Neither it nor the probe holds a host to the

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"regexp"
 	"slices"
@@ -12,10 +13,12 @@ import (
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/system/grub"
+	"github.com/nodeseal/nodeseal/internal/node/system/hostfs"
 )
 
 const (
-	entries  = "/boot/loader/entries"
+	entries  = grub.EntryDir
 	defaults = "/etc/default/grub"
 	// dropIn is read by Debian's GRUB alone, after those of cloud images.
 	dropIn = "/etc/default/grub.d/zz-nodeseal.cfg"
@@ -38,7 +41,7 @@ func detect(d *draft.Draft) loader {
 	for _, link := range []string{"/etc/grub2-efi.cfg", "/boot/grub2/grub.cfg"} {
 		menu, _ := d.Host.Resolve(link)
 		if text, _ := d.Host.ReadFile(link); linuxLine.Match(text) {
-			return grubFiles{Source: defaults, Menu: menu, Command: []string{"grub2-mkconfig", "-o", menu}}
+			return grubFiles{Source: defaults, Menu: menu, Command: []string{"grub2-mkconfig"}}
 		}
 	}
 	return nil
@@ -53,17 +56,47 @@ type grubFiles struct {
 }
 
 var generate = &draft.Action{
-	Name: "generate GRUB menu", Stage: draft.AfterFiles,
+	Name: "generate GRUB menu", Stage: draft.AfterFiles, OnlyMenu: true,
 	Do: draft.With(func(ctx context.Context, m *draft.Machine, _ *draft.Plan, g grubFiles) error {
-		if _, err := m.Run(ctx, g.Command[0], g.Command[1:]...); err != nil {
+		if err := g.run(ctx, m); err != nil {
 			return err
 		}
 		return verify(ctx, m, g, g.Want)
 	}),
 	Undo: draft.With(func(ctx context.Context, m *draft.Machine, _ *draft.Plan, g grubFiles) error {
-		_, err := m.Run(ctx, g.Command[0], g.Command[1:]...)
-		return err
+		return g.run(ctx, m)
 	}),
+}
+
+// run has the menu made beside itself, and replaces it in one step. GRUB's own tools empty it and then
+// fill it, and a power cut between the two leaves a host that does not boot.
+func (g grubFiles) run(ctx context.Context, m *draft.Machine) error {
+	menu, err := m.FS.Resolve(g.Menu)
+	if err != nil {
+		return err
+	}
+	made := menu + ".nodeseal"
+	if err := m.FS.Remove(made); err != nil {
+		return err
+	}
+	if _, err := m.Run(ctx, g.Command[0], "-o", made); err != nil {
+		return errors.Join(err, m.FS.Remove(made), m.FS.Remove(made+".new"))
+	}
+	text, err := m.FS.ReadFile(made)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // a host's own update-grub may pass no argument on
+	} else if err != nil {
+		return err
+	}
+	old, err := m.FS.Stat(menu)
+	if err != nil {
+		return err
+	}
+	next := draft.File(text).With(0o600, hostfs.Any, hostfs.Any)
+	if old.Type == hostfs.File {
+		next = next.With(old.Mode, old.UID, old.GID)
+	}
+	return errors.Join(m.FS.Put(menu, next), m.FS.Remove(made))
 }
 
 var linuxLine = regexp.MustCompile(`(?m)^[ \t]*linux(?:16|efi)?[ \t]+\S+(.*)`)
@@ -80,7 +113,7 @@ func (g grubFiles) next(_ context.Context, m *draft.Machine) (line, error) {
 	return parse(string(match[1])), nil
 }
 
-func (g grubFiles) claim(d *draft.Draft, now, own line, to goal) error {
+func (g grubFiles) claim(ctx context.Context, d *draft.Draft, now, own line, to goal) error {
 	d.Watch(g.Menu)
 	had, _ := d.Host.ReadFile(g.Source)
 	// A host whose own configuration gives the arguments is adopted as it is.
@@ -94,7 +127,7 @@ func (g grubFiles) claim(d *draft.Draft, now, own line, to goal) error {
 		return nil
 	}
 	g.Want = to.Want
-	return d.Step(generate, step("run "+g.Command[0]+" for"), g, v1alpha1.NoDisruption)
+	return d.Step(generate, step(ctx, d.Machine, "run "+g.Command[0]+" for"), g, v1alpha1.NoDisruption)
 }
 
 func (g grubFiles) claimSource(d *draft.Draft, want line) error {
@@ -148,7 +181,7 @@ type edit struct {
 }
 
 var grubby = &draft.Action{
-	Name: "edit boot entries", Stage: draft.AfterFiles,
+	Name: "edit boot entries", Stage: draft.AfterFiles, OnlyMenu: true,
 	Do: draft.With(func(ctx context.Context, m *draft.Machine, _ *draft.Plan, e edit) error {
 		if err := e.run(ctx, m, e.After); err != nil {
 			return err
@@ -169,29 +202,15 @@ func (e edit) run(ctx context.Context, m *draft.Machine, args line) error {
 	return err
 }
 
-var (
-	infoArgs = regexp.MustCompile(`(?m)^args="(.*)"$`)
-	infoRoot = regexp.MustCompile(`(?m)^root="?([^"\n]*)`)
-	// plain arguments pass unharmed through grubby's shell and sed.
-	plain = regexp.MustCompile(`^[-\w.,:/=@+%^!]+$`)
-)
+// plain arguments pass unharmed through grubby's shell and sed.
+var plain = regexp.MustCompile(`^[-\w.,:/=@+%^!]+$`)
 
 func (bootEntries) next(ctx context.Context, m *draft.Machine) (line, error) {
-	info, err := m.Run(ctx, "grubby", "--info=DEFAULT")
-	if err != nil {
-		return nil, fmt.Errorf("grubby --info: %w", err)
-	}
-	args := infoArgs.FindStringSubmatch(info)
-	if args == nil {
-		return nil, errors.New("grubby knows no default kernel")
-	}
-	if root := infoRoot.FindStringSubmatch(info); root != nil {
-		return parse("root=" + root[1] + " " + args[1]), nil
-	}
-	return parse(args[1]), nil
+	info, err := grub.Ask(ctx, m, "DEFAULT")
+	return parse(info.Arguments), err
 }
 
-func (bootEntries) claim(d *draft.Draft, now, own line, to goal) error {
+func (bootEntries) claim(ctx context.Context, d *draft.Draft, now, own line, to goal) error {
 	if to.metBy(now) {
 		return nil
 	}
@@ -206,5 +225,5 @@ func (bootEntries) claim(d *draft.Draft, now, own line, to goal) error {
 			e.Names = append(e.Names, name)
 		}
 	}
-	return d.Step(grubby, step("run grubby for"), e, v1alpha1.NoDisruption)
+	return d.Step(grubby, step(ctx, d.Machine, "run grubby for"), e, v1alpha1.NoDisruption)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/system/grub"
 )
 
 // Of several install or softdep lines kmod takes the first, and of several options the kernel the last.
@@ -29,7 +30,7 @@ var Kind = draft.Kind{Claim: claim, Probes: probes, Actions: []*draft.Action{loa
 // loaded when they were forbidden.
 const foundTopic = "module options found"
 
-func claim(_ context.Context, d *draft.Draft) error {
+func claim(ctx context.Context, d *draft.Draft) error {
 	if len(d.Want.Modules)+len(d.Base.State.Modules) == 0 {
 		return nil
 	}
@@ -60,7 +61,8 @@ func claim(_ context.Context, d *draft.Draft) error {
 		return nil
 	}
 	// The initramfs loads modules too, by its own copy of modprobe.d.
-	return d.Step(initramfs, draft.Step{Verb: "rebuild the initramfs for", Name: "module " + p.rebootFor, Lasting: true}, struct{}{}, v1alpha1.Reboot)
+	step := draft.Step{Verb: "rebuild the initramfs for", Name: "module " + p.rebootFor, Lasting: grub.Obstacle(ctx, d.Machine) != nil}
+	return d.Step(initramfs, step, struct{}{}, v1alpha1.Reboot)
 }
 
 func claimFiles(d *draft.Draft) error {
@@ -77,7 +79,8 @@ func claimFiles(d *draft.Draft) error {
 			texts[optionsFile] += fmt.Sprintf("options %s %s\n", m.Name, strings.Join(m.Options, " "))
 		}
 	}
-	d.PutFirst(path.Dir(optionsFile))
+	d.PutFirst(path.Dir(optionsFile)) // modprobe reads them, so they cannot wait for the proof
+	d.PutLast(loadFile)
 	for _, file := range slices.Sorted(maps.Keys(texts)) {
 		if err := d.Own(file, draft.File([]byte(draft.Header+texts[file]))); err != nil {
 			return err

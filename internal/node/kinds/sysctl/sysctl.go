@@ -36,7 +36,9 @@ func claim(ctx context.Context, d *draft.Draft) error {
 			return err
 		}
 	}
-	return d.Own(bootFile(d.View, d.Want.Sysctl), draft.File(text))
+	file := bootFile(d.View, d.Want.Sysctl)
+	d.PutLast(file)
+	return d.Own(file, draft.File(text))
 }
 
 // procPath follows sysctl.d(5): dots and slashes trade places.

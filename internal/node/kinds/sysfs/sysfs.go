@@ -52,6 +52,7 @@ func claim(ctx context.Context, d *draft.Draft) error {
 			return err
 		}
 	}
+	d.PutLast(file)
 	return d.Own(file, draft.File(text))
 }
 

@@ -1,0 +1,78 @@
+# Written by Nodeseal, for as long as a change is unproven. It gives the new files one boot at most.
+# It needs only the root file system, and changes its state by renames, which a full disk allows:
+#   armed    the new files are in place     ticket   they may have the next boot
+#   undoing  they are being put back        undone   they are back
+dir=${0%/*}
+root=${dir%/etc/nodeseal-guard}
+. "$dir/steps"
+
+# A fault in fstab must not keep the root read-only.
+writable() { [ -w "$dir" ] || LIBMOUNT_FSTAB=/dev/null mount -o remount,rw "$root/"; }
+
+# These are what the steps call. Each can be repeated.
+put() {
+  [ -e "$dir/$1" ] || [ -L "$dir/$1" ] || return 0
+  remove_folder "$2"
+  mv -fT "$dir/$1" "$root$2"
+}
+remove_folder() { [ -L "$root$1" ] || [ ! -d "$root$1" ] || rmdir "$root$1"; }
+remove() { remove_folder "$1" && rm -f "$root$1"; }
+folder() {
+  if [ -L "$root$1" ] || [ ! -d "$root$1" ]; then rm -f "$root$1" && mkdir "$root$1"; fi
+}
+own() { chown -h "$1" "$root$2"; }
+mode() { chmod "$1" "$root$2"; }
+unit() { systemctl --no-reload "$1" -- "$2"; }
+
+# put_back CAUSE fails unless the disk knows that it is done, so that no reboot is repeated.
+put_back() {
+  [ ! -e "$dir/undone" ] || return 0
+  writable
+  if [ -e "$dir/armed" ]; then
+    echo "Putting the old files back: $1"
+    echo "$1" >"$dir/armed"
+    mv "$dir/armed" "$dir/undoing" && sync -f "$dir"
+  fi
+  [ -e "$dir/undoing" ] || return 1
+  steps
+  sync -f "$dir"
+  mv "$dir/undoing" "$dir/undone" && sync -f "$dir"
+}
+
+# A unit that hangs the boot would hang an orderly shutdown too.
+reset() { systemctl reboot --force || systemctl reboot --force --force; }
+
+start() {
+  : >"$root/run/nodeseal-guard"
+  [ ! -e "$dir/undone" ] || return 0
+  echo watch >"$root/run/nodeseal-guard"
+  if grep -qF nodeseal.boot=old "$root/proc/cmdline"; then
+    :
+  elif [ -e "$dir/ticket" ] && writable && rm "$dir/ticket" && sync -f "$dir"; then
+    return 0
+  fi
+  if put_back "the host went down before it was proven healthy" && systemd_has_read_them; then reset; fi
+}
+
+# The transaction has time limits of its own, so the clock runs only while it does not.
+watch() {
+  left=120
+  while grep -qs watch "$root/run/nodeseal-guard"; do
+    if systemctl is-active --quiet emergency.target rescue.target; then
+      put_back "the boot ended in emergency mode" && reset
+      return
+    fi
+    systemctl is-active --quiet nodeseal-transaction.service || left=$((left - 1))
+    if [ "$left" = 0 ]; then
+      put_back "the boot did not finish in 10 minutes" && reset
+      return
+    fi
+    sleep 5
+  done
+}
+
+case $1 in
+start) start ;;
+watch) watch ;;
+esac
+exit 0
