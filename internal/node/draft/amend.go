@@ -19,18 +19,57 @@ const (
 	blockEnd   = "# Nodeseal's lines end."
 )
 
+// An amendment is our part of a file of lines.
+type amendment struct {
+	off, added []string
+}
+
+// separate returns a file's own lines, and our part. It is not ok if our lines have lost their end.
+func separate(have []string) (lines []string, ours amendment, ok bool) {
+	if begin := slices.Index(have, blockBegin); begin >= 0 {
+		length := slices.Index(have[begin:], blockEnd)
+		if length < 0 {
+			return nil, ours, false
+		}
+		ours.added = have[begin+1 : begin+length]
+		have = slices.Concat(have[:begin], have[begin+length+1:])
+	}
+	for _, line := range have {
+		line, off := strings.CutPrefix(line, offMark)
+		if lines = append(lines, line); off {
+			ours.off = append(ours.off, line)
+		}
+	}
+	return lines, ours, true
+}
+
+func amended(own []string, off func(line string) bool, add []string) []string {
+	lines := slices.Clone(own)
+	for i, line := range lines {
+		if off(line) {
+			lines[i] = offMark + line
+		}
+	}
+	if len(add) == 0 {
+		return lines
+	}
+	end := len(lines)
+	if end > 0 && lines[end-1] == "" { // what follows the last line break
+		end--
+	}
+	return slices.Insert(lines, end, slices.Concat([]string{blockBegin}, add, []string{blockEnd})...)
+}
+
+func splitLines(e hostfs.Entry) []string { return strings.Split(string(e.Content), "\n") }
+
+func joinLines(lines []string) []byte { return []byte(strings.Join(lines, "\n")) }
+
 // Unamend takes back what Amend did to a file, and returns its lines. A missing file has none.
 func (d *Draft) Unamend(name string) (lines []string, err error) {
 	err = d.editLines(name, func(have []string) ([]string, error) {
-		if begin := slices.Index(have, blockBegin); begin >= 0 {
-			length := slices.Index(have[begin:], blockEnd)
-			if length < 0 {
-				return nil, fmt.Errorf("%s has lost the line %q; put it back", name, blockEnd)
-			}
-			have = slices.Delete(have, begin, begin+length+1)
-		}
-		for _, line := range have {
-			lines = append(lines, strings.TrimPrefix(line, offMark))
+		var ok bool
+		if lines, _, ok = separate(have); !ok {
+			return nil, fmt.Errorf("%s has lost the line %q; put it back", name, blockEnd)
 		}
 		return lines, nil
 	})
@@ -39,21 +78,7 @@ func (d *Draft) Unamend(name string) (lines []string, err error) {
 
 // Amend follows Unamend. It comments out the lines that off picks, and adds others at the end.
 func (d *Draft) Amend(name string, off func(line string) bool, add []string) error {
-	return d.editLines(name, func(lines []string) ([]string, error) {
-		for i, line := range lines {
-			if off(line) {
-				lines[i] = offMark + line
-			}
-		}
-		if len(add) == 0 {
-			return lines, nil
-		}
-		end := len(lines)
-		if lines[end-1] == "" { // what follows the last line break
-			end--
-		}
-		return slices.Insert(lines, end, slices.Concat([]string{blockBegin}, add, []string{blockEnd})...), nil
-	})
+	return d.editLines(name, func(lines []string) ([]string, error) { return amended(lines, off, add), nil })
 }
 
 // TurnedOff returns the lines of a file that Amend has commented out.
@@ -76,11 +101,14 @@ func (d *Draft) editLines(name string, edit func([]string) ([]string, error)) er
 	if err != nil || e.Type != hostfs.File {
 		return err
 	}
-	lines, err := edit(strings.Split(string(e.Content), "\n"))
+	if _, err := e.Text(name); err != nil {
+		return err
+	}
+	lines, err := edit(splitLines(e))
 	if err != nil {
 		return err
 	}
-	e.Content = []byte(strings.Join(lines, "\n"))
+	e.Content = joinLines(lines)
 	d.over[resolved] = e
 	return nil
 }

@@ -43,6 +43,9 @@ func (d *Draft) Own(name string, want hostfs.Entry) error {
 	if err != nil {
 		return err
 	}
+	if d.disk.lost[resolved] {
+		have = d.before.Paths[resolved] // for its mode and owner
+	}
 	full, err := d.holdsAnything(resolved)
 	switch {
 	case err != nil:
@@ -66,16 +69,16 @@ func (d *Draft) Own(name string, want hostfs.Entry) error {
 			have = d.fresh(want.Type)
 		}
 		d.modeGiven[resolved] = want.Mode != hostfs.Any
-		have.Content, have.Blob, have.Unread, have.Target = want.Content, want.Blob, false, want.Target
-		want = have.With(want.Mode, want.UID, want.GID)
+		want = have.WithBody(want).With(want.Mode, want.UID, want.GID)
 	}
 	original, known := d.before.Paths[resolved]
 	if !known {
-		if original, err = d.released.read(resolved); err != nil {
+		if original, err = d.released.identify(resolved); err != nil {
 			return err
 		}
 	}
 	d.claimed[resolved], d.over[resolved], d.plan.Owned.Paths[resolved] = true, want, original
+	d.noteName(resolved, name)
 	return nil
 }
 
@@ -109,6 +112,7 @@ func (d *Draft) OwnAttributes(name string, mode, uid, gid int) error {
 		d.plan.Owned.Attributes[resolved] = was.With(original(was.Mode, mode, e.Mode), original(was.UID, uid, e.UID), original(was.GID, gid, e.GID))
 	}
 	d.over[resolved] = e.With(mode, uid, gid)
+	d.noteName(resolved, name)
 	d.modeGiven[resolved] = d.modeGiven[resolved] || mode != hostfs.Any
 	return nil
 }
@@ -142,6 +146,7 @@ func (d *Draft) OwnKeys(name string, format keyfile.Format, seed string, keys []
 	d.over[resolved] = e
 	if !d.claimed[resolved] {
 		d.plan.Owned.Shared[resolved] = Shared{Format: format, Keys: keys, Original: original}
+		d.noteName(resolved, name)
 	}
 	return nil
 }

@@ -115,10 +115,7 @@ func (d *Draft) claim(ctx context.Context, kinds []Kind) error {
 			}
 		}
 	}
-	if err := d.keepLayouts(); err != nil {
-		return err
-	}
-	return d.protectCredentials()
+	return d.finish()
 }
 
 // compare lists removals from the deepest path up, then the rest from the shallowest down. Read
@@ -132,14 +129,14 @@ func (d *Draft) compare() error {
 			return err
 		}
 		if after.Unread {
-			before.Content, before.Blob, before.Unread = nil, "", true
+			before = before.WithBody(after)
 		}
 		if before.Equal(after) {
 			continue
 		}
 		d.changes[name] = FileChange{
 			Path: name, Before: before, After: after,
-			Private: d.before.Secrets.within(before.Content) || d.plan.Owned.Secrets.within(after.Content),
+			Private: d.holdsSecret(name, before, after),
 		}
 		if after.Type == hostfs.Absent {
 			removals = append(removals, d.changes[name])

@@ -94,11 +94,14 @@ func (d *Draft) writesCredential(name string) (holds, known bool) {
 	case want.Blob == "":
 		return desired.HoldsCredential(want.Content), true
 	}
-	have, err := d.Host.read(name)
+	have, err := d.Host.identify(name)
 	if err != nil || !have.SameBody(want) {
 		return false, false
 	}
-	return downloadHoldsCredential(have.Content), true
+	if have.StoreName() != "" {
+		have, err = d.FS.ReadUpTo(name, maxKeyFile)
+	}
+	return downloadHoldsCredential(have.Content), err == nil
 }
 
 // downloadHoldsCredential looks only into small texts. Programs and archives often carry a key for
@@ -136,7 +139,7 @@ func (d *Draft) gainsCredential(name string) (bool, error) {
 		return true, nil
 	}
 	want := d.over[name]
-	have, err := d.Host.read(name)
+	have, err := d.Host.identify(name)
 	if err != nil {
 		return false, err
 	}

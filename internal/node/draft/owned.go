@@ -22,6 +22,8 @@ type Owned struct {
 	FromLinks map[string]hostfs.Entry `json:"fromLinks,omitempty"`
 	// Private holds the files that were closed to others for a credential in them.
 	Private map[string]bool `json:"private,omitempty"`
+	// Traces tell what has become of the paths above since they were claimed.
+	Traces map[string]Trace `json:"traces,omitempty"`
 	// Values are by family, then by name.
 	Values map[string]map[string]Value `json:"values,omitempty"`
 	// Notes are the kinds' own memory, by topic, then by name.
@@ -41,6 +43,25 @@ type Shared struct {
 	Written string `json:"written"`
 }
 
+// A Trace is what is known of an owned path besides its original.
+type Trace struct {
+	// Name is how the path was asked for, if that led through a link.
+	Name string `json:"name,omitempty"`
+	// Written is the SHA-256 of a file that is owned whole, as the last transaction left it.
+	Written string `json:"written,omitempty"`
+	// Origin is nil for all but such a file, and for one that a journal of format 1 holds.
+	Origin *Origin `json:"origin,omitempty"`
+}
+
+func (o *Owned) trace(name string, edit func(*Trace)) {
+	if o.Traces == nil {
+		o.Traces = map[string]Trace{}
+	}
+	trace := o.Traces[name]
+	edit(&trace)
+	o.Traces[name] = trace
+}
+
 // Value is one owned member of a family of Values.
 type Value struct {
 	Original string `json:"original"`
@@ -53,6 +74,10 @@ func sum(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content
 
 // release lays over the disk what the host would have without what it owns.
 func (d *Draft) release() error {
+	if d.Grounded() { // a package or a script may have moved a folder
+		d.before = FindMoves(d.FS, d.Base, d.first).Follow(d.before)
+	}
+	d.takeUpgrades()
 	for name, shared := range d.before.Shared {
 		if err := d.releaseKeys(name, shared); err != nil {
 			return err
@@ -71,8 +96,13 @@ func (d *Draft) release() error {
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(d.before.Paths))) {
 		if full, err := d.holdsAnything(name); err != nil {
 			return err
-		} else if !full {
-			d.over[name] = d.before.Paths[name]
+		} else if full {
+			continue
+		}
+		if original := d.before.Paths[name]; d.FS.CanPut(name, original) {
+			d.over[name] = original
+		} else {
+			d.disk.lost[name] = true
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(d.over)) {
@@ -112,6 +142,17 @@ func (d *Draft) holdsAnything(name string) (bool, error) {
 	return len(names) > 0, err
 }
 
+// finish follows the last claim.
+func (d *Draft) finish() error {
+	d.tellOfLostOriginals()
+	d.loadReturning()
+	if err := d.keepLayouts(); err != nil {
+		return err
+	}
+	d.traceFiles()
+	return d.protectCredentials()
+}
+
 // keepLayouts leaves alone a shared file that already says what it should, in whatever words.
 func (d *Draft) keepLayouts() error {
 	all := map[string]Shared{}
@@ -125,9 +166,9 @@ func (d *Draft) keepLayouts() error {
 		if err != nil {
 			return err
 		}
-		e := d.over[name]
-		if have.Type == hostfs.File && e.Type == hostfs.File && d.sameKeys(shared.Format, have.Content, e.Content) {
-			e.Content = have.Content
+		e, changed := d.over[name]
+		if changed && have.Type == hostfs.File && e.Type == hostfs.File && d.sameKeys(shared.Format, have.Content, e.Content) {
+			e = e.WithBody(have)
 			d.over[name] = e
 		}
 		if shared, ok := d.plan.Owned.Shared[name]; ok {
@@ -145,61 +186,4 @@ func (d *Draft) sameKeys(format keyfile.Format, a, b []byte) bool {
 	return errA == nil && errB == nil && slices.EqualFunc(docA.Keys(), docB.Keys(), func(a, b v1alpha1.KeyState) bool {
 		return slices.Equal(a.Path, b.Path) && (a.Value == b.Value || d.Live && docB.Has(a))
 	})
-}
-
-// Rebase takes in what other writers have done to shared files while the plan was staged, so that
-// neither side of it undoes their work. base is what was owned before the plan.
-func (p *Plan) Rebase(fs *hostfs.FS, base Owned) error {
-	for i, f := range p.Files {
-		old, wasShared := base.Shared[f.Path]
-		next, isShared := p.Owned.Shared[f.Path]
-		if !wasShared && !isShared {
-			continue
-		}
-		have, err := fs.Read(f.Path)
-		if err != nil {
-			return err
-		}
-		if have.Type != hostfs.File || have.Blob != "" || have.SameBody(f.Before) || have.SameBody(f.After) {
-			continue
-		}
-		if theirs, ok := without(have, next, old); ok {
-			if before, after, ok := withEach(theirs, old, next); ok {
-				if f.After.Type == hostfs.File && f.After.Mode != f.Before.Mode {
-					after.Mode = f.After.Mode // as for a file that gains a password
-				}
-				p.Files[i].Before, p.Files[i].After = before, after
-				if isShared {
-					next.Original, next.Written = theirs, sum(after.Content)
-					p.Owned.Shared[f.Path] = next
-				}
-			}
-		}
-	}
-	return nil
-}
-
-// without takes our keys out of a file. One that does not parse is not worth keeping.
-func without(e hostfs.Entry, ours ...Shared) (_ hostfs.Entry, ok bool) {
-	for _, shared := range ours {
-		var err error
-		if len(shared.Keys) > 0 {
-			if e.Content, err = shared.Format.Unset(e.Content, shared.Original.Content, shared.Keys); err != nil {
-				return e, false
-			}
-		}
-	}
-	return e, true
-}
-
-func withEach(e hostfs.Entry, a, b Shared) (withA, withB hostfs.Entry, ok bool) {
-	with := func(shared Shared) (out hostfs.Entry, err error) {
-		if out = e; len(shared.Keys) > 0 {
-			out.Content, err = shared.Format.Set(e.Content, shared.Keys)
-		}
-		return out, err
-	}
-	withA, errA := with(a)
-	withB, errB := with(b)
-	return withA, withB, errA == nil && errB == nil
 }

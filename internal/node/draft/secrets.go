@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/desired"
+	"github.com/nodeseal/nodeseal/internal/node/system/hostfs"
 )
 
 // Secrets holds secret values by the name of their copy.
@@ -48,6 +49,18 @@ func (d *Draft) HostsTOML(r v1alpha1.RegistryState) (text []byte, ok bool, err e
 		headers[s.Name] = string(value)
 	}
 	return []byte(desired.HostsTOML(r, headers)), true, nil
+}
+
+// holdsSecret reports whether one side of a change holds a secret value.
+func (d *Draft) holdsSecret(name string, before, after hostfs.Entry) bool {
+	if d.plan.Owned.Secrets.within(after.Content) {
+		return true
+	}
+	if len(d.before.Secrets) == 0 {
+		return false
+	}
+	before, err := d.FS.Load(name, before)
+	return err != nil || d.before.Secrets.within(before.Content)
 }
 
 func (s Secrets) within(content []byte) bool {

@@ -19,7 +19,9 @@ type View struct {
 
 // Disk returns a view of the files as they are. It remembers what it has read.
 func (m *Machine) Disk() View {
-	return View{disk: &disk{fs: m.FS, entries: map[string]hostfs.Entry{}, stamps: map[input]string{}}}
+	return View{disk: &disk{
+		fs: m.FS, entries: map[string]hostfs.Entry{}, stamps: map[input]string{}, room: heldBytes, lost: map[string]bool{},
+	}}
 }
 
 // Resolve returns the path that name leads to.
@@ -103,21 +105,37 @@ func (v View) stat(name string) (hostfs.Entry, error) {
 	return v.disk.get(name, false)
 }
 
+// read returns an entry with its content, unless that is a blob.
 func (v View) read(name string) (hostfs.Entry, error) {
+	e, err := v.identify(name)
+	if err != nil {
+		return e, err
+	}
+	return v.disk.fs.Load(name, e)
+}
+
+// identify returns an entry that can be compared and put back. It may lack its content.
+func (v View) identify(name string) (hostfs.Entry, error) {
 	e, err := v.stat(name)
 	if err != nil || !e.Unread {
 		return e, err
 	}
 	onDisk, err := v.disk.get(name, true)
-	e.Content, e.Blob, e.Unread = onDisk.Content, onDisk.Blob, false
-	return e, err
+	return e.WithBody(onDisk), err
 }
+
+// heldBytes is how much of the host's files a plan holds. Of the others it knows the SHA-256.
+const heldBytes = 2 << 20
 
 // disk reads each path once, so that a plan rests on one picture of the host.
 type disk struct {
 	fs      *hostfs.FS
 	entries map[string]hostfs.Entry
 	stamps  map[input]string
+	// room is what is left of heldBytes.
+	room int
+	// lost holds the owned paths whose original is damaged or missing in the store.
+	lost map[string]bool
 }
 
 // An input is a path that a plan depends on.
@@ -133,12 +151,19 @@ func (d *disk) get(name string, content bool) (hostfs.Entry, error) {
 	d.note(input{path: name})
 	get := d.fs.Stat
 	if content {
-		get = d.fs.Read
+		get = d.readIfRoom
 	}
 	e, err := get(name)
 	if err == nil {
 		d.entries[name] = e
 	}
+	return e, err
+}
+
+func (d *disk) readIfRoom(name string) (hostfs.Entry, error) {
+	const large = 256 << 10 // a few programs must not take the room of all configuration
+	e, err := d.fs.ReadUpTo(name, min(d.room, large))
+	d.room = max(0, d.room-len(e.Content))
 	return e, err
 }
 

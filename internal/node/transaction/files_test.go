@@ -129,7 +129,7 @@ func TestFileRefusals(t *testing.T) {
 }
 
 func TestAJournalThatCannotBeReadStopsEverything(t *testing.T) {
-	for journal, words := range map[string]string{`{"format":2,"base":7}`: "newer Nodeseal", `{"form`: "damaged", `{}`: "damaged"} {
+	for journal, words := range map[string]string{`{"format":3,"base":7}`: "newer Nodeseal", `{"form`: "damaged", `{}`: "damaged"} {
 		f := newFolder(t, "/var/lib/nodeseal/journal.json", journal)
 		_, err := f.open().Apply(t.Context(), transaction.Request{ID: "1", State: state{Format: 1, Files: files{file("/a", "")}}})
 		if err == nil || !strings.Contains(err.Error(), words) || f.tree()["/a"] != "" {

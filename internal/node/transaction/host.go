@@ -110,6 +110,8 @@ type Status struct {
 	Unhealthy string
 	// Encryption is nil unless the API server has encrypted with a key that Nodeseal gave it or keeps.
 	Encryption *v1alpha1.EncryptionStatus
+
+	needsUpkeep bool
 }
 
 // ErrHeld is returned in place of touching a host that has the hold file.
@@ -131,6 +133,10 @@ type Host struct {
 	// status was read from the journal with this stamp.
 	status      *Status
 	statusStamp string
+	// logged is the damage that the log has last been told of.
+	logged string
+	// upkeepAfter holds off the next attempt at Upkeep.
+	upkeepAfter time.Time
 }
 
 // OpenFolder returns a Host that changes files under dir, and nothing else.
@@ -168,11 +174,10 @@ func open(dir string, run draft.Runner) (*Host, error) {
 		return nil, err
 	}
 	h := &Host{Machine: &draft.Machine{FS: root, Live: run != nil, Runner: run}, Log: slog.New(slog.DiscardHandler)}
-	if h.stateDir, err = root.Resolve(desired.StateDir); err != nil {
+	if err := h.locate(); err != nil {
 		h.Close()
 		return nil, err
 	}
-	root.Store = h.path(storeDir)
 	return h, nil
 }
 
@@ -196,7 +201,10 @@ func (h *Host) ControlPlane() bool {
 
 // Status reads the journal. It returns the same pointer for as long as that has not changed.
 func (h *Host) Status() (*Status, error) {
-	stamp := h.FS.Stamp(h.path(journalFile), false)
+	if err := h.locate(); err != nil {
+		return nil, err
+	}
+	stamp := h.FS.Stamp(h.path(journalFile), false) + "," + h.FS.Stamp(h.path(copyFile), false)
 	if h.status != nil && stamp == h.statusStamp {
 		return h.status, nil
 	}
@@ -207,7 +215,8 @@ func (h *Host) Status() (*Status, error) {
 	h.statusStamp, h.status = stamp, &Status{
 		Applied: j.Applied, State: j.Base.State, Last: j.Last,
 		Unsettled: h.unsettled(j), Staged: j.Open != nil && !h.unsettled(j), RebootOwed: h.rebootOwed(j),
-		Encryption: encryption.Status(j.Base.Owned.Encryption, j.Base.State),
+		Encryption:  encryption.Status(j.Base.Owned.Encryption, j.Base.State),
+		needsUpkeep: j.needsUpkeep(),
 	}
 	if j.Illness != nil {
 		h.status.Unhealthy = j.Illness.Why
@@ -238,6 +247,9 @@ func (h *Host) plan(ctx context.Context, j *journal, state v1alpha1.NodeState) (
 	h.Node = draft.Node{Name: cmp.Or(h.Node.Name, j.Node.Name), IP: cmp.Or(h.Node.IP, j.Node.IP), ProviderID: cmp.Or(h.Node.ProviderID, j.Node.ProviderID)}
 	j.Node = h.Node
 	p, err := draft.NewPlan(ctx, h.Machine, kinds, j.baseFor(state), state)
+	if time.Since(j.Damage.Found) < damageNews {
+		p.Warnings = append(p.Warnings, j.Damage.What)
+	}
 	if err == nil && h.rebootOwed(j) {
 		p.Needs, p.NeededFor = v1alpha1.Reboot, "the last rollback"
 	} else if err != nil {

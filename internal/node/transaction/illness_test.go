@@ -99,6 +99,8 @@ func TestAFailedRollbackWithNoBaselineGoesByItsMessage(t *testing.T) {
 		var journal map[string]json.RawMessage
 		p.Must(json.Unmarshal([]byte(p.Read("/var/lib/nodeseal/journal.json")), &journal))
 		delete(journal, "illness")
+		delete(journal, "sha256")
+		journal["format"] = []byte("1")
 		text, err := json.Marshal(journal)
 		p.Must(err)
 		p.Write("/var/lib/nodeseal/journal.json", string(text))

@@ -1,14 +1,13 @@
 package transaction
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io/fs"
+	"io"
 	"os"
 	"path"
+	"slices"
 	"syscall"
 	"time"
 
@@ -17,16 +16,18 @@ import (
 )
 
 // journalFormat goes up when an older program could not safely settle what a newer one wrote.
-const journalFormat = 1
+const journalFormat = 2
 
 // Files in the state folder.
 const (
 	journalFile = "journal.json"
-	lockFile    = "lock"
-	holdFile    = "hold"
+	// copyFile is a second journal, for when the first is damaged.
+	copyFile = "journal.copy.json"
+	lockFile = "lock"
+	holdFile = "hold"
 	// reserveFile takes up, while a transaction is open, the disk space that undoing it needs.
 	reserveFile = "reserve"
-	// storeDir holds downloads, and originals that are too large for the journal.
+	// storeDir holds originals and downloads, each under its SHA-256.
 	storeDir = "store"
 	// passiveFile keeps the boot unit from putting anything back.
 	passiveFile = "passive"
@@ -34,8 +35,9 @@ const (
 	sourcesFile = "sources"
 )
 
-// The journal is one file, so that every step of a transaction, its end too, is one rename.
+// Every step of a transaction, its end too, is one rename of the journal.
 type journal struct {
+	// Format is 0 until a new journal is saved.
 	Format  int        `json:"format"`
 	Applied Applied    `json:"applied"`
 	Base    draft.Base `json:"base"`
@@ -53,6 +55,13 @@ type journal struct {
 	Illness *illness `json:"illness,omitempty"`
 	// Supply lasts until a request ends with no need for more.
 	Supply *supply `json:"supply,omitempty"`
+	// Copied says that copyFile has been written, so that it is missed if it is not there.
+	Copied bool `json:"copied,omitempty"`
+	// Damage is the last that was found in one of the two.
+	Damage damage `json:"damage,omitzero"`
+
+	// damaged says that it is still there.
+	damaged bool
 }
 
 // redact takes the secret values of the old and the new state out of what a program said.
@@ -63,30 +72,68 @@ func (j *journal) redact(message string) string {
 
 func (h *Host) path(file string) string { return path.Join(h.stateDir, file) }
 
+// locate finds the state folder, which a person may move behind a link while the agent runs.
+func (h *Host) locate() error {
+	dir, err := h.FS.Resolve(desired.StateDir)
+	if err != nil {
+		return err
+	}
+	store, err := h.FS.Resolve(path.Join(dir, storeDir))
+	if err == nil && (dir != h.stateDir || store != h.FS.Store) {
+		h.stateDir, h.FS.Store = dir, store
+	}
+	return err
+}
+
+// plans returns all that the journal holds of plans that may still write files.
+func (j *journal) plans() []*draft.Plan {
+	if j.Open == nil {
+		return nil
+	}
+	return slices.DeleteFunc([]*draft.Plan{j.Open.Plan, j.Open.Fallback}, func(p *draft.Plan) bool { return p == nil })
+}
+
+// followMoves gives each path the name that it has since a folder above it moved.
+func (h *Host) followMoves(j *journal) {
+	moves := draft.FindMoves(h.FS, j.Base, j.plans()...)
+	j.Base.Owned = moves.Follow(j.Base.Owned)
+	for _, p := range j.plans() {
+		p.Follow(moves)
+	}
+}
+
+// load writes nothing, and needs no lock.
 func (h *Host) load() (*journal, error) {
-	j := &journal{Format: journalFormat, Base: draft.Base{State: desired.Empty()}}
-	data, err := h.FS.ReadFile(h.path(journalFile))
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		return j, nil
-	} else if err != nil {
+	if err := h.locate(); err != nil {
 		return nil, err
 	}
-	j.Format = 0
-	if err := json.Unmarshal(data, j); j.Format > journalFormat {
-		return nil, fmt.Errorf("%s has format %d, written by a newer Nodeseal; this one reads %d", h.path(journalFile), j.Format, journalFormat)
-	} else if err != nil || j.Format == 0 {
-		return nil, fmt.Errorf("%s is damaged; restore it, or move it away and so give up the originals in it", h.path(journalFile))
+	j, err := h.readCopies()
+	if err != nil {
+		return nil, err
 	}
+	for _, p := range j.plans() {
+		p.Attach(h.FS)
+	}
+	h.followMoves(j)
 	h.inferIllness(j)
 	return j, nil
 }
 
+// save takes the bodies of files out of j. They are in the store before the journal names them.
 func (h *Host) save(j *journal) error {
-	data, err := json.Marshal(j)
-	if err != nil {
+	if err := h.locate(); err != nil {
 		return err
 	}
-	return h.FS.Write(h.path(journalFile), 0o600, bytes.NewReader(data))
+	if j.Format < journalFormat {
+		if err := h.renewProgram(); err != nil {
+			return err
+		}
+	}
+	h.followMoves(j)
+	if err := h.stowBodies(j); err != nil {
+		return err
+	}
+	return h.writeCopies(j)
 }
 
 // enter saves a new phase.
@@ -95,16 +142,43 @@ func (h *Host) enter(j *journal, p phase) error {
 	return h.save(j)
 }
 
-// reserve claims room for a second copy of the journal and for the old files, which the journal
-// also holds.
+// reserve claims the room that undoing the open transaction needs. Where the disk is too full for
+// that, the way back to an earlier revision makes do with room for the journal.
 func (h *Host) reserve(j *journal) error {
+	if err := h.stowBodies(j); err != nil {
+		return err
+	}
 	data, err := json.Marshal(j)
 	if err != nil {
 		return err
 	}
 	const block = 4096
-	size := 2*len(data) + block*(len(j.Open.Plan.Files)+4)
-	return h.FS.Write(h.path(reserveFile), 0o600, bytes.NewReader(make([]byte, size)))
+	least := int64(3*len(data) + block*(len(j.Open.Plan.Files)+6))
+	err = h.FS.Write(h.path(reserveFile), 0o600, io.LimitReader(zeros{}, least+h.roomToUndo(j.Open.Plan)))
+	if err != nil && j.Open.Request.GoesBack {
+		return h.FS.Write(h.path(reserveFile), 0o600, io.LimitReader(zeros{}, least))
+	}
+	return err
+}
+
+// roomToUndo counts on each old file being written beside the new one, which then gives its room back.
+func (h *Host) roomToUndo(p *draft.Plan) int64 {
+	var growth, overlap uint64
+	for _, f := range p.Files {
+		if !f.Before.SameBody(f.After) {
+			old := h.FS.Size(f.Before)
+			shared := min(old, h.FS.Size(f.After))
+			growth, overlap = growth+old-shared, max(overlap, shared)
+		}
+	}
+	return int64(growth + overlap) //nolint:gosec // each file is within MaxBlob
+}
+
+type zeros struct{}
+
+func (zeros) Read(p []byte) (int, error) {
+	clear(p)
+	return len(p), nil
 }
 
 // take waits for the lock, and returns the journal as it is then.
@@ -114,8 +188,10 @@ func (h *Host) take(ctx context.Context) (j *journal, unlock func(), err error) 
 	}
 	if j, err = h.load(); err != nil {
 		unlock()
+		return nil, nil, err
 	}
-	return j, unlock, err
+	h.giveUpLostFiles(j)
+	return j, unlock, nil
 }
 
 // errBusy is what lock returns in place of waiting.
@@ -123,6 +199,9 @@ var errBusy = errors.New("another transaction is under way")
 
 // lock lets one process at a time change the host. The kernel lifts it when the process ends.
 func (h *Host) lock(ctx context.Context, wait bool) (unlock func(), err error) {
+	if err := h.locate(); err != nil {
+		return nil, err
+	}
 	if err := h.FS.MakeDir(h.stateDir, 0o700); err != nil {
 		return nil, err
 	}

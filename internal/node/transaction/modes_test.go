@@ -169,7 +169,7 @@ func TestAnUpgradeClosesAReplacedLinkThatLeaksAndChangesNothingElse(t *testing.T
 
 	// An earlier version wrote all three as 0644, and its journal has neither record.
 	const journal = "/var/lib/nodeseal/journal.json"
-	f.write(journal, strings.NewReplacer(`"fromLinks"`, `"a"`, `"private"`, `"b"`).Replace(f.read(journal)))
+	f.write(journal, strings.NewReplacer(`"fromLinks"`, `"a"`, `"private"`, `"b"`, `{"sha256"`, `{"c"`, `"format":2`, `"format":1`).Replace(f.read(journal)))
 	for _, entry := range wanted.Files {
 		f.must(os.Chmod(f.at(entry.Path), 0o644))
 	}

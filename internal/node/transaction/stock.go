@@ -4,30 +4,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
-	"os"
-	"slices"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/system/hostfs"
 )
 
 // stock puts into the store every blob that carrying out a plan, undoing it or a later removal needs.
 // It also settles the modes that depend on what a download holds.
 func (h *Host) stock(ctx context.Context, p *draft.Plan, state v1alpha1.NodeState) error {
-	for name, original := range p.Owned.Paths {
-		// An original that is no longer there was stored when it was replaced.
-		if original.Blob == "" || h.FS.HasBlob(original.Blob) {
-			continue
-		} else if have, _ := h.FS.Read(name); have.Blob == original.Blob {
-			if err := h.stash(name, original.Blob); err != nil {
-				return err
-			}
-		}
+	if err := h.stowOriginals(p.Owned); err != nil {
+		return err
 	}
-	for _, f := range p.Files {
-		if err := h.stash(f.Path, f.Before.Blob); err != nil {
+	for i, f := range p.Files {
+		var err error
+		if p.Files[i].Before, err = h.FS.Stow(f.Path, f.Before); err != nil {
 			return err
 		}
 		if f.Before.SameBody(f.After) {
@@ -44,19 +36,66 @@ func (h *Host) stock(ctx context.Context, p *draft.Plan, state v1alpha1.NodeStat
 	return p.ProtectDownloads(h.FS)
 }
 
-func (h *Host) stash(name, sum string) error {
-	if sum == "" || h.FS.HasBlob(sum) {
-		return nil
+// stow is FS.Stow for content that may be lost. The plans tell of that, and it must stop no journal.
+func (h *Host) stow(name string, e hostfs.Entry) (hostfs.Entry, error) {
+	if !h.FS.CanPut(name, e) {
+		return e, nil
 	}
-	file, err := h.FS.OpenFile(name, os.O_RDONLY, 0)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if err := h.FS.AddBlob(sum, file); err != nil {
-		return fmt.Errorf("keep a copy of %s: %w", name, err)
+	return h.FS.Stow(name, e)
+}
+
+func (h *Host) stowOriginals(owned draft.Owned) (err error) {
+	for name, original := range owned.Paths {
+		if owned.Paths[name], err = h.stow(name, original); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// stowBodies moves to the store what the journal would hold of the host's own files. It leaves the
+// revision's content, and the originals of shared files, which are few and which every plan reads.
+func (h *Host) stowBodies(j *journal) (err error) {
+	keep := func(name string, e hostfs.Entry) hostfs.Entry {
+		if err == nil && (e.StoreName() == "" || h.FS.Size(e) == 0) { // stock has looked closer at what is stored
+			e, err = h.stow(name, e)
+		}
+		return e
+	}
+	keepAll := func(owned draft.Owned) {
+		for name, original := range owned.Paths {
+			owned.Paths[name] = keep(name, original)
+		}
+	}
+	keepAll(j.Base.Owned)
+	for _, p := range j.plans() {
+		keepAll(p.Owned)
+		for i, f := range p.Files {
+			p.Files[i].Before = keep(f.Path, f.Before)
+			if original, owned := j.Base.Owned.Paths[f.Path]; owned && original.SameBody(f.After) {
+				p.Files[i].After = keep(f.Path, f.After)
+			}
+		}
+	}
+	return err
+}
+
+// giveUpLostFiles lets a rollback end that has been stuck on a file whose old content the store has
+// lost. It would otherwise keep the journal open, and every later revision out.
+func (h *Host) giveUpLostFiles(j *journal) {
+	if j.Open == nil || j.Open.Stuck == 0 {
+		return
+	}
+	var lost []string
+	for i, f := range j.Open.Plan.Files {
+		if !h.FS.CanPut(f.Path, f.Before) {
+			lost = append(lost, f.Path)
+			j.Open.Plan.Files[i].Before = hostfs.Entry{Type: hostfs.File, Unread: true, Mode: hostfs.Any, UID: hostfs.Any, GID: hostfs.Any}
+		}
+	}
+	if len(lost) > 0 {
+		j.Open.Trouble = fmt.Sprintf("the store has lost the old content of %s; restore it from a backup or its package", draft.Few(lost))
+	}
 }
 
 // unreachable is the failure of a download that got no answer.
@@ -106,15 +145,28 @@ func replaced(j *journal, next v1alpha1.NodeState) map[string]string {
 
 // sweepStore keeps the originals, and the downloads that a repair or a revert needs.
 func (h *Host) sweepStore(j *journal) {
-	sums := slices.Collect(maps.Values(j.Replaced))
+	sums := map[string]bool{}
+	for _, sum := range j.Replaced {
+		sums[sum] = true
+	}
 	for _, original := range j.Base.Owned.Paths {
-		sums = append(sums, original.Blob)
+		sums[original.StoreName()] = true
 	}
 	for _, f := range j.Base.State.Files {
-		sums = append(sums, f.SHA256)
+		sums[f.SHA256] = true
 	}
 	if j.Supply != nil {
-		sums = append(sums, j.Supply.Blobs...)
+		for _, sum := range j.Supply.Blobs {
+			sums[sum] = true
+		}
+	}
+	for _, p := range j.plans() {
+		for _, original := range p.Owned.Paths {
+			sums[original.StoreName()] = true
+		}
+		for _, f := range p.Files {
+			sums[f.Before.StoreName()], sums[f.After.StoreName()] = true, true
+		}
 	}
 	if err := h.FS.KeepBlobs(sums); err != nil {
 		h.Log.Warn("cannot tidy the store", "error", err)

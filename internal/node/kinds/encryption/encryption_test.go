@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -409,7 +410,9 @@ func TestAPowerCutLeavesTheNewKey(t *testing.T) {
 	var cut node
 	n.Install("sh", func(...string) (string, error) {
 		cut = node{hosttest.New(t)}
-		for _, name := range []string{manifest, keyFile, desired.StateDir + "/journal.json"} {
+		names, _ := filepath.Glob(n.At(desired.StateDir + "/store/*"))
+		for _, name := range append(names, manifest, keyFile, desired.StateDir+"/journal.json") {
+			name = strings.TrimPrefix(name, n.Root)
 			cut.Write(name, n.Read(name))
 		}
 		return "", nil

@@ -1,6 +1,7 @@
 package hostfs
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -9,7 +10,8 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"slices"
+	"syscall"
+	"time"
 )
 
 // MaxBlob bounds a download, and a file that can be replaced and put back.
@@ -19,8 +21,10 @@ var errTooLarge = fmt.Errorf("larger than %d GiB, the most that a node keeps", M
 
 type knownSum struct{ stamp, sum string }
 
-// sumOf reads a large file only when it has changed, since the agent plans every minute.
+// sumOf reads a large file only when it has changed, since the agent plans every minute. A file
+// that is still young may be written again and keep its stamp, so its sum is not remembered.
 func (f *FS) sumOf(name string, file io.Reader, info fs.FileInfo) (string, error) {
+	const large = 256 << 10
 	if info.Size() > MaxBlob {
 		return "", errTooLarge
 	}
@@ -28,17 +32,74 @@ func (f *FS) sumOf(name string, file io.Reader, info fs.FileInfo) (string, error
 	if known, ok := f.sums.Load(name); ok && known.(knownSum).stamp == stamp {
 		return known.(knownSum).sum, nil
 	}
+	settled := time.Since(info.ModTime()).Abs() > time.Second
 	hash := sha256.New()
 	if _, err := io.Copy(hash, file); err != nil {
 		return "", err
 	}
 	sum := fmt.Sprintf("%x", hash.Sum(nil))
-	f.sums.Store(name, knownSum{stamp, sum})
+	if settled && info.Size() > large {
+		f.sums.Store(name, knownSum{stamp, sum})
+	}
 	return sum, nil
 }
 
-// HasBlob reports whether the store holds a blob.
-func (f *FS) HasBlob(sum string) bool { return f.Stamp(path.Join(f.Store, sum), false) != "" }
+// HasBlob reports whether the store holds a blob, undamaged.
+func (f *FS) HasBlob(sum string) bool {
+	e, err := f.ReadUpTo(path.Join(f.Store, sum), 0)
+	return err == nil && e.Type == File && e.Sum() == sum
+}
+
+// CanPut reports whether the content of an entry is at hand: in itself, in the store, or at its path.
+func (f *FS) CanPut(name string, e Entry) bool {
+	if e.Unread || e.StoreName() == "" || f.HasBlob(e.StoreName()) {
+		return true
+	}
+	have, err := f.ReadUpTo(name, 0)
+	return err == nil && have.SameBody(e)
+}
+
+// Load returns an entry with its Stored content, which it takes from the entry's path or from the store.
+func (f *FS) Load(name string, e Entry) (Entry, error) {
+	if e.Stored == "" {
+		return e, nil
+	}
+	for _, source := range []string{name, path.Join(f.Store, e.Stored)} {
+		if have, err := f.Read(source); err == nil && have.SameBody(e) {
+			return e.WithBody(have), nil
+		}
+	}
+	return e, fmt.Errorf("%s has changed since it was first read", name)
+}
+
+// Stow makes sure that the store has an entry's content, and returns the entry without it. Content
+// that the entry does not hold is taken from its path.
+func (f *FS) Stow(name string, e Entry) (Entry, error) {
+	isEmpty := len(e.Content) == 0 && e.StoreName() == ""
+	if e.Unread || isEmpty {
+		return e, nil
+	}
+	stowed := e
+	if e.Blob == "" {
+		stowed.Stored, stowed.Content = e.Sum(), nil
+	}
+	if f.HasBlob(stowed.StoreName()) {
+		return stowed, nil
+	}
+	var content io.Reader = bytes.NewReader(e.Content)
+	if e.StoreName() != "" {
+		file, err := f.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		if err != nil {
+			return e, err
+		}
+		defer file.Close()
+		content = file
+	}
+	if err := f.AddBlob(stowed.StoreName(), content); err != nil {
+		return e, fmt.Errorf("keep a copy of %s: %w", name, err)
+	}
+	return stowed, nil
+}
 
 // AddBlob stores content, unless it has another SHA-256 than sum.
 func (f *FS) AddBlob(sum string, content io.Reader) error {
@@ -64,23 +125,29 @@ func (f *FS) StartOfBlob(sum string, n int64) ([]byte, error) {
 }
 
 // KeepBlobs removes all blobs but those named.
-func (f *FS) KeepBlobs(sums []string) error {
+func (f *FS) KeepBlobs(sums map[string]bool) error {
 	names, err := f.List(f.Store)
 	for _, name := range names {
-		if !slices.Contains(sums, name) {
+		if !sums[name] {
 			err = errors.Join(err, f.Remove(path.Join(f.Store, name)))
 		}
 	}
-	return err
+	return errors.Join(err, f.Sweep(f.Store))
 }
 
 func (f *FS) putBlob(name string, have, e Entry) error {
-	blob, err := f.OpenFile(path.Join(f.Store, e.Blob), os.O_RDONLY, 0)
+	copied := path.Join(f.Store, e.StoreName())
+	blob, err := f.OpenFile(copied, os.O_RDONLY, 0)
 	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+		return fmt.Errorf("%s: its copy cannot be read: %w", name, err)
 	}
 	defer blob.Close()
-	return f.replace(name, have, e, &checker{content: blob, want: e.Blob, hash: sha256.New()})
+	checked := &checker{content: blob, want: e.StoreName(), hash: sha256.New()}
+	err = f.replace(name, have, e, checked)
+	if checked.err != nil {
+		return fmt.Errorf("%s: its copy %s is damaged", name, copied)
+	}
+	return err
 }
 
 // A checker ends with an error if what passed through it was too large, or not what was wanted.

@@ -3,6 +3,7 @@ package hostfs
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"io/fs"
@@ -35,7 +36,9 @@ type Entry struct {
 	UID     int    `json:"uid,omitempty"`
 	GID     int    `json:"gid,omitempty"`
 	Content []byte `json:"content,omitempty"`
-	// Blob is the SHA-256 of content that is not held here: a download, or more than MaxContent.
+	// Stored is the SHA-256 of content that is left out to spare memory. FS.Load brings it back.
+	Stored string `json:"stored,omitempty"`
+	// Blob is the SHA-256 of content that is never held here: a download, or more than MaxContent.
 	// It can be written once it is in the store.
 	Blob string `json:"blob,omitempty"`
 	// Unread stands for whatever content the file has on disk.
@@ -52,20 +55,30 @@ func (e Entry) SameBody(other Entry) bool {
 }
 
 func (e Entry) sameContent(other Entry) bool {
-	if e.Blob+other.Blob == "" {
+	if e.StoreName() == "" && other.StoreName() == "" {
 		return bytes.Equal(e.Content, other.Content)
 	}
-	return e.sum() == other.sum()
+	return e.Sum() == other.Sum()
 }
 
-func (e Entry) sum() string {
-	if e.Blob != "" {
-		return e.Blob
+// StoreName returns the name in the store of content that the entry does not hold, or else "".
+func (e Entry) StoreName() string { return cmp.Or(e.Stored, e.Blob) }
+
+// WithBody returns e with the content or target of other.
+func (e Entry) WithBody(other Entry) Entry {
+	e.Content, e.Stored, e.Blob, e.Unread, e.Target = other.Content, other.Stored, other.Blob, other.Unread, other.Target
+	return e
+}
+
+// Sum returns the SHA-256 of a file's content.
+func (e Entry) Sum() string {
+	if name := e.StoreName(); name != "" {
+		return name
 	}
 	return fmt.Sprintf("%x", sha256.Sum256(e.Content))
 }
 
-// Text returns a file's content, unless it is a blob.
+// Text returns the content of a file that is loaded, unless it is a blob.
 func (e Entry) Text(name string) ([]byte, error) {
 	if e.Blob != "" {
 		return nil, fmt.Errorf("%s cannot be read as configuration: it is a download, or larger than %d MiB", name, MaxContent>>20)

@@ -14,8 +14,7 @@ import (
 	"syscall"
 )
 
-// MaxContent bounds a file whose content is held in memory and in the journal. A larger one is a blob.
-// A transaction needs about thirteen times a file's size in memory, which the agent must have.
+// MaxContent bounds a file that can be read into memory. A larger one is a blob.
 const MaxContent = 4 << 20
 
 // tempName is where a path is prepared, in its own folder. One name is enough because one
@@ -118,7 +117,10 @@ func (f *FS) Stat(name string) (Entry, error) {
 }
 
 // Read returns an entry with its content.
-func (f *FS) Read(name string) (Entry, error) {
+func (f *FS) Read(name string) (Entry, error) { return f.ReadUpTo(name, MaxContent) }
+
+// ReadUpTo is Read, but gives only the SHA-256 of a file that has more bytes than most.
+func (f *FS) ReadUpTo(name string, most int) (Entry, error) {
 	e, err := f.Stat(name)
 	if err != nil || e.Type != File {
 		return e, err
@@ -130,9 +132,13 @@ func (f *FS) Read(name string) (Entry, error) {
 	defer file.Close()
 	e.Unread = false
 	info, err := file.Stat()
-	if err == nil && info.Size() > MaxContent {
+	switch {
+	case err != nil:
+	case info.Size() > MaxContent:
 		e.Blob, err = f.sumOf(name, file, info)
-	} else if err == nil {
+	case info.Size() > int64(most):
+		e.Stored, err = f.sumOf(name, file, info)
+	default:
 		e.Content, err = io.ReadAll(file)
 	}
 	return e, named(name, err)
@@ -176,7 +182,7 @@ func (f *FS) Put(name string, e Entry) error {
 	}
 	have, err := f.Stat(name)
 	if err == nil && e.Type == File && !e.Unread {
-		have, err = f.Read(name)
+		have, err = f.ReadUpTo(name, len(e.Content))
 	}
 	switch {
 	case err != nil || have.Equal(e):
@@ -189,7 +195,7 @@ func (f *FS) Put(name string, e Entry) error {
 		err = f.setAttributes(name, e)
 	case e.Unread || e.Type == Special:
 		return nil // only attributes were asked for, and their bearer is gone
-	case e.Blob != "":
+	case e.StoreName() != "":
 		return f.putBlob(name, have, e)
 	default:
 		return f.replace(name, have, e, bytes.NewReader(e.Content))

@@ -4,14 +4,17 @@ import (
 	"os"
 	"path"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Size returns the length of an entry's content. It is 0 for a blob that the store lacks.
 func (f *FS) Size(e Entry) uint64 {
-	if e.Blob == "" {
+	if e.StoreName() == "" {
 		return uint64(len(e.Content))
 	}
-	info, err := f.root.Stat("." + path.Join(f.Store, e.Blob))
+	info, err := f.root.Stat("." + path.Join(f.Store, e.StoreName()))
 	if err != nil {
 		return 0
 	}
@@ -34,4 +37,13 @@ func (f *FS) Free(dir string) (bytes uint64, known bool) {
 		return 0, false
 	}
 	return stat.Bfree * uint64(stat.Bsize), true //nolint:gosec // nor is that of a block
+}
+
+// Touched returns when a path's inode last changed, which no package can date back. It is zero for an absent path.
+func (f *FS) Touched(name string) time.Time {
+	var stat unix.Stat_t
+	if unix.Lstat(f.Dir()+name, &stat) != nil {
+		return time.Time{}
+	}
+	return time.Unix(stat.Ctim.Unix())
 }
