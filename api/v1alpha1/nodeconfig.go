@@ -193,6 +193,9 @@ type NodeConfigStatus struct {
 	// A check that passed after the last turn, and has begun to fail in the soak.
 	// +optional
 	FailingCheck *FailingCheck `json:"failingcheck,omitempty"`
+	// What the node's programs say of the settings of revision. It is absent during a turn, and where the host is a folder.
+	// +optional
+	ReadBack *ReadBack `json:"readback,omitempty"`
 	// What the host has, while no turn that this object knows of has put it there.
 	// +optional
 	Found *Found `json:"found,omitempty"`
@@ -227,6 +230,47 @@ type FailingCheck struct {
 	// +optional
 	TimedOut bool `json:"timedout,omitempty"`
 }
+
+// ReadBack lists only exceptions. Any other setting of a kind that can be read back is in force, just as it is written.
+type ReadBack struct {
+	// The first 100, with those that differ first.
+	// +listType=atomic
+	// +optional
+	Settings []Reading `json:"settings,omitempty"`
+	// How many exceptions did not fit.
+	// +optional
+	More int32 `json:"more,omitempty"`
+}
+
+// Reading is what a program says of one setting.
+type Reading struct {
+	// The setting, as "nodeseal explain" names it.
+	Setting string `json:"setting"`
+	// How it stands.
+	State ReadingState `json:"state"`
+	// The value that the program runs with.
+	// +optional
+	Found string `json:"found,omitempty"`
+	// The file or flag that this value comes from, if it is known and not Nodeseal's.
+	// +optional
+	Winner string `json:"winner,omitempty"`
+}
+
+// ReadingState is how a setting stands in its program.
+// +kubebuilder:validation:Enum=Differs;NoAnswer;Untold;InForce
+type ReadingState string
+
+// The values of ReadingState.
+const (
+	// Differs: the program runs with another value.
+	Differs ReadingState = "Differs"
+	// NoAnswer: the program cannot be asked just now.
+	NoAnswer ReadingState = "NoAnswer"
+	// Untold: no program on this node tells of the setting.
+	Untold ReadingState = "Untold"
+	// InForce: the program runs with the value, in its own spelling.
+	InForce ReadingState = "InForce"
+)
 
 // Found tells the controller what the cluster has forgotten about a host, or never knew: after a
 // restore from a backup, a new install, or a Node that registered again.

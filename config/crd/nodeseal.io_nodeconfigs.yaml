@@ -415,6 +415,44 @@ spec:
                   spec.values. It changes with each boot.
                 format: byte
                 type: string
+              readback:
+                description: What the node's programs say of the settings of revision.
+                  It is absent during a turn, and where the host is a folder.
+                properties:
+                  more:
+                    description: How many exceptions did not fit.
+                    format: int32
+                    type: integer
+                  settings:
+                    description: The first 100, with those that differ first.
+                    items:
+                      description: Reading is what a program says of one setting.
+                      properties:
+                        found:
+                          description: The value that the program runs with.
+                          type: string
+                        setting:
+                          description: The setting, as "nodeseal explain" names it.
+                          type: string
+                        state:
+                          description: How it stands.
+                          enum:
+                          - Differs
+                          - NoAnswer
+                          - Untold
+                          - InForce
+                          type: string
+                        winner:
+                          description: The file or flag that this value comes from,
+                            if it is known and not Nodeseal's.
+                          type: string
+                      required:
+                      - setting
+                      - state
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
               ready:
                 description: Whether the host is on spec.revision, with no turn open,
                   no failure and no drift.

@@ -48,7 +48,7 @@ func Trim(obj any) (any, error) {
 	case *corev1.Node:
 		*obj = trimmedNode(obj)
 	case *v1alpha1.NodeConfig:
-		obj.ManagedFields, obj.Status.NCIState = nil, nil
+		obj.ManagedFields, obj.Status.NCIState, obj.Status.ReadBack = nil, nil, nil
 	case metav1.Object:
 		obj.SetManagedFields(nil)
 	}

@@ -53,6 +53,7 @@ type agent struct {
 	// deniedSince is when the API server began to withhold one.
 	deniedSince time.Time
 	survey      survey
+	inquiry     inquiry
 	origin      origin
 	inheritance inheritance
 	// settleAfter holds off the next attempt at a transaction that cannot be settled.
@@ -177,6 +178,9 @@ func (a *agent) step(ctx context.Context) (again bool, err error) {
 	if !f.Ending && a.survey.plan != nil {
 		f.Warnings = append(a.inheritance.warnings(), a.survey.plan.Warnings...)
 		f.Unmet = a.survey.plan.Unmet
+	}
+	if f.Programs, err = a.readBack(ctx, nc, f); err != nil {
+		return false, err
 	}
 	next := decide.Report(nc, f)
 	a.metrics.observe(next)

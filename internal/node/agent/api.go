@@ -79,12 +79,7 @@ func newAPI(config *rest.Config, name string, key sealed.Key) (*api, error) {
 	}
 	a.fresh, a.hangUp = fresh, dialer.CloseAll
 
-	notify := func(any) {
-		select {
-		case a.changed <- struct{}{}:
-		default:
-		}
-	}
+	notify := func(any) { a.notify() }
 	own := cache.NewFilteredListWatchFromClient(a.client, "nodeconfigs", "", func(o *metav1.ListOptions) {
 		o.FieldSelector = fields.OneTermEqualSelector("metadata.name", name).String()
 		if !o.Watch || o.SendInitialEvents != nil {
@@ -99,6 +94,33 @@ func newAPI(config *rest.Config, name string, key sealed.Key) (*api, error) {
 		},
 	})
 	return a, nil
+}
+
+func (a *api) notify() {
+	select {
+	case a.changed <- struct{}{}:
+	default:
+	}
+}
+
+// untilChanged returns a context that ends when the NodeConfig changes. The loop is woken all the same.
+func (a *api) untilChanged(ctx context.Context) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	changed := make(chan bool)
+	go func() {
+		select {
+		case <-a.changed:
+			cancel()
+			changed <- true
+		case <-ctx.Done():
+			changed <- false
+		}
+	}()
+	return ctx, func() {
+		if cancel(); <-changed {
+			a.notify()
+		}
+	}
 }
 
 // nodeConfig returns the newest that is known, or nil. It must not be changed.

@@ -126,6 +126,7 @@ func (a *agent) carryOut(ctx context.Context, nc *v1alpha1.NodeConfig) error {
 type survey struct {
 	revision string
 	journal  *transaction.Status
+	state    v1alpha1.NodeState
 	plan     *draft.Plan
 	err      error
 	at       time.Time
@@ -165,7 +166,12 @@ func (a *agent) look(ctx context.Context, nc *v1alpha1.NodeConfig, f decide.Fact
 	if revision == "" {
 		return nil, false, nil
 	}
-	if s.revision != revision || s.journal != f.Journal || time.Since(s.at) > surveyAge || s.plan.Stale() {
+	other := s.revision != revision || s.journal != f.Journal
+	moved := !other && s.plan.Stale()
+	if moved {
+		a.inquiry.stir()
+	}
+	if other || moved || time.Since(s.at) > surveyAge {
 		state, err := a.fetch(ctx, nc, revision)
 		if s.plan, s.revision = new(draft.Plan), ""; err == nil {
 			a.host.Secrets, a.host.Inherited, a.host.GoesBack = a.secrets, a.inheritance.setups, false
@@ -173,6 +179,7 @@ func (a *agent) look(ctx context.Context, nc *v1alpha1.NodeConfig, f decide.Fact
 		} else if passing(err) {
 			return nil, false, err
 		}
+		s.state = state
 		s.revision, s.journal, s.err, s.at = revision, f.Journal, err, time.Now()
 		s.lacksKey = err == nil && a.lacksKey(s.plan)
 	}

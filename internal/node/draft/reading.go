@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
@@ -18,6 +19,20 @@ type Reading struct {
 	Winner string
 	// Stale is set to the unit whose restart would put the wanted value in force.
 	Stale string
+	// Needs is what that restart takes, if it is more than Restart.
+	Needs v1alpha1.Disruption
+}
+
+// Difference says in a sentence what is wrong with a reading that is not in force.
+func (r Reading) Difference() string {
+	text := r.Setting.String() + " is not in force: found " + cmp.Or(r.Found, "nothing")
+	if r.Winner != "" {
+		text += ", from " + r.Winner
+	}
+	if r.Stale != "" {
+		text += ", until " + r.Stale + " restarts"
+	}
+	return text
 }
 
 // A ReadBack asks a live host's programs for the values of one kind's settings in state. It leaves

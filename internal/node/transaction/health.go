@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
 )
@@ -38,14 +40,18 @@ func (h *Host) probes(tx *transaction, t draft.Trial) []draft.Probe {
 	return all
 }
 
-// baseline returns the names of the probes that pass now.
+// baseline returns the names of the probes that pass now. It notes in the plan what is in force.
 func (h *Host) baseline(ctx context.Context, tx *transaction) (passing []string) {
+	questions := h.questions(tx.Request.State, tx.Plan.Owned, nil)
+	answers := make(chan []Answer, 1)
+	go func() { answers <- Ask(ctx, questions) }()
 	probes := h.kindProbes(draft.Trial{Plan: tx.Plan, State: tx.Request.State, Since: time.Now()})
 	for i, err := range attempt(ctx, probes) {
 		if err == nil {
 			passing = append(passing, probes[i].Name)
 		}
 	}
+	noteAnswers(tx.Plan, <-answers)
 	return passing
 }
 
@@ -78,6 +84,7 @@ func (h *Host) counted(j *journal, t draft.Trial) (all []draft.Probe) {
 }
 
 // prove returns nil once all that passed before passes again, and has done so for long enough.
+// A change must then also be in force.
 func (h *Host) prove(ctx context.Context, j *journal, state v1alpha1.NodeState, changed bool) error {
 	tx := j.Open
 	t := draft.Trial{Plan: tx.Plan, State: state, Changed: changed, Booted: tx.Rebooted || tx.Boot != h.boot, Since: tx.Began}
@@ -102,7 +109,22 @@ func (h *Host) prove(ctx context.Context, j *journal, state v1alpha1.NodeState, 
 	if err := await(ctx, first); err != nil {
 		return err
 	}
-	return await(ctx, last)
+	if !changed {
+		return await(ctx, last)
+	}
+	var answers []Answer
+	c := newChange(j.Base, tx.Request, tx.Plan)
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() error { return await(groupCtx, last) })
+	group.Go(func() (err error) {
+		answers, err = c.awaitInForce(groupCtx, h.questions(state, tx.Plan.Owned, nil), t.Booted)
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	c.record(answers)
+	return nil
 }
 
 // await repeats probes until all have passed together for their steady time. Probes that are Last

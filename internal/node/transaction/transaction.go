@@ -62,6 +62,9 @@ func (h *Host) judge(ctx context.Context, j *journal) (ended bool, err error) {
 	h.Secrets, h.Inherited, h.GoesBack = tx.Request.Secrets, tx.Request.Inherited, tx.Request.GoesBack
 	h.CatchesUp, h.MissedKeeps = tx.Request.CatchesUp, tx.Request.MissedKeeps
 	plan, err := h.plan(ctx, j, tx.Request.State)
+	if err == nil {
+		err = h.heedPrograms(ctx, j.Base, tx.Request, plan)
+	}
 	if ctx.Err() != nil {
 		return true, ctx.Err()
 	} else if err != nil {

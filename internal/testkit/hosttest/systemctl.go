@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -14,6 +15,8 @@ type Unit struct {
 	Active, Enabled bool
 	// Starts counts starts and restarts.
 	Starts int
+	// Shows holds more lines for "systemctl show". They win over the usual ones.
+	Shows string
 }
 
 func (h *Host) systemctl(args ...string) (string, error) {
@@ -27,7 +30,15 @@ func (h *Host) systemctl(args ...string) (string, error) {
 	case "list-units":
 		return h.listUnits(names[0]), nil
 	case "show":
-		return h.Units[names[0]].show(), nil
+		var blocks []string
+		for _, name := range names {
+			block := h.Units[name].show()
+			if target, _ := os.Readlink(h.At("/etc/systemd/system/" + name)); target == "/dev/null" {
+				block += "LoadState=masked\n"
+			}
+			blocks = append(blocks, block)
+		}
+		return strings.Join(blocks, "\n"), nil
 	}
 	for _, name := range names {
 		if h.Units[name] == nil && h.Read("/etc/systemd/system/"+name) != "" {
@@ -64,5 +75,5 @@ func (u *Unit) show() string {
 		return "LoadState=not-found\nActiveState=inactive\n"
 	}
 	return fmt.Sprintf("LoadState=loaded\nType=simple\nActiveState=%s\nUnitFileState=%s\nInvocationID=%d\n",
-		cmp.Or(map[bool]string{true: "active"}[u.Active], "inactive"), cmp.Or(map[bool]string{true: "enabled"}[u.Enabled], "disabled"), u.Starts)
+		cmp.Or(map[bool]string{true: "active"}[u.Active], "inactive"), cmp.Or(map[bool]string{true: "enabled"}[u.Enabled], "disabled"), u.Starts) + u.Shows
 }

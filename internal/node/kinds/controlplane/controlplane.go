@@ -24,14 +24,9 @@ var Kind = draft.Kind{Keep: keep, Claim: claim, React: react}
 // already, at the same path, keeps the type that it has there.
 func keysOf(state v1alpha1.NodeState, component string, manifest keyfile.Doc) (keys []v1alpha1.KeyState) {
 	for _, a := range state.ComponentArgs {
-		if a.Component != component {
-			continue
+		if a.Component == component {
+			keys = append(keys, keyfile.Key(wordsOf(a), keyfile.PodFlags, a.Name))
 		}
-		var words []string
-		for _, value := range a.Values {
-			words = append(words, "--"+a.Name+"="+staticpods.Escape(value))
-		}
-		keys = append(keys, keyfile.Key(words, keyfile.PodFlags, a.Name))
 	}
 	for _, v := range state.ComponentVolumes {
 		if v.Component != component {
@@ -47,6 +42,14 @@ func keysOf(state v1alpha1.NodeState, component string, manifest keyfile.Doc) (k
 		keys = append(keys, keyfile.Key(keyfile.Doc{"source": source, "mounts": []any{mount}}, keyfile.PodVolumes, v.Name))
 	}
 	return keys
+}
+
+// wordsOf returns a flag as a manifest's command has it.
+func wordsOf(a v1alpha1.ComponentArgState) (words []string) {
+	for _, value := range a.Values {
+		words = append(words, "--"+a.Name+"="+staticpods.Escape(value))
+	}
+	return words
 }
 
 // leaving returns the keys that are kept although this revision drops them.
@@ -171,15 +174,24 @@ func changedManifests(d *draft.Draft) map[string]draft.Shared {
 	return all
 }
 
-// refuseTwin looks for a copy of a manifest beside it. The kubelet reads every file there, and runs either.
 func refuseTwin(d *draft.Draft, manifest, component string) error {
-	names, err := d.List(path.Dir(manifest))
+	file, err := twin(d.View, manifest, component)
+	if file != "" {
+		return fmt.Errorf("%s also defines the pod %s, and the kubelet may run it in place of %s; move it out of that folder",
+			file, component, path.Base(manifest))
+	}
+	return err
+}
+
+// twin returns a copy of a manifest beside it, or "". The kubelet reads every file there, and runs either.
+func twin(v draft.View, manifest, component string) (string, error) {
+	names, err := v.List(path.Dir(manifest))
 	for _, name := range names {
 		if file := path.Join(path.Dir(manifest), name); file != manifest && !strings.HasPrefix(name, ".") {
-			if pod, _ := d.Parse(keyfile.YAML, file); pod.Text("metadata", "name") == component {
-				return fmt.Errorf("%s also defines the pod %s, and the kubelet may run it in place of %s; move it out of that folder", file, component, path.Base(manifest))
+			if pod, _ := v.Parse(keyfile.YAML, file); pod.Text("metadata", "name") == component {
+				return file, nil
 			}
 		}
 	}
-	return err
+	return "", err
 }

@@ -46,7 +46,7 @@ var (
 			_, err := systemd.Ctl(ctx, m, "stop", unit)
 			return err
 		},
-		Sign:     func(unit string) string { return "/run/systemd/units/invocation:" + unit },
+		Sign:     systemd.InvocationLink,
 		Early:    func(value string) bool { return value == "inactive" },
 		Volatile: true,
 		Needs:    v1alpha1.Restart,

@@ -36,9 +36,7 @@ type Component struct {
 
 // Find returns a component as the draft has it so far.
 func Find(ctx context.Context, d *draft.Draft, name string) (Component, error) {
-	config, _ := kubelet.Read(ctx, d.Machine, d.View) // the kubelet's own kind judges that
-	dir := cmp.Or(config.Setting("staticPodPath"), path.Join(KubernetesDir, "manifests"))
-	c := Component{Name: name, Manifest: manifestOf(d.View, dir, name)}
+	c := Component{Name: name, Manifest: Manifest(ctx, d.Machine, d.View, name)}
 	var err error
 	if c.Pod, err = d.Parse(keyfile.YAML, c.Manifest); errors.Is(err, fs.ErrNotExist) {
 		return c, nil
@@ -46,6 +44,12 @@ func Find(ctx context.Context, d *draft.Draft, name string) (Component, error) {
 		err = fmt.Errorf("%s is not as kubeadm writes it: the pod, its container and its program must be named %s", c.Manifest, name)
 	}
 	return c, err
+}
+
+// Manifest returns the file that has a component's pod, or else where kubeadm would put it.
+func Manifest(ctx context.Context, m *draft.Machine, v draft.View, component string) string {
+	config, _ := kubelet.Read(ctx, m, v) // the kubelet's own kind judges that
+	return manifestOf(v, cmp.Or(config.Setting("staticPodPath"), path.Join(KubernetesDir, "manifests")), component)
 }
 
 // manifestOf returns the file in dir that has a component's pod, or else where kubeadm would put it.
@@ -113,8 +117,8 @@ func Escape(text string) string {
 	return text
 }
 
-// passedOn reports whether the kubelet could have made arg of a word in a manifest's command.
-func passedOn(word, arg string) bool {
+// PassedOn reports whether the kubelet could have made arg of a word in a manifest's command.
+func PassedOn(word, arg string) bool {
 	hasVariable := strings.Contains(strings.ReplaceAll(word, "$$", ""), "$(")
 	return hasVariable || strings.ReplaceAll(word, "$$", "$") == arg
 }

@@ -2,7 +2,6 @@ package staticpods
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -179,26 +178,18 @@ func (w *watcher) logStart(log string) []byte {
 
 // asWritten compares a component's process and mounts with its manifest.
 func (w *watcher) asWritten(ctx context.Context, runtime cri.RuntimeServiceClient, id string) error {
-	status, err := runtime.ContainerStatus(ctx, &cri.ContainerStatusRequest{ContainerId: id, Verbose: true})
-	var info struct{ PID int }
-	if err == nil {
-		err = json.Unmarshal([]byte(status.GetInfo()["info"]), &info)
-	}
-	var cmdline []byte
-	if err == nil {
-		cmdline, err = w.m.FS.ReadFile(fmt.Sprintf("/proc/%d/cmdline", info.PID))
-	}
+	process, err := inspect(ctx, w.m, runtime, id)
 	if err != nil {
 		return fmt.Errorf("look for the process of %s: %w", w.pod.Name, err)
 	}
-	want, have := keyfile.Flags(w.pod.Command), keyfile.Flags(strings.Split(strings.TrimSuffix(string(cmdline), "\x00"), "\x00"))
+	want, have := keyfile.Flags(w.pod.Command), process.Flags
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(want)), slices.Sorted(maps.Keys(have))) {
-		if !slices.EqualFunc(want[name], have[name], passedOn) {
+		if !slices.EqualFunc(want[name], have[name], PassedOn) {
 			return fmt.Errorf("the running %s does not have --%s as its manifest does", w.pod.Name, name)
 		}
 	}
 	for _, m := range w.pod.Mounts {
-		if !slices.ContainsFunc(status.GetStatus().GetMounts(), func(have *cri.Mount) bool {
+		if !slices.ContainsFunc(process.Mounts, func(have *cri.Mount) bool {
 			return path.Clean(have.GetContainerPath()) == path.Clean(m.Path) && (have.GetReadonly() || !m.ReadOnly)
 		}) {
 			return fmt.Errorf("the running %s does not have %s mounted as its manifest does", w.pod.Name, m.Path)

@@ -50,16 +50,42 @@ func Show(ctx context.Context, m *draft.Machine, unit string) (Status, error) {
 		return Status{Active: "inactive"}, nil
 	}
 	out, err := Ctl(ctx, m, "show --property=LoadState,ActiveState,SubState,UnitFileState,Type,Result,InvocationID", unit)
-	p := map[string]string{}
-	for line := range strings.Lines(out) {
-		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-		p[name] = value
-	}
+	p := parseProperties(out)
 	return Status{
 		Load: p["LoadState"], Active: p["ActiveState"], Sub: p["SubState"], FileState: p["UnitFileState"],
 		Type: p["Type"], Result: p["Result"], Invocation: p["InvocationID"],
 	}, err
 }
+
+// Properties returns some properties of each unit, in one call. One that a unit lacks is empty.
+func Properties(ctx context.Context, m *draft.Machine, names []string, units ...string) (map[string]map[string]string, error) {
+	// Every unit has a LoadState, so that no block is empty.
+	out, err := Ctl(ctx, m, "show --property=LoadState,"+strings.Join(names, ","), units...)
+	if err != nil {
+		return nil, err
+	}
+	blocks := strings.Split(strings.TrimSpace(out), "\n\n")
+	if len(blocks) != len(units) {
+		return nil, fmt.Errorf("systemctl show tells of %d units, not %d", len(blocks), len(units))
+	}
+	all := map[string]map[string]string{}
+	for i, unit := range units {
+		all[unit] = parseProperties(blocks[i])
+	}
+	return all, nil
+}
+
+func parseProperties(text string) map[string]string {
+	properties := map[string]string{}
+	for line := range strings.Lines(text) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		properties[name] = value
+	}
+	return properties
+}
+
+// InvocationLink returns a path that is there while a unit runs, and is made anew at each start.
+func InvocationLink(unit string) string { return "/run/systemd/units/invocation:" + unit }
 
 // Start is Ctl for the verbs that start units. It lifts the limit on starts that a crash loop
 // leaves, and gives a failure in the unit's own words.

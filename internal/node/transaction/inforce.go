@@ -1,0 +1,238 @@
+package transaction
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/internal/desired"
+	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
+)
+
+const (
+	// The topics of expectations: the readers that answered before the change, and the settings that were in force.
+	answeredTopic = "answered before"
+	inForceTopic  = "in force before"
+	// restartedTopic notes, by setting, a value that a restart did not change. Another restart is not asked for.
+	restartedTopic = "found after a restart"
+)
+
+// differencePatience is how long a healthy program may take to show a new value.
+const differencePatience = time.Second
+
+// A change is a request as read-back judges it.
+type change struct {
+	plan *draft.Plan
+	// touched holds the settings whose wanted value changes.
+	touched map[desired.Setting]bool
+	// isNew is false for a repair, the way back and a node that joins. Read-back fails none of them.
+	isNew bool
+	// restarted holds the notes of restartedTopic that still count.
+	restarted map[string]string
+}
+
+func newChange(base draft.Base, req Request, plan *draft.Plan) change {
+	c := change{plan: plan, touched: map[desired.Setting]bool{}, restarted: maps.Clone(base.Owned.Notes[restartedTopic])}
+	for _, setting := range desired.Changed(base.State, req.State) {
+		c.touched[setting] = true
+		delete(c.restarted, setting.String())
+	}
+	c.isNew = len(c.touched) > 0 && !req.GoesBack && !req.CatchesUp
+	return c
+}
+
+// noteAnswers keeps what the programs said before a change, in a form that outlasts a reboot.
+func noteAnswers(plan *draft.Plan, answers []Answer) {
+	for _, a := range answers {
+		if a.Err == nil {
+			plan.Expectations = append(plan.Expectations, draft.Expectation{Topic: answeredTopic, Name: a.Name})
+		}
+		for _, r := range a.Readings {
+			if r.InForce {
+				plan.Expectations = append(plan.Expectations, draft.Expectation{Topic: inForceTopic, Name: r.Setting.String()})
+			}
+		}
+	}
+}
+
+func (c change) before(topic, name string) bool {
+	return slices.Contains(c.plan.Expectations, draft.Expectation{Topic: topic, Name: name})
+}
+
+// failure returns what in an answer fails the change: a setting that it set or displaced, or a program that it silenced.
+func (c change) failure(a Answer) error {
+	if !c.isNew {
+		return nil
+	}
+	if a.Err != nil && c.before(answeredTopic, a.Name) {
+		return a.Err
+	}
+	var ours []string
+	for _, r := range a.Differences() {
+		if c.touched[r.Setting] || c.before(inForceTopic, r.Setting.String()) {
+			ours = append(ours, r.Difference())
+		}
+	}
+	if len(ours) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(ours, "; "))
+}
+
+// patience is how long an answer that fails the change is asked for again.
+func (c change) patience(a Answer, booted bool) time.Duration {
+	switch {
+	case a.Err != nil && booted:
+		return probeTimeout + bootTimeout
+	case a.Err != nil:
+		return probeTimeout
+	case !c.before(answeredTopic, a.Name):
+		return probeTimeout // no probe has waited for a program that was down
+	default:
+		return differencePatience
+	}
+}
+
+// awaitInForce returns the answers once none of them fails the change.
+func (c change) awaitInForce(ctx context.Context, questions []Question, booted bool) (settled []Answer, err error) {
+	for began := time.Now(); ; {
+		answers := Ask(ctx, questions)
+		questions = nil
+		for _, a := range answers {
+			switch failure := c.failure(a); {
+			case failure == nil:
+				settled = append(settled, a)
+			case time.Since(began) > c.patience(a, booted):
+				return nil, failure
+			default:
+				questions = append(questions, a.Question)
+			}
+		}
+		if len(questions) == 0 {
+			return settled, ctx.Err()
+		}
+		if err := sleep(ctx, pause(began)); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// record puts into the plan what does not fail the change, and yet is not known to be in force.
+func (c change) record(answers []Answer) {
+	restarted := map[string]string{}
+	maps.Copy(restarted, c.restarted)
+	maps.Copy(restarted, c.plan.Owned.Notes[restartedTopic])
+	for _, a := range answers {
+		if a.Err != nil {
+			c.plan.Warnings = appendNew(c.plan.Warnings, a.Err.Error())
+		}
+		for _, r := range a.Readings {
+			name := r.Setting.String()
+			if r.InForce {
+				delete(restarted, name)
+				continue
+			}
+			if r.Stale != "" && c.plan.Restarted(r.Stale) {
+				restarted[name] = r.Found
+			}
+			if found, ok := restarted[name]; ok && found == r.Found {
+				r.Stale = ""
+			}
+			c.plan.Unmet = appendNew(c.plan.Unmet, r.Difference())
+		}
+	}
+	delete(c.plan.Owned.Notes, restartedTopic)
+	for name, found := range restarted {
+		c.plan.Note(restartedTopic, name, found)
+	}
+}
+
+func appendNew(texts []string, text string) []string {
+	if slices.Contains(texts, text) {
+		return texts
+	}
+	return append(texts, text)
+}
+
+// heedPrograms adds to a plan the restart of each program that is older than its files. If the plan
+// is then still empty, nothing will be proven later, so it judges the answers now.
+func (h *Host) heedPrograms(ctx context.Context, base draft.Base, req Request, plan *draft.Plan) error {
+	if !h.Live || plan.Needs == v1alpha1.Reboot {
+		return nil
+	}
+	c := newChange(base, req, plan)
+	// A turn for the state that the host has is one for its drift. Any other minds only what it changes.
+	mayRestartFor := func(s desired.Setting) bool {
+		if len(c.touched) == 0 {
+			return !req.Repair
+		}
+		return c.touched[s]
+	}
+	questions := h.questions(req.State, plan.Owned, c.restarted)
+	if !plan.Empty() {
+		questions = slices.DeleteFunc(questions, func(q Question) bool {
+			return restartsAll(plan, q.Units) || !slices.ContainsFunc(slices.Collect(maps.Keys(q.Wanted)), mayRestartFor)
+		})
+	}
+	answers := Ask(ctx, questions)
+	for _, a := range answers {
+		for _, r := range a.Differences() {
+			if r.Stale == "" || !mayRestartFor(r.Setting) {
+				continue
+			}
+			if err := h.restartFor(ctx, plan, r); err != nil {
+				return err
+			}
+		}
+	}
+	if !plan.Empty() {
+		return nil
+	}
+	for _, a := range answers {
+		if err := c.failure(a); err != nil {
+			return err
+		}
+	}
+	c.record(answers)
+	return nil
+}
+
+func restartsAll(plan *draft.Plan, units []string) bool {
+	return len(units) > 0 && !slices.ContainsFunc(units, func(unit string) bool { return !plan.Restarted(unit) })
+}
+
+func (h *Host) restartFor(ctx context.Context, plan *draft.Plan, r draft.Reading) error {
+	status, err := systemd.Show(ctx, h.Machine, r.Stale)
+	if err != nil {
+		return err
+	}
+	startsOrStops := slices.ContainsFunc(plan.Values, func(v draft.ValueChange) bool { return v.Name == r.Stale })
+	if !plan.Restarted(r.Stale) && !startsOrStops {
+		plan.Restarts = append(plan.Restarts, draft.Restart{Unit: r.Stale, WasRunning: status.Running() && desired.Restartable(r.Stale)})
+	}
+	plan.DaemonReload = true // the unit's own text may be what is newer
+	if needs := cmp.Or(r.Needs, v1alpha1.Restart); needs.Exceeds(plan.Needs) {
+		plan.Needs, plan.NeededFor = needs, r.Setting.String()
+	}
+	plan.Note(restartedTopic, r.Setting.String(), r.Found)
+	return nil
+}
+
+// Preview is Plan with all that a transaction would add to it, or refuse, once it has asked the programs.
+func (h *Host) Preview(ctx context.Context, state v1alpha1.NodeState) (*draft.Plan, error) {
+	j, err := h.load()
+	if err != nil {
+		return new(draft.Plan), err
+	}
+	plan, err := h.plan(ctx, j, state)
+	if err != nil {
+		return plan, err
+	}
+	return plan, h.heedPrograms(ctx, j.Base, Request{State: state}, plan)
+}
