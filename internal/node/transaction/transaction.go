@@ -20,6 +20,7 @@ func (h *Host) drive(ctx context.Context, j *journal) error {
 	if j.Open == nil {
 		return nil
 	}
+	defer h.transcribe(j)()
 	tx := j.Open
 	if cause := h.failedBoot(tx); cause != "" { // the boot unit has not run
 		h.turnBack(j, cause)
@@ -153,6 +154,7 @@ func (h *Host) begin(ctx context.Context, j *journal) error {
 func (h *Host) apply(ctx context.Context, j *journal) error {
 	tx := j.Open
 	h.Log.Info("applying", "changes", tx.Plan.Summary(), "needs", tx.Plan.Needs)
+	h.tellChanges(tx.Plan)
 	for tx.Plan.LaysGround() { // each round has steps that none before had
 		if err := h.layGround(ctx, j); err != nil {
 			return h.fail(ctx, j, err)
@@ -264,7 +266,7 @@ func (h *Host) record(j *journal, outcome Outcome, message string) {
 	} else {
 		j.Last = r
 	}
-	h.Log.Info("transaction ended", "outcome", outcome, "message", r.Message)
+	h.Log.Info("transaction ended", "outcome", outcome, "message", j.redact(message))
 }
 
 // end closes the transaction. A request that waited behind a staged one takes its place.
