@@ -35,6 +35,8 @@ type Host struct {
 	Units map[string]*Unit
 	// OnBoot, if set, does to the folder what a boot would, such as writing /proc/cmdline.
 	OnBoot func()
+	// Fate, if set, says how a boot goes on with the files that the guard has left it.
+	Fate func() Fate
 	// Log, if set, gets the transactions' lines.
 	Log *slog.Logger
 
@@ -162,14 +164,6 @@ func (h *Host) transact() {
 		}
 		h.boot()
 	}
-}
-
-func (h *Host) boot() {
-	h.Write("/proc/sys/kernel/random/boot_id", rand.Text())
-	if h.OnBoot != nil {
-		h.OnBoot()
-	}
-	h.Must(h.Open().Boot(h.Context()))
 }
 
 // Reboot is a person's reboot.

@@ -198,8 +198,8 @@ func TestAKeyThatTheJournalDoesNotKnowGoesIfItCameAfterItsFile(t *testing.T) {
 			const file = desired.StateDir + "/journal.json"
 			h.Must(json.Unmarshal([]byte(h.Read(file)), &journal))
 			delete(journal["base"].(map[string]any)["owned"].(map[string]any)["notes"].(map[string]any), "rpm keys")
-	journal["format"] = 1 // which has no checksum
-	delete(journal, "sha256")
+			journal["format"] = 1 // which has no checksum
+			delete(journal, "sha256")
 			text, err := json.Marshal(journal)
 			h.Must(err)
 			h.Write(file, string(text))

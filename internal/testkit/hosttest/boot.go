@@ -1,0 +1,79 @@
+package hosttest
+
+import (
+	"crypto/rand"
+	"os"
+	"os/exec"
+	"strings"
+)
+
+// A Fate is how a boot goes on once systemd has started.
+type Fate string
+
+// The values of Fate.
+const (
+	ComesUp   Fate = ""
+	Resets    Fate = "resets"
+	Emergency Fate = "emergency"
+	Hangs     Fate = "hangs"
+)
+
+// CutPower ends the transaction's process, and boots the host. It is for a Program to call.
+func (h *Host) CutPower() { h.stop() }
+
+// boot starts the host until it gets as far as the boot unit, and ends the test if it never will.
+func (h *Host) boot() {
+	const mostBoots = 4
+	for range mostBoots {
+		h.Write("/proc/sys/kernel/random/boot_id", rand.Text())
+		h.Must(os.RemoveAll(h.At("/run/nodeseal-guard")))
+		if h.OnBoot != nil {
+			h.OnBoot()
+		}
+		if h.guard("start", ComesUp) {
+			continue
+		}
+		fate := ComesUp
+		if h.Fate != nil {
+			fate = h.Fate()
+		}
+		if fate == ComesUp {
+			h.Must(h.Open().Boot(h.Context()))
+			return
+		}
+		if fate != Resets && !h.guard("watch", fate) {
+			h.Fatalf("the boot is stuck for good: %s", fate)
+		}
+	}
+	h.Fatal("the host is in a boot loop")
+}
+
+// standIns are all the programs by which the guard could reach beyond the host's folder.
+const standIns = `
+mount() { :; }; sync() { :; }; sleep() { :; }
+systemctl() {
+  case $* in
+  is-active*emergency*) [ "$FATE" = emergency ] ;;
+  is-active*) false ;;
+  *) echo "systemctl $*" ;;
+  esac
+}
+`
+
+// guard runs the real script of a guard that is armed, and reports whether it reboots the host.
+func (h *Host) guard(verb string, fate Fate) (reboots bool) {
+	const script = "/etc/nodeseal-guard/guard"
+	if h.Read(script) == "" || h.Read("/etc/systemd/system/sysinit.target.wants/nodeseal-guard.service") == "" {
+		return false
+	}
+	cmd := exec.Command("sh", "-c", standIns+`. "$0"`, h.At(script), verb)
+	cmd.Env = append(os.Environ(), "FATE="+string(fate))
+	out, err := cmd.Output()
+	h.Must(err)
+	for line := range strings.Lines(string(out)) {
+		if rest, ok := strings.CutPrefix(line, "systemctl --no-reload "); ok {
+			_, _ = h.systemctl(strings.Fields(rest)...) // the guard goes on after a failure too
+		}
+	}
+	return strings.Contains(string(out), "systemctl reboot")
+}
