@@ -52,6 +52,11 @@ func wordsOf(a v1alpha1.ComponentArgState) (words []string) {
 	return words
 }
 
+// settingName returns the name of the setting that a key of a component's manifest stands for.
+func settingName(component string, key []string) string {
+	return component + map[string]string{keyfile.PodFlags: " --", keyfile.PodVolumes: " volume "}[key[0]] + key[1]
+}
+
 // leaving returns the keys that are kept although this revision drops them.
 func leaving(d *draft.Draft, component string) []v1alpha1.KeyState {
 	wanted, kept := keysOf(d.Want, component, nil), keysOf(d.Kept, component, nil)
@@ -81,15 +86,21 @@ func keep(d *draft.Draft) error {
 func claim(ctx context.Context, d *draft.Draft) error {
 	for _, name := range desired.Components {
 		kept := keptKeys(d, name)
-		if len(keysOf(d.Want, name, nil))+len(kept) == 0 {
+		claims := len(keysOf(d.Want, name, nil))+len(kept) > 0
+		if !claims && len(keysOf(d.Base.State, name, nil)) == 0 && !hasLeftovers(d, name) {
 			continue
 		}
 		c, err := staticpods.Find(ctx, d, name)
-		if err != nil {
+		if err != nil && !claims {
+			continue // a manifest that cannot be read must not block the removal of its settings
+		} else if err != nil {
 			return err
 		}
 		var original keyfile.Doc
 		if c.Pod != nil {
+			if err := unpatch(d, c, kept); err != nil {
+				return err
+			}
 			if original, err = d.Parse(keyfile.Pod, c.Manifest); err != nil {
 				return err
 			}
@@ -150,7 +161,7 @@ func react(_ context.Context, d *draft.Draft) error {
 		after, _ := d.Parse(keyfile.Pod, file)
 		for i, key := range keys {
 			if !keyfile.HasPath(keys[:i], key.Path) && !before.Has(keyfile.Key(after.Get(key.Path...), key.Path...)) {
-				d.NameKey(file, component+map[string]string{keyfile.PodFlags: " --", keyfile.PodVolumes: " volume "}[key.Path[0]]+key.Path[1])
+				d.NameKey(file, settingName(component, key.Path))
 			}
 		}
 		if _, owned := d.Plan().Owned.Shared[file]; !owned {

@@ -51,8 +51,8 @@ func ReadBack(ctx context.Context, m *draft.Machine, state v1alpha1.NodeState, o
 	return all, nil
 }
 
-func setting(component, name string) desired.Setting {
-	return desired.Setting{Area: "controlplane", Name: component + " " + name}
+func setting(component string, key ...string) desired.Setting {
+	return desired.Setting{Area: "controlplane", Name: settingName(component, key)}
 }
 
 // readFlags leaves out a flag that the manifest was given in another form, as for an encryption key that must stay.
@@ -67,7 +67,7 @@ func readFlags(state v1alpha1.NodeState, component string, given []v1alpha1.KeyS
 		}
 		have := process.Flags[a.Name]
 		all = append(all, draft.Reading{
-			Setting: setting(component, "--"+a.Name),
+			Setting: setting(component, key.Path...),
 			InForce: slices.EqualFunc(wordsOf(a), have, staticpods.PassedOn),
 			Found:   cmp.Or(strings.Join(have, "\n"), "absent"),
 		})
@@ -84,7 +84,7 @@ func readVolumes(disk draft.View, state v1alpha1.NodeState, component string, pr
 		if v.Component != component {
 			continue
 		}
-		r := draft.Reading{Setting: setting(component, "volume "+v.Name), Found: "nothing at " + v.MountPath}
+		r := draft.Reading{Setting: setting(component, keyfile.PodVolumes, v.Name), Found: "nothing at " + v.MountPath}
 		for _, mount := range process.Mounts {
 			if path.Clean(mount.GetContainerPath()) != v.MountPath {
 				continue
