@@ -38,6 +38,8 @@ type Value struct {
 	// Pending is set while the node was last given something else: OnNode, or nothing if that is nil.
 	Pending bool    `json:"pending"`
 	OnNode  *string `json:"onNode,omitempty"`
+	// InForce is nil for a setting that is not on the node.
+	InForce *InForce `json:"inForce,omitempty"`
 }
 
 // Origin is an object that gives a setting a value.
@@ -163,8 +165,11 @@ func (f facts) explain(below string) (*Explanation, error) {
 			continue
 		}
 		v := Value{Area: s.Area, Name: s.Name, Value: values[s], SetBy: origins(s, wanted.Owners[s]), Overrides: origins(s, losers[s]), Pending: pending[s]}
-		if old, ok := had[s]; ok && v.Pending {
-			v.OnNode = &old
+		if old, ok := had[s]; ok {
+			v.InForce = inForce(f.config.Status.ReadBack, s, old)
+			if v.Pending {
+				v.OnNode = &old
+			}
 		}
 		e.Settings = append(e.Settings, v)
 	}
@@ -226,13 +231,13 @@ func (e *Explanation) Print(w io.Writer, full bool) error {
 			v.print(p)
 		}
 	default:
-		p.row("SETTING", "VALUE", "SET BY")
+		p.row("SETTING", "VALUE", "IN FORCE", "SET BY")
 		for _, v := range e.Settings {
 			note := ""
 			if v.Pending && len(v.SetBy) > 0 {
 				note = " (not on the node)"
 			}
-			p.row(v.Area+" "+v.Name, glimpse(v.Value), v.setBy()+note)
+			p.row(v.Area+" "+v.Name, glimpse(v.Value), v.InForce.brief(), v.setBy()+note)
 		}
 	}
 	return p.table.Flush()
@@ -269,6 +274,9 @@ func (v Value) print(p page) {
 		block("on the node", *v.OnNode)
 	} else if v.Pending {
 		block("on the node", "not set yet")
+	}
+	if v.InForce != nil {
+		block("in force", v.InForce.full())
 	}
 }
 

@@ -45,7 +45,7 @@ func TestNothingFromTheClusterReachesTheTerminalAsAControlCode(t *testing.T) {
 		Nodes:   []Node{{Name: evil, Group: evil, Commit: evil, State: state}},
 	}
 	origins := []Origin{{evil, evil, evil}}
-	explanation := &Explanation{Node: status.Nodes[0], Settings: []Value{{evil, evil, evil, origins, origins, true, &text}}}
+	explanation := &Explanation{Node: status.Nodes[0], Settings: []Value{{evil, evil, evil, origins, origins, true, &text, &InForce{v1alpha1.Differs, evil, evil, evil}}}}
 	var out strings.Builder
 	if err := errors.Join(status.Print(&out, true), explanation.Print(&out, true), explanation.Print(&out, false)); err != nil {
 		t.Fatal(err)
@@ -116,6 +116,9 @@ func TestExplainNamesWinnersLosersAndWhatIsPending(t *testing.T) {
 	}}
 	f.onNode = desired.Empty()
 	f.onNode.Sysctl = map[string]string{"vm.swappiness": "60", "vm.max_map_count": "7"}
+	f.config.Status.ReadBack = &v1alpha1.ReadBack{Settings: []v1alpha1.Reading{
+		{Setting: "sysctl vm.max_map_count", State: v1alpha1.Differs, Found: "8", Winner: "/etc/sysctl.d/zz.conf"},
+	}}
 	e, err := f.explain("")
 	if err != nil {
 		t.Fatal(err)
@@ -127,12 +130,14 @@ func TestExplainNamesWinnersLosersAndWhatIsPending(t *testing.T) {
 	const want = `sysctl vm.max_map_count
   set by       no object any more; the node has yet to undo it
   on the node  7
+  in force     differs: 8, from /etc/sysctl.d/zz.conf
 
 sysctl vm.swappiness
   value        1
   set by       NodeConfigItem/db at main@2222222
   overrides    NodeConfigItem/base at main@1111111
   on the node  60
+  in force     60
 `
 	if got := out.String(); !strings.HasSuffix(got, want) || !strings.Contains(got, "file /etc/key") || strings.Contains(got, "hunter2") {
 		t.Errorf("printed:\n%s\nwant /etc/key with no content, and at the end:\n%s", got, want)
@@ -143,6 +148,31 @@ sysctl vm.swappiness
 	} {
 		if e, err := f.explain(query); (err != nil) != (want == 0) || err == nil && len(e.Settings) != want {
 			t.Errorf("explain(%q) = %+v, %v; want %d settings", query, e, err, want)
+		}
+	}
+}
+
+func TestExplainClaimsNoValueThatNoProgramGave(t *testing.T) {
+	swappiness := desired.Setting{Area: "sysctl", Name: "vm.swappiness"}
+	listed := func(state v1alpha1.ReadingState, found string) *v1alpha1.ReadBack {
+		return &v1alpha1.ReadBack{Settings: []v1alpha1.Reading{{Setting: swappiness.String(), State: state, Found: found}}}
+	}
+	for _, c := range []struct {
+		report  *v1alpha1.ReadBack
+		setting desired.Setting
+		want    string
+	}{
+		{listed(v1alpha1.InForce, "16"), swappiness, "16"},
+		{listed(v1alpha1.NoAnswer, ""), swappiness, "not known: its program does not answer"},
+		{listed(v1alpha1.Untold, ""), swappiness, "cannot be read back: no program on this node"},
+		{nil, swappiness, "not known: the node is in a turn"},
+		{&v1alpha1.ReadBack{More: 1}, swappiness, "not known: the node's status has no room"},
+		{&v1alpha1.ReadBack{}, desired.Setting{Area: "file", Name: "/etc/motd"}, "cannot be read back: the file is compared"},
+		{&v1alpha1.ReadBack{}, desired.Setting{Area: "package", Name: "chrony"}, "cannot be read back: dpkg or rpm is asked"},
+		{&v1alpha1.ReadBack{}, desired.Setting{Area: "file", Name: "/etc/systemd/system/a.service.d/b.conf"}, "0x10"},
+	} {
+		if got := inForce(c.report, c.setting, "0x10").full(); !strings.HasPrefix(got, c.want) {
+			t.Errorf("%s with %+v: %q, want %q", c.setting, c.report, got, c.want)
 		}
 	}
 }
