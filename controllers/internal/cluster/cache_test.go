@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
+
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
 )
 
 func TestAnInformerGetsEveryNodeInTrimmedPagesThoughAListExpires(t *testing.T) {
@@ -57,5 +59,12 @@ func TestAnInformerGetsEveryNodeInTrimmedPagesThoughAListExpires(t *testing.T) {
 		if node := obj.(*corev1.Node); node.Status.Images != nil {
 			t.Fatalf("%s was not trimmed", node.Name)
 		}
+	}
+}
+
+func TestTheCacheHoldsNoReadings(t *testing.T) {
+	nc := &v1alpha1.NodeConfig{Status: v1alpha1.NodeConfigStatus{Needs: v1alpha1.Restart, ReadBack: &v1alpha1.ReadBack{More: 1}}}
+	if _, err := Trim(nc); err != nil || nc.Status.ReadBack != nil || nc.Status.Needs != v1alpha1.Restart {
+		t.Errorf("the trimmed status is %+v, %v", nc.Status, err)
 	}
 }

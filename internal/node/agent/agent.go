@@ -154,6 +154,11 @@ func (a *agent) step(ctx context.Context) (again bool, err error) {
 	if err := a.host.SetPassive(passive); err != nil {
 		a.log.Error("cannot tell the boot unit of the group's mode", "error", err)
 	}
+	if !decide.HandsOff(nc, f) {
+		if err := a.host.Upkeep(ctx); err != nil {
+			a.log.Error("cannot renew the journal", "error", err)
+		}
+	}
 
 	a.keepSources(ctx, nc, f)
 	a.keepKey(nc, f)

@@ -29,7 +29,7 @@ import (
 
 var (
 	cluster *sandbox.Cluster
-	kube    client.Client
+	kube    client.WithWatch
 )
 
 func TestMain(m *testing.M) {
@@ -42,7 +42,7 @@ func TestMain(m *testing.M) {
 		err = v1alpha1.AddToScheme(scheme)
 	}
 	if err == nil {
-		kube, err = client.New(cluster.Config, client.Options{Scheme: scheme})
+		kube, err = client.NewWithWatch(cluster.Config, client.Options{Scheme: scheme})
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -39,6 +39,9 @@ type Change struct {
 func Describe(p *draft.Plan, diffs bool) Report {
 	r := Report{Changes: []Change{}, LeftOut: append([]string{}, p.LeftOut...), Warnings: p.Warnings, Unmet: p.Unmet}
 	for _, f := range p.Files {
+		if diffs {
+			f = p.WithBodies(f)
+		}
 		r.Changes = append(r.Changes, describeFile(f, diffs))
 	}
 	add := func(action, name, detail string) {

@@ -54,6 +54,7 @@ func react(ctx context.Context, d *draft.Draft) error {
 		if dir == "/" || path.Dir(f.Path) != dir || strings.HasPrefix(path.Base(f.Path), ".") || f.Before.SameBody(f.After) {
 			continue
 		}
+		f = d.Plan().WithBodies(f)
 		before, _ := keyfile.YAML.Parse(f.Before.Content)
 		after, err := keyfile.YAML.Parse(f.After.Content)
 		if _, owned := d.Plan().Owned.Paths[f.Path]; owned && err != nil {
