@@ -9,7 +9,6 @@ import (
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/node/agent/decide"
-	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
 	"github.com/nodeseal/nodeseal/internal/node/transaction"
 )
 
@@ -19,7 +18,7 @@ type inquiry struct {
 	// observed is the revision that an observer asks about, in place of the journal's.
 	observed string
 	hearings []decide.Hearing
-	// starts has, for each hearing, the stamps of its units' starts.
+	// starts has, for each hearing, the stamps of its signs.
 	starts []string
 	summed decide.Programs
 }
@@ -106,7 +105,7 @@ func (a *agent) askAgain(ctx context.Context) {
 		if starts := a.starts(h.Answer.Question); starts != q.starts[i] {
 			q.starts[i], q.hearings[i] = starts, h.Stirred()
 		}
-		if !time.Now().Before(q.hearings[i].Due) {
+		if q.hearings[i].Due(time.Now()) {
 			due = append(due, h.Answer.Question)
 		}
 	}
@@ -126,8 +125,8 @@ func (a *agent) askAgain(ctx context.Context) {
 
 func (a *agent) starts(question transaction.Question) string {
 	var stamps []string
-	for _, unit := range question.Units {
-		stamps = append(stamps, a.host.FS.Stamp(systemd.InvocationLink(unit), false))
+	for _, sign := range question.Signs {
+		stamps = append(stamps, a.host.FS.Stamp(sign, false))
 	}
 	return strings.Join(stamps, ";")
 }

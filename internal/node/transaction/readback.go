@@ -26,7 +26,9 @@ type reader struct {
 	areas []string
 	// units are those whose start may change the answer.
 	units []string
-	read  draft.ReadBack
+	// fixedUntil is set for a program whose values cannot change while it runs, to a path that each start makes anew.
+	fixedUntil string
+	read       draft.ReadBack
 }
 
 // readers cover every area that desired.NotReadBack does not excuse.
@@ -44,6 +46,10 @@ type Question struct {
 	Name string
 	// Units are those whose start may change the answer.
 	Units []string
+	// Signs are paths that change with such a start.
+	Signs []string
+	// Fixed says that a good answer holds until a sign changes.
+	Fixed bool
 	// Wanted holds the settings that are asked for, as desired.Values shows them.
 	Wanted map[desired.Setting]string
 
@@ -84,6 +90,12 @@ func (h *Host) questions(state v1alpha1.NodeState, owned draft.Owned, restarted 
 	values := desired.Values(state)
 	for _, r := range readers {
 		q := Question{Name: r.name, Units: r.units, Wanted: map[desired.Setting]string{}}
+		for _, unit := range r.units {
+			q.Signs = append(q.Signs, systemd.InvocationLink(unit))
+		}
+		if q.Fixed = r.fixedUntil != ""; q.Fixed {
+			q.Signs = append(q.Signs, r.fixedUntil)
+		}
 		for setting, value := range values {
 			if slices.Contains(r.areas, setting.Area) && desired.NotReadBack(setting) == "" {
 				q.Wanted[setting] = value

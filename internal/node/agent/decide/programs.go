@@ -96,49 +96,60 @@ const (
 type Hearing struct {
 	// Answer is the one to report.
 	Answer transaction.Answer
-	// Due is when to ask again.
-	Due time.Time
 
 	askedAt time.Time
 	pause   time.Duration
+	// stirred says that there has been a sign of change since askedAt.
+	stirred bool
 	// doubtedSince is when the unbroken run of answers began that are worse than Answer, or zero.
 	doubtedSince time.Time
 }
 
 // FirstHearing takes an answer as it is, since there is no earlier one that could stand.
 func FirstHearing(a transaction.Answer, now time.Time) Hearing {
-	h := Hearing{Answer: a, askedAt: now, pause: longestPause}
 	if a.Err != nil {
-		h.pause = shortestPause
+		return Hearing{Answer: a, askedAt: now, pause: shortestPause}
 	}
-	h.Due = now.Add(h.pause)
-	return h
+	return Hearing{Answer: a, askedAt: now, pause: longestPause}
 }
 
 // Stirred returns the hearing after a sign that the answer may have changed.
 func (h Hearing) Stirred() Hearing {
-	h.pause, h.Due = shortestPause/2, h.askedAt.Add(shortestPause)
+	h.stirred, h.pause = true, shortestPause
 	return h
+}
+
+// Due reports whether to ask again.
+func (h Hearing) Due(now time.Time) bool {
+	return now.Sub(h.askedAt) >= h.pause && !h.settled()
+}
+
+// settled is true of a program that has all its values, and cannot lose them without a sign.
+func (h Hearing) settled() bool {
+	if !h.Answer.Fixed || h.pause < longestPause || !h.doubtedSince.IsZero() {
+		return false
+	}
+	return len(h.Answer.Readings) >= len(h.Answer.Wanted) && len(h.Answer.Differences()) == 0
 }
 
 // After returns the hearing that follows another answer. Good news counts at once, a difference when
-// it is heard twice, and silence when it has lasted.
+// it is heard twice, and silence, on all settings or on some, when it has lasted.
 func (h Hearing) After(a transaction.Answer, now time.Time) Hearing {
-	h.askedAt, h.pause = now, min(2*h.pause, longestPause)
-	doubted := !h.doubtedSince.IsZero()
+	if !h.stirred {
+		h.pause = min(2*h.pause, longestPause)
+	}
+	h.askedAt, h.stirred = now, false
+	known := h.Answer.Differences()
+	differs := slices.ContainsFunc(a.Differences(), func(r draft.Reading) bool { return !slices.Contains(known, r) })
+	silent := a.Err != nil || len(a.Readings) < len(h.Answer.Readings)
+	worse := differs || silent
 	switch {
 	case a.Err != nil && h.Answer.Err != nil: // the first words stay, since others would cost a write
-	case !doubted && worse(a, h.Answer):
+	case worse && h.doubtedSince.IsZero():
 		h.doubtedSince, h.pause = now, shortestPause
-	case a.Err != nil && now.Sub(h.doubtedSince) < silenceGrace:
+	case silent && !differs && now.Sub(h.doubtedSince) < silenceGrace:
 	default:
 		h.Answer, h.doubtedSince = a, time.Time{}
 	}
-	h.Due = now.Add(h.pause)
 	return h
-}
-
-func worse(a, than transaction.Answer) bool {
-	known := than.Differences()
-	return a.Err != nil || slices.ContainsFunc(a.Differences(), func(r draft.Reading) bool { return !slices.Contains(known, r) })
 }

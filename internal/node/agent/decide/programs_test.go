@@ -27,7 +27,7 @@ func listen(answerAt func(second int) transaction.Answer) (changes []int, asks i
 	began := time.Unix(1000, 0)
 	h, reported := FirstHearing(right, began.Add(-time.Minute)).Stirred(), "[]"
 	for second := range 600 {
-		if now := began.Add(time.Duration(second) * time.Second); !now.Before(h.Due) {
+		if now := began.Add(time.Duration(second) * time.Second); h.Due(now) {
 			h, asks = h.After(answerAt(second), now), asks+1
 		}
 		if report := fmt.Sprint(SumUp([]Hearing{h}).Unmet); report != reported {
@@ -62,6 +62,21 @@ func TestOnlyWhatLastsIsReported(t *testing.T) {
 		if changes, asks := listen(c.answers); fmt.Sprint(changes) != c.want || asks > 15 {
 			t.Errorf("%s: the report changes at the seconds %v, want %s; asked %d times", name, changes, c.want, asks)
 		}
+	}
+}
+
+func TestAProgramWhoseValuesAreFixedIsLeftAloneUntilItStarts(t *testing.T) {
+	now := time.Unix(1000, 0)
+	tomorrow := now.Add(24 * time.Hour)
+	fixed := func(a transaction.Answer) Hearing {
+		a.Fixed = true
+		return FirstHearing(a, now)
+	}
+	if fixed(right).Due(tomorrow) {
+		t.Error("it is asked again with no sign of change")
+	}
+	if !fixed(right).Stirred().Due(now.Add(shortestPause)) || !fixed(old).Due(tomorrow) || !fixed(silent).Due(tomorrow) {
+		t.Error("it is not asked again after a start, a difference or silence")
 	}
 }
 

@@ -122,6 +122,7 @@ func claimManifest(d *draft.Draft, c staticpods.Component, keys []v1alpha1.KeySt
 	if err := d.OwnKeys(c.Manifest, keyfile.Pod, "", keys); err != nil {
 		return err
 	}
+	d.Watch(path.Dir(c.Manifest)) // a twin that appears there is a reason to look at the process
 	doc, err := d.Parse(keyfile.Pod, c.Manifest)
 	if err != nil {
 		return err
