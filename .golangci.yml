@@ -1,7 +1,7 @@
 version: "2"
 run:
   timeout: 20m
-  build-tags: [lab]
+  build-tags: [lab, vm]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, funlen, gocognit, gocritic, misspell, nilerr, nolintlint, unconvert, usestdlibvars]

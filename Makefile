@@ -7,7 +7,7 @@ SEEDS ?= 1000000
 # One static binary, and one build cache for it and the tests.
 export CGO_ENABLED = 0
 
-.PHONY: help build demo test test-lab simulate soak lab image dist check-dist lint generate check-generated check bench
+.PHONY: help build demo test test-lab test-vm simulate soak lab image dist check-dist lint generate check-generated check bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -21,12 +21,15 @@ demo: build ## Watch four commits meet a nine-node cluster; ARGS=--keep leaves i
 # The folder of a real Gitea, whose tests are skipped without one.
 GITEA = NODESEAL_TOOLS=$$(command -v micromamba >/dev/null && dirname "$$(go run ./test/tools gitea)")
 
-test: ## Run all tests but the lab's; needs git, gpg and ssh-keygen
+test: ## Run all tests but the two labs'; needs git, gpg and ssh-keygen
 	go run ./test/tools kubernetes >/dev/null
 	$(GITEA) go test -count=1 -p 2 -parallel 4 -timeout 45m ./...
 
 test-lab: ## Run the scenarios on real nodes; needs root
 	$(GITEA) go test -count=1 -tags lab -timeout 40m -v ./test/lab/...
+
+test-vm: ## Run the scenarios in a virtual machine, or those that RUN matches; needs root
+	go test -count=1 -tags vm -timeout 3h -v -run '$(RUN)' ./test/vm
 
 simulate: ## Run SEEDS simulated fleets, from SEED on
 	go test -count=1 -timeout 0 -v -run TestALivingFleet ./test/simulation -simulation.first $(SEED) -simulation.seeds $(SEEDS)
@@ -49,7 +52,7 @@ check-dist: dist ## Run the demo from the release, and from "go install" in a cl
 	hack/check-dist.sh
 
 lint: ## Run go vet and golangci-lint
-	go vet -tags lab ./...
+	go vet -tags lab,vm ./...
 	GOOS=darwin go vet ./cmd/nodeseal
 	PATH="$$PATH:$$(command -v golangci-lint >/dev/null || go run ./test/tools golangci-lint)" golangci-lint run ./...
 

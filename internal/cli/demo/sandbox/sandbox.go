@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -32,6 +33,10 @@ type Options struct {
 	CRDs []*apiextensionsv1.CustomResourceDefinition
 	// Audit records requests for AuditSince.
 	Audit bool
+	// Address is where the API server listens, in place of a free port on loopback.
+	Address netip.AddrPort
+	// Flags are added to the API server's.
+	Flags []string
 }
 
 // A Cluster is a running API server with RBAC and service account tokens.
@@ -88,7 +93,10 @@ func (c *Cluster) start(ctx context.Context, bin string, opts Options) (err erro
 	if err != nil {
 		return err
 	}
-	etcdURL, peerURL, apiPort := "http://127.0.0.1:"+ports[0], "http://127.0.0.1:"+ports[1], ports[2]
+	etcdURL, peerURL := "http://127.0.0.1:"+ports[0], "http://127.0.0.1:"+ports[1]
+	if !opts.Address.IsValid() {
+		opts.Address = netip.MustParseAddrPort("127.0.0.1:" + ports[2])
+	}
 	// etcd syncs every write, which costs nothing in memory.
 	data, err := c.tempDir("/dev/shm")
 	if err != nil {
@@ -101,10 +109,10 @@ func (c *Cluster) start(ctx context.Context, bin string, opts Options) (err erro
 	if err != nil {
 		return err
 	}
-	if err := c.writeCredentials("https://127.0.0.1:" + apiPort); err != nil {
+	if err := c.writeCredentials(opts.Address); err != nil {
 		return err
 	}
-	if err := c.serve(ctx, filepath.Join(bin, "kube-apiserver"), apiserverArgs(etcdURL, apiPort, opts)); err != nil {
+	if err := c.serve(ctx, filepath.Join(bin, "kube-apiserver"), apiserverArgs(etcdURL, opts)); err != nil {
 		return err
 	}
 	crds := envtest.CRDInstallOptions{MaxTime: startTimeout}
@@ -144,10 +152,11 @@ func (c *Cluster) ready(ctx context.Context) bool {
 }
 
 // apiserverArgs names files relative to the Cluster's folder.
-func apiserverArgs(etcdURL, port string, opts Options) []string {
+func apiserverArgs(etcdURL string, opts Options) []string {
+	ip, port := opts.Address.Addr().String(), fmt.Sprint(opts.Address.Port())
 	args := []string{
 		"--etcd-servers=" + etcdURL,
-		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port=" + port,
+		"--bind-address=" + ip, "--advertise-address=" + ip, "--secure-port=" + port,
 		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.0.0.0/24",
 		"--cert-dir=.", "--tls-cert-file=serving.crt", "--tls-private-key-file=serving.key",
 		"--token-auth-file=tokens.csv", "--authorization-mode=RBAC",
@@ -160,11 +169,11 @@ func apiserverArgs(etcdURL, port string, opts Options) []string {
 	if opts.Audit {
 		args = append(args, "--audit-policy-file=audit.yaml", "--audit-log-path="+auditLog, "--audit-log-maxsize=100000")
 	}
-	return args
+	return append(args, opts.Flags...)
 }
 
-func (c *Cluster) writeCredentials(host string) error {
-	servingCert, servingKey, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+func (c *Cluster) writeCredentials(address netip.AddrPort) error {
+	servingCert, servingKey, err := cert.GenerateSelfSignedCertKey(address.Addr().String(), nil, nil)
 	if err != nil {
 		return err
 	}
@@ -184,6 +193,7 @@ func (c *Cluster) writeCredentials(host string) error {
 			return err
 		}
 	}
+	host := "https://" + address.String()
 	c.Config = &rest.Config{Host: host, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: servingCert}, QPS: -1}
 	if c.Clientset, err = kubernetes.NewForConfig(c.Config); err != nil {
 		return err
