@@ -65,24 +65,31 @@ func (c change) before(topic, name string) bool {
 	return slices.Contains(c.plan.Expectations, draft.Expectation{Topic: topic, Name: name})
 }
 
-// failure returns what in an answer fails the change: a setting that it set or displaced, or a program that it silenced.
-func (c change) failure(a Answer) error {
+// faults returns what in an answer fails the change: a setting that it set or displaced, or a program that it silenced.
+func (c change) faults(a Answer) (all []string) {
 	if !c.isNew {
 		return nil
 	}
 	if a.Err != nil && c.before(answeredTopic, a.Name) {
-		return a.Err
+		return []string{a.Err.Error()}
 	}
-	var ours []string
 	for _, r := range a.Differences() {
 		if c.touched[r.Setting] || c.before(inForceTopic, r.Setting.String()) {
-			ours = append(ours, r.Difference())
+			all = append(all, r.Difference())
 		}
 	}
-	if len(ours) == 0 {
+	return all
+}
+
+func (c change) failure(answers []Answer) error {
+	var faults []string
+	for _, a := range answers {
+		faults = append(faults, c.faults(a)...)
+	}
+	if len(faults) == 0 {
 		return nil
 	}
-	return errors.New(strings.Join(ours, "; "))
+	return errors.New(strings.Join(faults, "; "))
 }
 
 // patience is how long an answer that fails the change is asked for again.
@@ -105,11 +112,11 @@ func (c change) awaitInForce(ctx context.Context, questions []Question, booted b
 		answers := Ask(ctx, questions)
 		questions = nil
 		for _, a := range answers {
-			switch failure := c.failure(a); {
-			case failure == nil:
+			switch {
+			case len(c.faults(a)) == 0:
 				settled = append(settled, a)
 			case time.Since(began) > c.patience(a, booted):
-				return nil, failure
+				return nil, c.failure(answers)
 			default:
 				questions = append(questions, a.Question)
 			}
@@ -194,10 +201,8 @@ func (h *Host) heedPrograms(ctx context.Context, base draft.Base, req Request, p
 	if !plan.Empty() {
 		return nil
 	}
-	for _, a := range answers {
-		if err := c.failure(a); err != nil {
-			return err
-		}
+	if err := c.failure(answers); err != nil {
+		return err
 	}
 	c.record(answers)
 	return nil
