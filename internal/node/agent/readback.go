@@ -88,8 +88,8 @@ func (a *agent) askAnew(ctx context.Context, next inquiry) (err error) {
 	}
 	for _, answer := range answers {
 		hearing := decide.FirstHearing(answer, time.Now())
-		if i := a.inquiry.find(answer.Name); i >= 0 && answer.Err != nil && a.inquiry.revision() == next.revision() {
-			hearing = a.inquiry.hearings[i].After(answer, time.Now()) // a repair has met a restart
+		if i := a.inquiry.find(answer.Name); i >= 0 && a.inquiry.revision() == next.revision() {
+			hearing = a.inquiry.hearings[i].AfterTransaction(answer, time.Now())
 		}
 		next.hearings = append(next.hearings, hearing)
 	}

@@ -113,6 +113,15 @@ func FirstHearing(a transaction.Answer, now time.Time) Hearing {
 	return Hearing{Answer: a, askedAt: now, pause: longestPause}
 }
 
+// AfterTransaction is FirstHearing on a host that has kept its revision, where a repair may have met
+// a restart. Only a good answer stands meanwhile: one that asked for this turn must not ask for another.
+func (h Hearing) AfterTransaction(a transaction.Answer, now time.Time) Hearing {
+	if a.Err != nil && h.Answer.Err == nil && len(h.Answer.Differences()) == 0 {
+		return h.After(a, now)
+	}
+	return FirstHearing(a, now)
+}
+
 // Stirred returns the hearing after a sign that the answer may have changed.
 func (h Hearing) Stirred() Hearing {
 	h.stirred, h.pause = true, shortestPause

@@ -80,6 +80,19 @@ func TestAProgramWhoseValuesAreFixedIsLeftAloneUntilItStarts(t *testing.T) {
 	}
 }
 
+func TestSilenceAfterATransactionShowsNoRestartAndAsksForNoSecondTurn(t *testing.T) {
+	now := time.Unix(1000, 0)
+	after := func(before transaction.Answer) Programs {
+		return SumUp([]Hearing{FirstHearing(before, now).AfterTransaction(silent, now)})
+	}
+	if p := after(right); len(p.Unmet) > 0 {
+		t.Errorf("after a good answer: %+v", p)
+	}
+	if p := after(old); len(p.Unmet) == 0 || p.Needs != v1alpha1.NoDisruption {
+		t.Errorf("after one that asked for a restart: %+v", p)
+	}
+}
+
 func TestWhatAProgramSaysDecidesTheStatus(t *testing.T) {
 	for name, c := range map[string]struct {
 		answer transaction.Answer

@@ -53,7 +53,7 @@ func holds(name, have, wanted, seen string) bool {
 func bootConfig(ctx context.Context, m *draft.Machine) string {
 	for _, program := range []string{"/usr/lib/systemd/systemd-sysctl", "/lib/systemd/systemd-sysctl"} {
 		if m.FS.Exists(program) {
-			text, _ := m.Run(ctx, program, "--cat-config", "--no-pager") // one that is too old does not know the option
+			text, _ := m.Ask(ctx, program, "--cat-config", "--no-pager") // one that is too old does not know the option
 			return text
 		}
 	}

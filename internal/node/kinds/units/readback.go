@@ -16,6 +16,12 @@ import (
 // shown is what "systemctl show" says of a unit, by property.
 type shown map[string]string
 
+// has is false for a property that units of its type lack.
+func (s shown) has(property string) bool {
+	_, ok := s[property]
+	return ok
+}
+
 var properties = slices.Concat(plainDirectives, sizeDirectives, []string{
 	"ActiveState", "Result", "UnitFileState", "WantedBy", "RequiredBy", "TriggeredBy",
 	"FragmentPath", "DropInPaths", "NeedDaemonReload", "Environment",

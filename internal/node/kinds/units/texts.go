@@ -70,15 +70,8 @@ func (t unitTexts) read(file string, s shown) (r draft.Reading, told bool) {
 // later file of another's which sets it, or a systemd that has yet to read the files: any other
 // difference is one of spelling.
 func (t unitTexts) override(options []unitfile.Option, later []string, s shown, isDropIn bool) (found, winner string) {
-	wanted, givers := lastValues(options), map[string]string{}
-	for _, file := range later {
-		text, _ := t.disk.ReadFile(file) // a mask is a link to a device
-		for name, value := range lastValues(unitfile.Parse(text)) {
-			if delete(givers, name); t.ours(file) || value != wanted[name] {
-				givers[name] = file
-			}
-		}
-	}
+	wanted := lastValues(options)
+	givers := t.givers(wanted, later)
 	environment := variables(s["Environment"])
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		giver := givers[name]
@@ -88,21 +81,43 @@ func (t unitTexts) override(options []unitfile.Option, later []string, s shown, 
 		if giver == "" && s["NeedDaemonReload"] != "yes" {
 			continue
 		}
-		value, comparable := asShown(name, wanted[name])
+		value, known := asShown(name, wanted[name])
 		variable, isVariable := strings.CutPrefix(name, "$")
 		switch {
 		case name == "ExecStart": // packages put a drop-in's command line on top of a unit's by design
 			if giver != "" && isDropIn && s["Type"] != "oneshot" { // those of a oneshot service add up
 				return "another ExecStart", giver
 			}
-		case !comparable:
+		case !known:
 		case isVariable && environment[variable] != value:
 			return "another value of " + name, giver // it may be secret
-		case !isVariable && s[name] != value:
+		case !isVariable && s.has(name) && s[name] != value:
 			return name + "=" + s[name], giver
 		}
 	}
 	return "", ""
+}
+
+// givers returns the last of some files that sets each wanted value anew, unless another's file merely repeats it.
+func (t unitTexts) givers(wanted map[string]string, files []string) map[string]string {
+	givers := map[string]string{}
+	for _, file := range files {
+		text, _ := t.disk.ReadFile(file) // a mask is a link to a device
+		options := unitfile.Parse(text)
+		given := lastValues(options)
+		resets := slices.ContainsFunc(options, func(o unitfile.Option) bool { return o.Name == "Environment" && o.Value == "" })
+		for name := range wanted {
+			value, sets := given[name]
+			unsets := resets && strings.HasPrefix(name, "$")
+			switch {
+			case sets && value == wanted[name] && !t.ours(file):
+				delete(givers, name)
+			case sets || unsets:
+				givers[name] = file
+			}
+		}
+	}
+	return givers
 }
 
 // lastValues returns what a file leaves each directive at, and each variable under "$" and its name.
