@@ -10,7 +10,7 @@ type System struct {
 	KernelModules []KernelModule `json:"kernelmodules,omitempty"`
 
 	// Arguments for the kernel's command line, one to an entry. Order and repeats are kept. A change
-	// needs a reboot, and a kernel that does not boot cannot be undone.
+	// needs a reboot. Where GRUB can do so, it is tried for one boot; elsewhere a kernel that does not boot stays down.
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=64
 	// +optional

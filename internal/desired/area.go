@@ -19,6 +19,8 @@ type Effect struct {
 	Restarts []string
 	// Lasting says what cannot be undone, as in "the package's scripts run".
 	Lasting []string
+	// TrialBoot says that the change can keep a kernel from booting, and is lasting where the boot loader cannot try it once.
+	TrialBoot bool
 	// Unsigned names input that no signature covers.
 	Unsigned []string
 	// Kept says that a setting whose line is deleted stays on the host.

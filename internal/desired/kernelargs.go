@@ -121,5 +121,5 @@ func (kernelArgArea) sort(state *v1alpha1.NodeState) {
 }
 
 func (kernelArgArea) effect(string, *v1alpha1.NodeState, *v1alpha1.NodeState) Effect {
-	return Effect{Needs: v1alpha1.Reboot, Lasting: []string{noBoot}}
+	return Effect{Needs: v1alpha1.Reboot, TrialBoot: true}
 }

@@ -27,9 +27,6 @@ const (
 
 var timezone = Setting{"ntp", "timezone"}
 
-// noBoot is what no rollback can mend.
-const noBoot = "a kernel that does not boot stays down"
-
 var systemAreas = []area{
 	listArea[v1alpha1.ModuleState]{
 		Name: "module",
@@ -84,7 +81,7 @@ func showModule(m v1alpha1.ModuleState) string {
 func moduleEffect(before, after *v1alpha1.ModuleState) Effect {
 	before, after = cmp.Or(before, new(v1alpha1.ModuleState)), cmp.Or(after, new(v1alpha1.ModuleState))
 	if after.Blacklist && !before.Blacklist || !slices.Equal(before.Options, after.Options) {
-		return Effect{Needs: v1alpha1.Reboot, Lasting: []string{noBoot}}
+		return Effect{Needs: v1alpha1.Reboot, TrialBoot: true}
 	}
 	return Effect{}
 }

@@ -39,7 +39,7 @@ func TestSwappingTwoConsolesNeedsAReboot(t *testing.T) {
 	if len(changed) != 2 {
 		t.Fatalf("changed = %v", changed)
 	}
-	if e := areaEffect(changed[0], &from, &to); e.Needs != v1alpha1.Reboot || len(e.Lasting) == 0 {
+	if e := areaEffect(changed[0], &from, &to); e.Needs != v1alpha1.Reboot || !e.TrialBoot {
 		t.Errorf("effect = %+v", e)
 	}
 }

@@ -65,11 +65,13 @@ type Change struct {
 	Details []string `json:"details,omitempty"`
 	// Diff is unified. Only that of a file has a header.
 	Diff string `json:"diff,omitempty"`
+	// TrialBoot says that a node whose boot loader can do so tries it for one boot.
+	TrialBoot bool `json:"trialBoot,omitempty"`
 	Effect
 }
 
 func newChange(c desired.Change) Change {
-	out := Change{Action: Modify, Area: c.Area, Name: c.Name, Details: c.Details, Effect: Effect{
+	out := Change{Action: Modify, Area: c.Area, Name: c.Name, Details: c.Details, TrialBoot: c.TrialBoot, Effect: Effect{
 		Needs: Level(c.Needs), If: c.If, Restarts: c.Restarts, Reloads: c.Reloads, Lasting: c.Lasting, Unsigned: c.Unsigned,
 	}}
 	for _, list := range [][]string{out.Details, out.Lasting, out.Unsigned} {

@@ -32,6 +32,8 @@ type Nodes struct {
 	Rollback *v1alpha1.Rollback
 	// Backlog is known only of nodes that were read from a cluster.
 	Backlog Backlog
+	// NoTrialBoot names the nodes whose boot loader cannot try a change for one boot. Only a cluster tells.
+	NoTrialBoot []string
 }
 
 // manifest is a Node, or a list of them.

@@ -203,6 +203,7 @@ func (r planner) plan(ctx context.Context, overlay string, nodes Nodes) (Cluster
 	}
 	c.warnings = append(c.warnings, after.rendered.Warnings...)
 	c.compare(before, after, nodes.List)
+	c.markUntriedBoots(nodes.NoTrialBoot)
 	c.warnOfPauses(before, after, nodes)
 	c.warnOfWindows(before, after, nodes)
 	return c, nil

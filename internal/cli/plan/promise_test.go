@@ -178,6 +178,9 @@ func promised(from, to v1alpha1.NodeState) promise {
 			p.needs = c.Needs
 		}
 		p.units, p.lasting = slices.Concat(p.units, c.Restarts, c.Reloads), append(p.lasting, c.Lasting...)
+		if c.TrialBoot { // none of these hosts has a boot loader that can
+			p.lasting = append(p.lasting, "a boot")
+		}
 	}
 	return p
 }

@@ -163,6 +163,9 @@ func (c Change) notes() []string {
 	if text := c.disruption(); text != "" {
 		notes = append(notes, text)
 	}
+	if c.TrialBoot {
+		notes = append(notes, "tried for one boot, where the boot loader can")
+	}
 	return notes
 }
 
