@@ -205,6 +205,9 @@ type NodeConfigStatus struct {
 	// The host has a static pod manifest for the API server or etcd.
 	// +optional
 	ControlPlane bool `json:"controlplane,omitempty"`
+	// Why the host's boot loader cannot try a change for one boot, so that a kernel that does not boot would stay down.
+	// +optional
+	NoTrialBoot string `json:"notrialboot,omitempty"`
 	// The agent's X25519 key, for which the controller seals spec.values. It changes with each boot.
 	// +optional
 	PublicKey []byte `json:"publickey,omitempty"`

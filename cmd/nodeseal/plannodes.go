@@ -150,6 +150,7 @@ func (s *nodeSources) addCluster(nodes map[string]plan.Nodes, overlays []string,
 	for _, n := range list.Items {
 		live.List = append(live.List, plan.Node{Name: n.Name, Labels: n.Labels})
 	}
+	live.NoTrialBoot = withoutTrialBoot(ctx, cluster)
 	var sources v1alpha1.GitSourceList
 	_ = cluster.List(ctx, &sources) // Nodeseal may not be installed yet
 	synced := slices.DeleteFunc(slices.Clone(overlays), func(overlay string) bool {

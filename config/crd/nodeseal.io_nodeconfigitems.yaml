@@ -736,7 +736,7 @@ spec:
               kernelargs:
                 description: |-
                   Arguments for the kernel's command line, one to an entry. Order and repeats are kept. A change
-                  needs a reboot, and a kernel that does not boot cannot be undone.
+                  needs a reboot. Where GRUB can do so, it is tried for one boot; elsewhere a kernel that does not boot stays down.
                 items:
                   description: |-
                     KernelArg is one argument, as name or name=value. It cannot hold what a boot loader would interpret:

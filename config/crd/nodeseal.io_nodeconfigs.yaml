@@ -410,6 +410,10 @@ spec:
                 - Drain
                 - Reboot
                 type: string
+              notrialboot:
+                description: Why the host's boot loader cannot try a change for one
+                  boot, so that a kernel that does not boot would stay down.
+                type: string
               publickey:
                 description: The agent's X25519 key, for which the controller seals
                   spec.values. It changes with each boot.

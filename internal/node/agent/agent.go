@@ -56,6 +56,8 @@ type agent struct {
 	inquiry     inquiry
 	origin      origin
 	inheritance inheritance
+	// noTrialBoot is asked for once, since the agent starts anew with each boot.
+	noTrialBoot string
 	// settleAfter holds off the next attempt at a transaction that cannot be settled.
 	settleAfter time.Time
 }
@@ -99,6 +101,7 @@ func (a *agent) run(ctx context.Context, opts Options) error {
 		return err
 	}
 	go a.api.informer.RunWithContext(ctx)
+	a.noTrialBoot = a.host.NoTrialBoot(ctx)
 	a.loop(ctx)
 	return nil
 }

@@ -26,7 +26,7 @@ func (a *agent) facts(journal *transaction.Status, journalErr error) decide.Fact
 	}
 	return decide.Facts{
 		Journal: journal, JournalErr: journalErr, Unrecorded: a.unrecorded,
-		Held: a.host.Held(), ControlPlane: a.host.ControlPlane(),
+		Held: a.host.Held(), ControlPlane: a.host.ControlPlane(), NoTrialBoot: a.noTrialBoot,
 		Outline: a.origin.outline, Sources: a.origin.sources,
 	}
 }

@@ -82,9 +82,7 @@ func (a *agent) takeUp(ctx context.Context, nc *v1alpha1.NodeConfig, f decide.Fa
 	if _, err := a.fetch(ctx, nc, nc.Spec.Revision); passing(err) {
 		return err
 	}
-	claimed := nc.DeepCopy()
-	claimed.Status.StartedTurn = nc.Spec.Turn
-	next := decide.Report(claimed, f)
+	next := decide.Report(decide.Claimed(nc), f)
 	a.metrics.observe(next)
 	return a.api.writeStatus(ctx, nc, next)
 }
@@ -102,7 +100,7 @@ func (a *agent) carryOut(ctx context.Context, nc *v1alpha1.NodeConfig) error {
 		result, err = a.host.Apply(ctx, transaction.Request{
 			ID: id, State: state, Secrets: a.secrets, Commit: nc.Spec.Commit, Allow: nc.Spec.Allow, NoReboot: nc.Spec.NoReboot,
 			Inherited: a.inheritance.setups, GoesBack: nc.Spec.Purpose == v1alpha1.GoBack || nc.Spec.Purpose == v1alpha1.Revert,
-			CatchesUp: decide.CatchesUp(nc), MissedKeeps: nc.Spec.Keep,
+			CatchesUp: decide.CatchesUp(nc), MissedKeeps: nc.Spec.Keep, At: decide.ClaimedAt(nc),
 		})
 	}
 	if ctx.Err() != nil {

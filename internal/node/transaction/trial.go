@@ -26,6 +26,16 @@ func reboots(p *draft.Plan) bool { return p.Needs == v1alpha1.Reboot }
 // waits reports whether a file is written only after the proof. With a reboot, that boot is its proof.
 func waits(p *draft.Plan, f draft.FileChange) bool { return f.Last && !reboots(p) }
 
+// NoTrialBoot returns why a live host's boot loader cannot try a change for one boot, or "".
+func (h *Host) NoTrialBoot(ctx context.Context) string {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	if why := grub.Obstacle(ctx, h.Machine); why != nil && h.Live {
+		return Line(why.Error())
+	}
+	return ""
+}
+
 // protect must come before anything of the open plan touches the host. It can be repeated.
 func (h *Host) protect(ctx context.Context, j *journal) error {
 	if !h.Live {

@@ -39,6 +39,8 @@ type Facts struct {
 	JournalErr         error
 	Held, ControlPlane bool
 	Unrecorded         *transaction.Result
+	// NoTrialBoot says why the boot loader cannot try a change for one boot.
+	NoTrialBoot string
 	// Drift is how the host differs from its revision, or in Observe mode from spec.revision.
 	Drift *Drift
 	// Warnings tell of what is wrong with the host, and that no turn will mend.

@@ -26,6 +26,7 @@ type verdict struct {
 func Report(nc *v1alpha1.NodeConfig, f Facts) v1alpha1.NodeConfigStatus {
 	s := *nc.Status.DeepCopy()
 	s.ControlPlane, s.Held = f.ControlPlane, f.Held
+	s.NoTrialBoot = f.NoTrialBoot
 	if f.Ending {
 		s.Turn = nc.Spec.Turn
 	}
