@@ -219,7 +219,9 @@ func (h *Host) disarm() error {
 	}
 	for _, wants := range guardWants {
 		err = errors.Join(err, h.FS.Remove(path.Join(units, wants, guardUnit)))
-		_ = h.FS.Remove(path.Join(units, wants)) // it stays if it holds anything
+		if e, _ := h.FS.Stat(path.Join(units, wants)); e.Type == hostfs.Directory {
+			_ = h.FS.Remove(path.Join(units, wants)) // it stays if it holds anything
+		}
 	}
 	return errors.Join(err, h.FS.Remove(path.Join(units, guardUnit)), h.FS.Remove(guardSeen), h.FS.RemoveAll(h.guardPath("")))
 }

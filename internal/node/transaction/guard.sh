@@ -42,16 +42,21 @@ put_back() {
 # A unit that hangs the boot would hang an orderly shutdown too.
 reset() { systemctl reboot --force || systemctl reboot --force --force; }
 
+# On GRUB's old entry, the trial has failed before it got here.
+take_ticket() {
+  ! grep -qsF nodeseal.boot=old "$root/proc/cmdline" && [ -e "$dir/ticket" ] && writable && rm "$dir/ticket" && sync -f "$dir"
+}
+
 start() {
   : >"$root/run/nodeseal-guard"
   [ ! -e "$dir/undone" ] || return 0
   echo watch >"$root/run/nodeseal-guard"
-  if grep -qF nodeseal.boot=old "$root/proc/cmdline"; then
-    :
-  elif [ -e "$dir/ticket" ] && writable && rm "$dir/ticket" && sync -f "$dir"; then
-    return 0
+  if take_ticket; then
+    # A panic must end in a reset. The kubelet will ask for the same, but it may never start.
+    if grep -qsx 0 "$root/proc/sys/kernel/panic"; then echo 10 >"$root/proc/sys/kernel/panic"; fi
+  elif put_back "the host went down before it was proven healthy" && systemd_has_read_them; then
+    reset
   fi
-  if put_back "the host went down before it was proven healthy" && systemd_has_read_them; then reset; fi
 }
 
 # The transaction has time limits of its own, so the clock runs only while it does not.

@@ -237,3 +237,12 @@ func TestARequestLapsesWithItsTurn(t *testing.T) {
 		}
 	})
 }
+
+func TestAGuardThatCannotBeSetStopsAChangeButNoRevert(t *testing.T) {
+	h := hosttest.New(t, "/etc/a", "old", "/etc/systemd/system/sysinit.target.wants", "not a folder")
+	s := state{Format: 1, Files: files{file("/etc/a", "new")}}
+	wantOutcome(t, h.Try(s, v1alpha1.Restart), transaction.RolledBack, "protect the next boot")
+	r, err := h.Open().Apply(t.Context(), transaction.Request{ID: "revert", State: s, GoesBack: true})
+	h.Must(err)
+	wantOutcome(t, r, transaction.Committed, "/etc/a")
+}

@@ -41,20 +41,26 @@ func (h *Host) protect(ctx context.Context, j *journal) error {
 	if !h.Live {
 		return nil
 	}
-	if err := h.arm(j); err != nil {
-		return fmt.Errorf("guard the next boot: %w", err)
+	err := errors.Join(h.arm(j), h.holdOldEntry(ctx, j.Open.Plan))
+	if err == nil {
+		return nil
 	}
-	if !reboots(j.Open.Plan) {
+	if request := j.Open.Request; request.GoesBack || request.Repair { // the host has had that state, and a full disk must not keep it away
+		h.Log.Warn("the next boot is not protected", "error", err)
+		return ctx.Err()
+	}
+	return fmt.Errorf("protect the next boot: %w", err)
+}
+
+func (h *Host) holdOldEntry(ctx context.Context, p *draft.Plan) error {
+	if !reboots(p) {
 		return nil
 	}
 	if why := grub.Obstacle(ctx, h.Machine); why != nil {
 		h.Log.Info("the boot loader cannot try the change for one boot", "cause", why)
 		return ctx.Err()
 	}
-	if err := grub.Find(h.Machine).Hold(ctx, j.Open.Plan.ChangesKernel()); err != nil {
-		return fmt.Errorf("keep GRUB's old entry: %w", err)
-	}
-	return nil
+	return grub.Find(h.Machine).Hold(ctx, p.ChangesKernel())
 }
 
 // keepHook follows the writing of files, of which the host's custom.cfg may be one.

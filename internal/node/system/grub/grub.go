@@ -15,6 +15,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/nodeseal/nodeseal/internal/node/draft"
 )
@@ -69,6 +70,10 @@ func Obstacle(ctx context.Context, m *draft.Machine) error {
 var writable = []string{"ext2", "xfs", "fat"}
 
 func (l *Loader) checkWritable(ctx context.Context) error {
+	const toWrite = 2
+	if err := syscall.Access(l.FS.Dir()+l.dir, toWrite); err != nil {
+		return fmt.Errorf("%s: %w", l.dir, err)
+	}
 	probe := "grub-probe"
 	if l.Has("grub2-probe") {
 		probe = "grub2-probe"
