@@ -6,8 +6,11 @@ dir=${0%/*}
 root=${dir%/etc/nodeseal-guard}
 . "$dir/steps"
 
-# A fault in fstab must not keep the root read-only.
-writable() { [ -w "$dir" ] || LIBMOUNT_FSTAB=/dev/null mount -o remount,rw "$root/"; }
+# A fault in fstab must not keep the guard from writing. Nor may the guard hide it from the trial,
+# so a root that was read-only is left so.
+remount() { LIBMOUNT_FSTAB=/dev/null mount -o "remount,$1" "$root/"; }
+opened=
+writable() { test -w "$dir" || { remount rw && opened=yes; }; }
 
 # These are what the steps call. Each can be repeated.
 put() {
@@ -80,4 +83,5 @@ case $1 in
 start) start ;;
 watch) watch ;;
 esac
+[ -z "$opened" ] || remount ro
 exit 0

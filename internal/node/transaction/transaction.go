@@ -40,8 +40,7 @@ func (h *Host) drive(ctx context.Context, j *journal) error {
 	case tx.Phase == staged || tx.Phase == rebooting:
 		return h.afterReboot(ctx, j)
 	case tx.Phase == undoReboot:
-		h.reassert(ctx, j.Base.Owned)
-		return h.proveUndone(ctx, j, h.setValues(ctx, j.Open.Plan, backward, anyValue))
+		return h.afterUndoReboot(ctx, j)
 	case tx.Phase == undoing:
 		return h.undo(ctx, j)
 	case !h.Live:

@@ -104,6 +104,10 @@ func (h *Host) confirm(ctx context.Context, tx *transaction) error {
 	if cause := h.guardVerdict(); cause != "" {
 		return errors.New(cause)
 	}
+	loader := grub.Find(h.Machine)
+	if tx.Rebooted && grub.BootedFrom(h.Machine) == grub.Trial && !loader.Holds() {
+		return errors.New("GRUB's folder is no longer where it was before the reboot; is /boot mounted?")
+	}
 	if err := h.disarm(); err != nil {
 		return err
 	}
@@ -114,7 +118,7 @@ func (h *Host) confirm(ctx context.Context, tx *transaction) error {
 			}
 		}
 	}
-	if loader := grub.Find(h.Machine); loader != nil && reboots(tx.Plan) {
+	if loader != nil && reboots(tx.Plan) {
 		return loader.Release(ctx)
 	}
 	return nil

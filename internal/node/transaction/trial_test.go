@@ -188,3 +188,39 @@ func TestAKernelThatIsReplacedUnderItsOwnNameIsKeptForTheWayBack(t *testing.T) {
 	wantOutcome(t, g.Try(s, v1alpha1.Reboot), transaction.RolledBack, "GRUB went back")
 	wantDefault(g, 3, firstLine)
 }
+
+func TestATrialTooBrokenToUndoItselfIsUndoneFromTheOldEntry(t *testing.T) {
+	for mended, outcome := range map[bool]transaction.Outcome{true: transaction.RolledBack, false: transaction.RollbackFailed} {
+		g := withGRUB(t)
+		starved := func() bool { return strings.Contains(g.Read("/proc/cmdline"), "mem=") }
+		g.Install("update-grub", func(args ...string) (string, error) {
+			if starved() || !mended && len(g.Boots) > 0 {
+				return "", errors.New("out of memory")
+			}
+			return g.Update(args...)
+		})
+		g.OnBoot = func() {
+			if g.Boot(); starved() {
+				g.Write("/proc/cmdline", strings.Replace(g.Read("/proc/cmdline"), "nosmt", "", 1)) // so that the proof fails
+			}
+		}
+		wantOutcome(t, g.Try(arguments("mem=200M nosmt"), v1alpha1.Reboot), outcome, "did not get its arguments")
+		if mended {
+			wantDefault(g, 2, firstLine)
+		} else if g.Reboot(); g.Boots[2] != oldLine {
+			t.Errorf("the boots were %q", g.Boots)
+		}
+	}
+}
+
+func TestAnFstabThatLosesBootIsNotConfirmed(t *testing.T) {
+	g := withGRUB(t, "/etc/fstab", "with /boot")
+	g.OnBoot = func() {
+		_ = os.Rename(g.At("/unmounted"), g.At("/boot")) // GRUB reads the disk itself
+		if g.Boot(); g.Read("/etc/fstab") == "without" {
+			g.Must(os.Rename(g.At("/boot"), g.At("/unmounted")))
+		}
+	}
+	wantOutcome(t, g.Try(state{Files: files{needsReboot("/etc/fstab", "without")}}, v1alpha1.Reboot), transaction.RolledBack, "/boot")
+	wantDefault(g, 2, firstLine)
+}

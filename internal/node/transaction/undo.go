@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/system/grub"
 )
 
 // fail undoes the transaction, unless the cause is that this process is being ended.
@@ -99,6 +100,22 @@ func (h *Host) restore(ctx context.Context, j *journal, pick valueFilter) (stuck
 		trouble = h.standDown(ctx, tx, trouble)
 	}
 	return stuck, trouble
+}
+
+// afterUndoReboot tries again what kept GRUB on the old entry, since the trial's boot may have been
+// too broken for it.
+func (h *Host) afterUndoReboot(ctx context.Context, j *journal) error {
+	tx := j.Open
+	var trouble error
+	if grub.Find(h.Machine).Holds() {
+		tx.Trouble, trouble = "", h.undoSteps(ctx, tx, draft.AfterFiles, draft.Ground)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		trouble = h.standDown(ctx, tx, trouble)
+	}
+	h.reassert(ctx, j.Base.Owned)
+	return h.proveUndone(ctx, j, errors.Join(trouble, h.setValues(ctx, tx.Plan, backward, anyValue)))
 }
 
 func (h *Host) proveUndone(ctx context.Context, j *journal, trouble error) error {

@@ -48,9 +48,14 @@ func (h *Host) boot() {
 	h.Fatal("the host is in a boot loop")
 }
 
-// standIns are all the programs by which the guard could reach beyond the host's folder.
+// standIns are all the programs by which the guard could reach beyond the host's folder, and a root that is read-only.
 const standIns = `
-mount() { :; }; sync() { :; }; sleep() { :; }
+sync() { :; }; sleep() { :; }
+mounted=ro; trap 'echo "the root is $mounted"' EXIT
+mount() { mounted=${2#remount,}; }
+test() { [ $mounted = rw ]; }
+mv() { test && command mv "$@"; }
+rm() { test && command rm "$@"; }
 systemctl() {
   case $* in
   is-active*emergency*) [ "$FATE" = emergency ] ;;
@@ -70,6 +75,9 @@ func (h *Host) guard(verb string, fate Fate) (reboots bool) {
 	cmd.Env = append(os.Environ(), "FATE="+string(fate))
 	out, err := cmd.Output()
 	h.Must(err)
+	if !strings.Contains(string(out), "the root is ro") {
+		h.Error("the guard has left the root writable, which only fstab may make it")
+	}
 	for line := range strings.Lines(string(out)) {
 		if rest, ok := strings.CutPrefix(line, "systemctl --no-reload "); ok {
 			_, _ = h.systemctl(strings.Fields(rest)...) // the guard goes on after a failure too
