@@ -190,7 +190,8 @@ func (h *Host) installGuard(steps string) error {
 		h.FS.Put(path.Join(units, guardUnit), hostfs.Entry{Type: hostfs.File, Mode: 0o644, Content: []byte(guardUnitText)}),
 	)
 	for _, wants := range guardWants {
-		err = errors.Join(err, h.FS.MakeDir(path.Join(units, wants), 0o755), h.FS.Put(path.Join(units, wants, guardUnit), draft.Link("../"+guardUnit)))
+		dir := path.Join(units, wants)
+		err = errors.Join(err, h.FS.MakeDir(dir, 0o755), h.FS.Put(path.Join(dir, guardUnit), draft.Link("../"+guardUnit)))
 	}
 	if err != nil {
 		return err
@@ -218,10 +219,11 @@ func (h *Host) disarm() error {
 		return err
 	}
 	for _, wants := range guardWants {
-		err = errors.Join(err, h.FS.Remove(path.Join(units, wants, guardUnit)))
+		err = errors.Join(err, h.FS.Put(path.Join(units, wants, guardUnit), hostfs.Entry{}))
 		if e, _ := h.FS.Stat(path.Join(units, wants)); e.Type == hostfs.Directory {
 			_ = h.FS.Remove(path.Join(units, wants)) // it stays if it holds anything
 		}
 	}
-	return errors.Join(err, h.FS.Remove(path.Join(units, guardUnit)), h.FS.Remove(guardSeen), h.FS.RemoveAll(h.guardPath("")))
+	err = errors.Join(err, h.FS.Put(path.Join(units, guardUnit), hostfs.Entry{}))
+	return errors.Join(err, h.FS.Remove(guardSeen), h.FS.RemoveAll(h.guardPath("")))
 }

@@ -45,7 +45,8 @@ func (h *Host) protect(ctx context.Context, j *journal) error {
 	if err == nil {
 		return nil
 	}
-	if request := j.Open.Request; request.GoesBack || request.Repair { // the host has had that state, and a full disk must not keep it away
+	// The host has had such a state before, and a full disk must not keep it away.
+	if request := j.Open.Request; request.GoesBack || request.Repair {
 		h.Log.Warn("the next boot is not protected", "error", err)
 		return ctx.Err()
 	}

@@ -87,10 +87,11 @@ func (h *Host) restore(ctx context.Context, j *journal, pick valueFilter) (stuck
 	}
 	stuck = h.putFiles(ctx, tx.Plan, backward)
 	trouble = errors.Join(trouble, h.setValues(ctx, tx.Plan, backward, pick.late()))
-	if stuck == nil || tx.Stuck == 0 {
+	due := stuck == nil || tx.Stuck == 0 // an attempt that is stuck again repeats nothing
+	if due {
 		trouble = errors.Join(trouble, h.undoSteps(ctx, tx, draft.AfterFiles, draft.Ground))
 	}
-	if tx.Commanded && (stuck == nil || tx.Stuck == 0) {
+	if tx.Commanded && due {
 		// A command may fail on the way back as it did on the way out. Health decides.
 		if err := h.runCommands(ctx, j, backward); err != nil {
 			h.Log.Error("command of the rollback", "error", j.redact(err.Error()))

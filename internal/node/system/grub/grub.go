@@ -185,7 +185,8 @@ func (l *Loader) entryFile(ctx context.Context, kernel string) (*entry, error) {
 	if image == "" {
 		return nil, fmt.Errorf("the entry %s boots no Linux kernel", info.ID)
 	}
-	e := &entry{unrestricted: true, body: []string{"load_video", "set gfxpayload=keep", "insmod gzio", "linux " + image + " " + info.Arguments}}
+	e := &entry{unrestricted: true, body: []string{"load_video", "set gfxpayload=keep", "insmod gzio"}}
+	e.body = append(e.body, "linux "+image+" "+info.Arguments)
 	initrd := []string{"initrd"}
 	for _, match := range fileInitrd.FindAllStringSubmatch(string(text), -1) {
 		initrd = append(initrd, match[1])

@@ -206,7 +206,7 @@ func (l *Loader) HeldBy() string { return l.path(oldFile) }
 
 // Release gives every boot to the host's own default entry again. It can be repeated.
 func (l *Loader) Release(ctx context.Context) error {
-	if !l.Holds() && !strings.Contains(l.read(CustomFile), hook) {
+	if !l.Holds() && !l.FS.Exists(asideDir) && !strings.Contains(l.read(CustomFile), hook) {
 		return nil
 	}
 	if err := l.FS.Put(l.path(oldFile), hostfs.Entry{}); err != nil {
