@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodeseal/nodeseal/internal/node/draft"
 	"github.com/nodeseal/nodeseal/internal/node/programs/staticpods"
+	"github.com/nodeseal/nodeseal/internal/node/system/kubeconfig"
 )
 
 // A certificate is one of those that "kubeadm certs renew" knows.
@@ -64,7 +65,7 @@ func read(v draft.View, file string) (*x509.Certificate, error) {
 		return nil, err
 	}
 	if path.Ext(file) == ".conf" {
-		_, user, err := staticpods.Kubeconfig(text)
+		_, user, err := kubeconfig.Parse(text)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", file, err)
 		} else if text = user.ClientCertificateData; len(text) == 0 {
