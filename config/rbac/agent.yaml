@@ -32,6 +32,25 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodeseal
 subjects:
   - {kind: ServiceAccount, name: nodeseal-agent, namespace: nodeseal-system}
 ---
+# A node reads its kubelet's settings back with its own certificate, so that a transaction needs no other credentials.
+# This opens /configz and /flagz, and nothing else of a kubelet.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nodeseal-kubelet-config
+rules:
+  - apiGroups: [""]
+    resources: [nodes/configz]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nodeseal-kubelet-config
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodeseal-kubelet-config}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:nodes"}
+---
 # The kubelet's heartbeat shows that a change has not cut it off from the API server.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -149,8 +149,13 @@ func (o *object) readRawTOML(at *field.Path, text string) {
 	}
 }
 
-// showContainerdKey hides the credentials that config.toml can hold.
-func showContainerdKey(k v1alpha1.KeyState) string {
+// ContainerdSetting names a key of containerd's.
+func ContainerdSetting(key v1alpha1.KeyState) Setting {
+	return Setting{containerdArea, keyName(key.Path)}
+}
+
+// ShowContainerdKey hides the credentials that config.toml can hold.
+func ShowContainerdKey(k v1alpha1.KeyState) string {
 	if PrivateContainerdKey(k) {
 		return hidden
 	}

@@ -137,6 +137,17 @@ func FitKubeletKey(key v1alpha1.KeyState, substitute func(string) (string, error
 	return keys[0], nil
 }
 
+// ShowKubeletFlag returns the value of a flag, named with its dashes, as it may be shown.
+func ShowKubeletFlag(flag, value string) string {
+	if flag == "--manifest-url-header" || flag == "--storage-driver-password" {
+		return hidden
+	}
+	return Mask(value)
+}
+
+// KubeletSetting names a key of the kubelet's.
+func KubeletSetting(key v1alpha1.KeyState) Setting { return Setting{kubeletArea, keyName(key.Path)} }
+
 // CheckKubeletField returns what is wrong with the value of one top-level field of a KubeletConfiguration.
 func CheckKubeletField(name string, value any) field.ErrorList {
 	f := fitter{text: func(_ *field.Path, text string) (string, bool) { return text, true }}

@@ -66,7 +66,7 @@ func assignments(state v1alpha1.NodeState) []assignment {
 		all = append(all, assign(kubeletArea, keyName(k.Path), k, showKey, func(s *nodeState) { s.Kubelet = append(s.Kubelet, k) }))
 	}
 	for _, k := range state.Containerd {
-		all = append(all, assign(containerdArea, keyName(k.Path), k, showContainerdKey, func(s *nodeState) { s.Containerd = append(s.Containerd, k) }))
+		all = append(all, assign(containerdArea, keyName(k.Path), k, ShowContainerdKey, func(s *nodeState) { s.Containerd = append(s.Containerd, k) }))
 	}
 	for _, r := range state.Registries {
 		all = append(all, assign(registryArea, r.Name, r, showRegistry, func(s *nodeState) { s.Registries = append(s.Registries, r) }))

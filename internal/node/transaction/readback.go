@@ -13,9 +13,12 @@ import (
 	"github.com/nodeseal/nodeseal/internal/node/kinds/controlplane"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/kernelargs"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/modules"
+	"github.com/nodeseal/nodeseal/internal/node/kinds/services"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/sysctl"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/sysfs"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/units"
+	"github.com/nodeseal/nodeseal/internal/node/programs/containerd"
+	"github.com/nodeseal/nodeseal/internal/node/programs/kubelet"
 	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
 )
 
@@ -38,6 +41,15 @@ var readers = []reader{
 	{name: "the kernel's arguments", areas: []string{"kernelarg"}, read: kernelargs.ReadBack},
 	{name: "the kernel's modules", areas: []string{"module"}, read: modules.ReadBack},
 	{name: "systemd's units", areas: []string{"unit", "file"}, read: units.ReadBack},
+	{
+		name: "the kubelet's configuration", areas: []string{"kubelet"},
+		units: []string{systemd.Kubelet}, fixedUntil: kubelet.StartSign, read: kubelet.ReadBack,
+	},
+	{name: "containerd's configuration", areas: []string{"containerd"}, units: []string{systemd.Containerd}, read: containerd.ReadBack},
+	{
+		name: "the services' flags and directives", areas: []string{"kubelet flag", "service"},
+		units: []string{systemd.Kubelet, systemd.Containerd}, read: services.ReadBack,
+	},
 	{name: "the control plane", areas: []string{"controlplane"}, units: []string{systemd.Kubelet, systemd.Containerd}, read: controlplane.ReadBack},
 }
 

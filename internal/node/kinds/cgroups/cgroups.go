@@ -98,7 +98,7 @@ func firstNew(before, after []mismatch, noted map[string]string) error {
 // mismatches lists the default runtime first. It leaves files that cannot be read to their own kinds.
 func mismatches(ctx context.Context, m *draft.Machine, v draft.View) (all []mismatch) {
 	k, kubeletErr := kubelet.Read(ctx, m, v)
-	c, containerdErr := containerd.Read(v)
+	c, containerdErr := containerd.ReadAsHost(ctx, m, v)
 	driver := k.Setting("cgroupDriver")
 	known := driver != "" || m.Live && len(k.Doc) > 0
 	if kubeletErr != nil || containerdErr != nil || !known {
@@ -116,8 +116,8 @@ func mismatches(ctx context.Context, m *draft.Machine, v draft.View) (all []mism
 // restartKubelet follows a new driver of the default runtime. The kubelet takes its own from
 // containerd 2, whatever its file says, and asks only when it starts.
 func restartKubelet(ctx context.Context, d *draft.Draft) error {
-	before, _ := containerd.Read(d.Host)
-	after, _ := containerd.Read(d.View)
+	before, _ := containerd.ReadAsHost(ctx, d.Machine, d.Host)
+	after, _ := containerd.ReadAsHost(ctx, d.Machine, d.View)
 	was, is := before.DefaultRuntime().CgroupDriver, after.DefaultRuntime().CgroupDriver
 	if was == is || was == "" || is == "" {
 		return nil

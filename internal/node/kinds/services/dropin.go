@@ -52,18 +52,25 @@ func inForce(options []unitfile.Option, l v1alpha1.DirectiveState) (values []str
 	return values
 }
 
+func fields(text string) []string { return strings.Fields(strings.ReplaceAll(text, "\\\n", " ")) }
+
 func has(values []string, value string) bool {
-	words := func(text string) []string { return strings.Fields(strings.ReplaceAll(text, "\\\n", " ")) }
-	return slices.ContainsFunc(values, func(v string) bool { return slices.Equal(words(v), words(value)) })
+	return slices.ContainsFunc(values, func(v string) bool { return slices.Equal(fields(v), fields(value)) })
+}
+
+// lacks reports whether the values that count for a directive fall short of the wanted ones. An empty one resets a list.
+func lacks(values []string, l v1alpha1.DirectiveState) bool {
+	if l.Values[len(l.Values)-1] == "" {
+		return len(values) > 0
+	}
+	return slices.ContainsFunc(l.Values[slices.Index(l.Values, "")+1:], func(value string) bool { return !has(values, value) })
 }
 
 // firstMissing names a directive that the unit does not have as wanted in a view.
 func firstMissing(v draft.View, service string, lines []v1alpha1.DirectiveState) string {
 	options := systemd.Options(v, service)
 	for _, l := range lines {
-		values := inForce(options, l)
-		if slices.ContainsFunc(l.Values[slices.Index(l.Values, "")+1:], func(value string) bool { return !has(values, value) }) ||
-			l.Values[len(l.Values)-1] == "" && len(values) > 0 {
+		if lacks(inForce(options, l), l) {
 			return l.Name
 		}
 	}

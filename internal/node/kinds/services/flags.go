@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -17,11 +16,7 @@ import (
 	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
 )
 
-const (
-	// flagTopic expects a flag's value on the running kubelet.
-	flagTopic = "kubelet flag"
-	nameFlag  = "--hostname-override"
-)
+const nameFlag = "--hostname-override"
 
 type flag struct{ name, value string }
 
@@ -137,41 +132,4 @@ func keepsName(ctx context.Context, d *draft.Draft, flags []flag) error {
 func kubeletRuns(ctx context.Context, d *draft.Draft) bool {
 	status, err := systemd.Show(ctx, d.Machine, systemd.Kubelet)
 	return err == nil && status.Active == "active" && status.Sub == "running"
-}
-
-func expectFlags(ctx context.Context, d *draft.Draft) error {
-	flags, err := wantedFlags(d)
-	if len(flags) > 0 && kubeletRuns(ctx, d) {
-		for _, f := range flags {
-			d.Expect(flagTopic, f.name, f.value)
-		}
-	}
-	return err
-}
-
-func probes(m *draft.Machine, t draft.Trial) []draft.Probe {
-	expected := t.Plan.Expected(flagTopic)
-	if !t.Changed || len(expected) == 0 {
-		return nil
-	}
-	return []draft.Probe{{Name: flagTopic, Required: true, Check: func(ctx context.Context) error {
-		return hasFlags(systemd.MainProcess(ctx, m, systemd.Kubelet), expected)
-	}}}
-}
-
-func hasFlags(running systemd.CommandLine, expected []draft.Expectation) error {
-	if len(running) == 0 {
-		return errors.New("the kubelet does not run")
-	}
-	// Until it has been replaced, the process is a wrapper or systemd's own "(kubelet)".
-	if program := path.Base(running[0]); !strings.HasPrefix(program, "kubelet") {
-		return fmt.Errorf("%s runs %s, which may not pass flags on to the kubelet", systemd.Kubelet, program)
-	}
-	for _, e := range expected {
-		// The entries of the kubelet's file may stand before ours.
-		if value, ok := running.Flag(e.Name); !ok || !strings.HasSuffix(","+value, ","+e.Value) {
-			return draft.Hopeless{Err: fmt.Errorf("the kubelet runs without %s=%s", e.Name, e.Value)}
-		}
-	}
-	return nil
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // Kind sets NodeState.Directives and NodeState.KubeletArgs, and runs the commands of NodeState.KubeletRuns.
-var Kind = draft.Kind{Claim: claim, React: react, Probes: probes, Actions: []*draft.Action{command}}
+var Kind = draft.Kind{Claim: claim, React: react, Check: check, Actions: []*draft.Action{command}}
 
 const (
 	// kubeletDropIn must follow kubeadm's, which has an ExecStart of its own.
@@ -130,9 +130,15 @@ func claimLinks(d *draft.Draft, unit string, lines []v1alpha1.DirectiveState) er
 }
 
 // react leaves the restarts to the kind for units, which sees the drop-ins change.
-func react(ctx context.Context, d *draft.Draft) error {
-	if !d.Changed(kubeletDropIn) {
+func react(_ context.Context, d *draft.Draft) error {
+	if !d.IsNew() || d.Provisional() {
 		return nil
 	}
-	return expectFlags(ctx, d)
+	if d.Changed(containerdDropIn) {
+		expectVerdict(d, systemd.Containerd)
+	}
+	if d.Changed(kubeletDropIn) {
+		expectVerdict(d, systemd.Kubelet)
+	}
+	return nil
 }

@@ -121,15 +121,9 @@ func TestAFlagKeepsTheHostsOwnAndStaysOneArgument(t *testing.T) {
 func TestAFlagThatTheProcessLacksIsRolledBack(t *testing.T) {
 	t.Parallel()
 	for flag, outcome := range map[string]transaction.Outcome{"--node-ip=10.0.0.1": transaction.Committed, "--node-ip=10.0.0.2": transaction.RolledBack} {
-		h := newNode(t, "/proc/7/cmdline", "/usr/bin/kubelet\x00"+flag+"\x00")
-		h.Install("systemctl", func(args ...string) (string, error) {
-			if slices.Contains(args, "--property=MainPID") {
-				return "7\n", nil
-			} else if args[0] == "show" {
-				return "LoadState=loaded\nActiveState=active\nSubState=running\n", nil
-			}
-			return "", nil
-		})
+		h := newNode(t)
+		h.Runs(systemd.Kubelet, "/usr/bin/kubelet", flag)
+		h.Units[systemd.Kubelet].Shows += "SubState=running\n"
 		fails(t, h.Try(kubelet(t, "extraArgs: {node-ip: 10.0.0.1}"), v1alpha1.Restart), outcome, "kubelet")
 		fails(t, applyAs(h, h.Open(), kubelet(t, "extraArgs: {hostname-override: other}")), transaction.Refused, "would rename the node n1")
 	}

@@ -60,7 +60,8 @@ func TestAKeyThatDoesNoGoodBlocksOnlyANewState(t *testing.T) {
 }
 
 func TestImportsAreReadAsTheHostsReleaseDoes(t *testing.T) {
-	h := newHost(t, "v2.2.7", v3+imports, dropIn, v2+cri+"registry.headers.a = ['b']")
+	h := newHost(t, "", v3+imports, dropIn, v2+cri+"registry.headers.a = ['b']")
+	dumps(h, "v2.2.7", true)
 	refused(t, h.Try(stateOf(t, mirror), v1alpha1.Reboot), "overrides registry.config_path")
 	newHost(t, "v2.3.0", v3+imports, dropIn, v2+cri+"registry.headers.a = ['b']").Apply(stateOf(t, mirror))
 }

@@ -2,6 +2,7 @@ package containerd
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -26,8 +27,6 @@ type Config struct {
 	main keyfile.Doc
 	// imports are in the order in which containerd reads them.
 	imports []configFile
-	// importsItself says that a pattern of the imports matches File.
-	importsItself bool
 	// settings are what the files come to, in the tables of version 3.
 	settings keyfile.Doc
 	// release is that of the host's containerd, where it is known and bears on how the files are read.
@@ -41,7 +40,22 @@ type configFile struct {
 
 // Read returns containerd's configuration. Beside an error it holds what could be read.
 func Read(v draft.View) (Config, error) {
-	c := Config{Flags: systemd.ExecStart(v, systemd.Containerd)}
+	return readFiles(v, systemd.ExecStart(v, systemd.Containerd))
+}
+
+// ReadAsHost is Read for the host's own release, which is asked for where releases merge the files in different ways.
+func ReadAsHost(ctx context.Context, m *draft.Machine, v draft.View) (Config, error) {
+	c, err := Read(v)
+	if err == nil && len(c.imports) > 0 && c.program() != "" {
+		c.release = c.askProgram(ctx, m)
+		c.settings = c.readings()[0]
+	}
+	return c, err
+}
+
+// readFiles returns the configuration of a containerd that has a command line.
+func readFiles(v draft.View, flags systemd.CommandLine) (Config, error) {
+	c := Config{Flags: flags}
 	file, _ := c.Flags.Flag("--config", "-c")
 	c.File = cmp.Or(file, desired.ContainerdConfigPath)
 	var err error
@@ -66,12 +80,7 @@ func parse(v draft.View, name string) (keyfile.Doc, error) {
 // readImports reads all that one file imports before what those import in turn.
 func (c *Config) readImports(v draft.View) error {
 	for next := 0; next <= len(c.imports); next++ {
-		names, err := importsOf(v, c.files()[next])
-		if err != nil {
-			return err
-		}
-		for _, name := range names {
-			c.importsItself = c.importsItself || name == c.File
+		for _, name := range importsOf(v, c.files()[next]) {
 			if slices.ContainsFunc(c.files(), func(f configFile) bool { return f.path == name }) {
 				continue
 			}
@@ -85,24 +94,19 @@ func (c *Config) readImports(v draft.View) error {
 	return nil
 }
 
-func importsOf(v draft.View, from configFile) (files []string, _ error) {
+func importsOf(v draft.View, from configFile) (files []string) {
 	patterns, _ := from.doc.Get("imports").([]any)
-	for _, pattern := range patterns {
-		dir, glob := path.Split(fmt.Sprint(pattern))
-		if !path.IsAbs(dir) {
-			dir = path.Join(path.Dir(from.path), dir)
+	for _, entry := range patterns {
+		pattern := fmt.Sprint(entry)
+		if !path.IsAbs(pattern) {
+			pattern = path.Join(path.Dir(from.path), pattern)
 		}
-		names, err := v.List(dir)
-		if err != nil {
-			return nil, err
+		if dir, last := path.Split(pattern); strings.HasPrefix(last, "*") {
+			files = append(files, v.Glob(dir+"."+last)...) // unlike a shell, containerd takes hidden files too
 		}
-		for _, name := range names {
-			if match, _ := path.Match(glob, name); match {
-				files = append(files, path.Join(dir, name))
-			}
-		}
+		files = append(files, v.Glob(pattern)...)
 	}
-	return files, nil
+	return files
 }
 
 func (c Config) files() []configFile { return append([]configFile{{c.File, c.main}}, c.imports...) }
@@ -165,10 +169,13 @@ func likeRunc(name string, table keyfile.Doc) bool {
 	return strings.HasPrefix(kind, "io.containerd.runc.") || kind == "" && name == "runc"
 }
 
+// DefaultSocket is where containerd listens, and the kubelet looks for it, unless they are told otherwise.
+const DefaultSocket = "/run/containerd/containerd.sock"
+
 // Socket returns where containerd listens.
 func (c Config) Socket() string {
 	address, _ := c.Flags.Flag("--address", "-a")
-	return cmp.Or(address, c.settings.Text("grpc", "address"), "/run/containerd/containerd.sock")
+	return cmp.Or(address, c.settings.Text("grpc", "address"), DefaultSocket)
 }
 
 // registryDirs returns the folders of config_path. With none, the first is "".

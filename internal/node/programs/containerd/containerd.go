@@ -5,11 +5,13 @@
 package containerd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
 	"github.com/nodeseal/nodeseal/internal/node/system/keyfile"
@@ -52,21 +54,34 @@ func claim(ctx context.Context, d *draft.Draft) error {
 	if len(d.Want.Registries) > 0 {
 		relied = append(relied, keyfile.Key(e.planned.Text(desired.ConfigPathKey...), desired.ConfigPathKey...))
 	}
-	// Unlike a key with no effect, this does harm, so a node that joins refuses it too.
-	if err := after.keeps(before, relied); err != nil && d.GoesForward() {
+	if err := refuseIdleKeys(ctx, d, before, after, relied); err != nil {
 		return err
-	}
-	if err := after.inForce(before, relied); err != nil {
-		if d.IsNew() {
-			return err
-		}
-		d.Unmet(err.Error())
 	}
 	now, _ := Read(d.Host)
 	if err := after.breaksCRI(now, relied); err != nil {
 		return err
 	}
 	return claimRegistries(d, after)
+}
+
+// refuseIdleKeys refuses a new state whose keys would have no effect, and marks any other as unmet.
+func refuseIdleKeys(ctx context.Context, d *draft.Draft, before, after Config, keys []v1alpha1.KeyState) error {
+	// Unlike a key with no effect, this does harm, so a node that joins refuses it too.
+	lost := after.keeps(before, keys)
+	if lost != nil && d.GoesForward() {
+		return lost
+	}
+	overridden := after.inForce(keys)
+	if overridden != nil && after.canJudge(ctx, d) {
+		overridden = nil // releases merge their files in different ways, so the host's own has the word
+		expectKeys(d)
+	}
+	err := cmp.Or(overridden, after.neverRead(keys), lost)
+	if err != nil && !d.IsNew() {
+		d.Unmet(err.Error())
+		return nil
+	}
+	return err
 }
 
 // readInForce is Read as the host's own containerd does it, which may be too old for some tables.

@@ -2,7 +2,6 @@ package containerd
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -35,14 +34,12 @@ func newEdit(c Config, want v1alpha1.NodeState) (*edit, error) {
 	e := &edit{Config: c, planned: keyfile.Doc{}}
 	merge(e.planned, c.settings)
 	for _, key := range want.Containerd {
-		if len(want.Registries) > 0 && slices.Equal(key.Path, desired.ConfigPathKey) && key.Value == `""` {
-			key = keyfile.Key(desired.RegistryDir, key.Path...) // as "containerd config default" prints it, and no hosts.toml would be read
-		}
+		key = asTaken(key, want)
 		value, err := desired.ContainerdValueIn(c.version(), key)
 		if err != nil {
 			return nil, fmt.Errorf("%s has version %d, where %w", c.File, c.version(), err)
 		}
-		e.add(v1alpha1.KeyState{Path: keyIn(3, key.Path), Value: value})
+		e.add(v1alpha1.KeyState{Path: key.Path, Value: value})
 	}
 	if len(want.Registries) > 0 && registryDirs(e.planned)[0] == "" {
 		e.add(keyfile.Key(desired.RegistryDir, desired.ConfigPathKey...))
@@ -56,9 +53,7 @@ func (e *edit) add(key v1alpha1.KeyState) {
 		return
 	}
 	e.keys = append(e.keys, key)
-	var value any
-	_ = json.Unmarshal([]byte(key.Value), &value) // writing the file reports a value that is not JSON
-	put(e.planned, key.Path, value)
+	put(e.planned, key.Path, decode(key))
 }
 
 // complete adds the keys without which the wanted ones would not work.

@@ -13,15 +13,18 @@ import (
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/system/keyfile"
 	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
 )
 
 // Topics of expectations.
 const (
-	// fileTopic has the resolved path of a changed config.toml.
+	// fileTopic has the path of a config.toml that changes, or whose imports do.
 	fileTopic = "containerd configuration"
-	// keyTopic has the path of a new key, as JSON.
-	keyTopic = "containerd key"
+	// keyTopic has a wanted key as JSON, and isNew if the host was not given it before.
+	keyTopic, isNew = "containerd key", "new"
+	// runtimeTopic has the name of a runtime that is to start a pod, which is empty for the default one.
+	runtimeTopic = "containerd runtime"
 	// passwordTopic has the resolved path of a changed hosts.toml, and an endpoint in it that is sent a password.
 	passwordTopic = "registry password"
 	// sandboxTopic has a new sandbox image, which is empty for containerd's built-in one.
@@ -31,7 +34,12 @@ const (
 // WithCRI calls use with a new connection to the host's containerd.
 func WithCRI(m *draft.Machine, use func(*grpc.ClientConn) error) error {
 	c, _ := Read(m.Disk())
-	socket, err := m.FS.Real(c.Socket())
+	return WithSocket(m, c.Socket(), use)
+}
+
+// WithSocket is WithCRI for the runtime that listens at one of the host's paths.
+func WithSocket(m *draft.Machine, socket string, use func(*grpc.ClientConn) error) error {
+	socket, err := m.FS.Real(socket)
 	if err != nil {
 		return err
 	}
@@ -47,6 +55,9 @@ func probes(m *draft.Machine, t draft.Trial) []draft.Probe {
 	all := []draft.Probe{condition(m, t, cri.RuntimeReady), condition(m, t, cri.NetworkReady)}
 	if t.Plan.Restarted(systemd.Containerd) {
 		all[0].Steady = 500 * time.Millisecond
+	}
+	if len(Handlers(t.Plan)) > 0 {
+		all = append(all, cniProbes(m, t)...)
 	}
 	for _, e := range t.Plan.Expected(sandboxTopic) {
 		if t.Changed {
@@ -99,12 +110,19 @@ func haveImage(ctx context.Context, conn *grpc.ClientConn, image string) error {
 
 // builtInImage returns the sandbox image of a containerd that tells it, as 1.x does.
 func builtInImage(ctx context.Context, conn *grpc.ClientConn) string {
-	resp, _ := cri.NewRuntimeServiceClient(conn).Status(ctx, &cri.StatusRequest{Verbose: true})
-	var config struct {
-		SandboxImage string `json:"sandboxImage"`
+	config, _ := tell[keyfile.Doc](ctx, conn, "config") // with no answer there is none
+	return config.Text("sandboxImage")
+}
+
+// tell returns one entry of CRI's verbose status, which is about the running process. A missing one is the zero value,
+// as all are without CRI.
+func tell[T any](ctx context.Context, conn *grpc.ClientConn, name string) (entry T, _ error) {
+	resp, err := cri.NewRuntimeServiceClient(conn).Status(ctx, &cri.StatusRequest{Verbose: true})
+	if err != nil && status.Code(err) != codes.Unimplemented {
+		return entry, fmt.Errorf("containerd's CRI does not answer: %s", status.Convert(err).Message())
 	}
-	_ = json.Unmarshal([]byte(resp.GetInfo()["config"]), &config)
-	return config.SandboxImage
+	_ = json.Unmarshal([]byte(resp.GetInfo()[name]), &entry) // CRI promises nothing of these entries
+	return entry, nil
 }
 
 // ImageDir returns a folder on the file system that the kubelet calls imagefs, or "".

@@ -25,7 +25,7 @@ func newHost(t *testing.T, release, config string, pairs ...string) *hosttest.Ho
 
 func TestAKeyThatContainerdDoesNotPrintIsRefused(t *testing.T) {
 	const (
-		defaults = v2 + "oom_score = 0\n" + cri + "max_concurrent_downloads = 3\n" + cri + "cni.bin_dir = '/a'\n"
+		defaults = v2 + "oom_score = 1\n" + cri + "max_concurrent_downloads = 5\n" + cri + "cni.bin_dir = '/a'\n"
 		copied   = "plugins.'io.containerd.grpc.v1.crri'.a = 1\n"
 	)
 	h := newHost(t, "", v2)

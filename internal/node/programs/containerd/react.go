@@ -69,10 +69,9 @@ func restartForKeys(ctx context.Context, d *draft.Draft) error {
 			d.NameKey(after.File, "containerd "+desired.ShortContainerdKey(key))
 		}
 	}
-	if file, err := d.Resolve(after.File); err == nil {
-		d.Expect(fileTopic, file, "")
-		expectKnown(ctx, d, before, after)
-	}
+	d.Expect(fileTopic, after.File, "")
+	expectKeys(d)
+	expectRuntimes(d, before, after)
 	if d.Live && !d.Provisional() {
 		if err := checkBinary(d.View, before.DefaultRuntime(), after.DefaultRuntime()); err != nil {
 			return err

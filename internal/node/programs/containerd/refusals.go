@@ -9,9 +9,8 @@ import (
 	"github.com/nodeseal/nodeseal/internal/node/system/keyfile"
 )
 
-// inForce returns an error if containerd would ignore one of the keys, or lose another setting to it.
-// before is the configuration without the keys.
-func (c Config) inForce(before Config, keys []v1alpha1.KeyState) error {
+// inForce returns an error if, going by the files alone, another one would take the place of one of the keys.
+func (c Config) inForce(keys []v1alpha1.KeyState) error {
 	readings := c.readings()
 	for _, key := range keys {
 		read := c.asRead(key)
@@ -23,11 +22,24 @@ func (c Config) inForce(before Config, keys []v1alpha1.KeyState) error {
 		if err := c.cancelled(key); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// neverRead returns an error for a key that containerd's dump may show although it has no effect.
+func (c Config) neverRead(keys []v1alpha1.KeyState) error {
+	for _, key := range keys {
+		if own := keyIn(c.version(), key.Path); c.version() == 1 && below(own, []string{"plugins"}) {
+			if full := desired.FullPluginName(own[1]); full != own[1] && c.main.Get("plugins", full) != nil {
+				return fmt.Errorf("%s has version 1 and a table for %s, which containerd 2 may read in place of %s; give the file version 2",
+					c.File, full, c.name(key.Path))
+			}
+		}
 		if err := c.criDisabled(); err != nil && forCRI(key.Path) {
 			return fmt.Errorf("%s would have no effect: %w", c.name(key.Path), err)
 		}
 	}
-	return c.keeps(before, keys)
+	return nil
 }
 
 // asRead returns a key as the readings have it. In version 1, a plugin that is not known keeps its short name.
@@ -83,15 +95,10 @@ func (c Config) cancelled(key v1alpha1.KeyState) error {
 		return fmt.Errorf("%s, which containerd imports, cancels %s: containerd 1.x takes all of the plugin %s from that file; move its keys to %s",
 			i.path, c.name(key.Path), own.Path[1], c.File)
 	}
-	if c.version() == 1 && below(own.Path, []string{"plugins"}) {
-		if full := desired.FullPluginName(own.Path[1]); full != own.Path[1] && c.main.Get("plugins", full) != nil {
-			return fmt.Errorf("%s has version 1 and a table for %s, which containerd 2 may read in place of %s; give the file version 2", c.File, full, c.name(key.Path))
-		}
-	}
 	last := c.lastVersioned()
 	version := last.doc.ConfigVersion()
 	mixesOldVersions := version != c.version() && max(version, c.version()) < 3
-	if own.Path[0] == "plugins" && mixesOldVersions && !c.atLeast("2.0") {
+	if own.Path[0] == "plugins" && mixesOldVersions {
 		return fmt.Errorf("%s, which containerd imports, cancels %s: containerd 1.x reads all files by its version, %d; give %s the same",
 			last.path, c.name(key.Path), version, c.File)
 	}

@@ -153,7 +153,7 @@ func (c Config) leftBehind(key []string) bool {
 // replacing returns the import whose table for a key's plugin is the only one that counts.
 // containerd 1.x, which may be what reads a file before version 3, does not merge those tables.
 func (c Config) replacing(key []string) (configFile, bool) {
-	if c.version() < 3 && below(key, []string{"plugins"}) && !c.mixed() {
+	if c.version() < 3 && below(key, []string{"plugins"}) && !c.mixed() && !c.atLeast("2.0") {
 		plugin := keyIn(c.version(), key)[:2]
 		for _, i := range slices.Backward(c.imports) {
 			if i.doc.Get(plugin...) != nil {

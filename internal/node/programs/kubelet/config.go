@@ -44,12 +44,20 @@ type dropIn struct {
 
 // Read returns the kubelet's configuration. Beside an error it holds what could be read.
 func Read(ctx context.Context, m *draft.Machine, v draft.View) (Config, error) {
-	c := Config{Flags: systemd.ExecStart(v, systemd.Kubelet), Doc: keyfile.Doc{}}
-	if _, ok := c.Flags.Flag("--config"); !ok && len(c.Flags) > 0 && path.Base(c.Flags[0]) != "kubelet" {
-		if running := systemd.MainProcess(ctx, m, systemd.Kubelet); len(running) > 0 {
-			c.Flags = running // the unit starts a script
+	flags := systemd.ExecStart(v, systemd.Kubelet)
+	if _, ok := flags.Flag("--config"); !ok && len(flags) > 0 && path.Base(flags[0]) != "kubelet" {
+		if running, ok := systemd.Find(ctx, m, systemd.Kubelet, "kubelet"); ok {
+			flags = running.Line // the unit starts a script
+		} else if line := systemd.MainProcess(ctx, m, systemd.Kubelet); len(line) > 0 {
+			flags = line // the kubelet goes by another name
 		}
 	}
+	return readFiles(v, flags)
+}
+
+// readFiles returns the configuration of a kubelet that has a command line.
+func readFiles(v draft.View, flags systemd.CommandLine) (Config, error) {
+	c := Config{Flags: flags, Doc: keyfile.Doc{}}
 	c.File, _ = c.Flags.Flag("--config")
 	c.DropInDir, _ = c.Flags.Flag("--config-dir")
 	if len(c.Flags) == 0 || c.File == "" && path.Base(c.Flags[0]) != "kubelet" {
@@ -89,6 +97,15 @@ func (c *Config) readDropIns(v draft.View, dir string) error {
 		}
 	}
 	return nil
+}
+
+// files returns the paths that Doc comes from.
+func (c Config) files() []string {
+	all := []string{c.File}
+	for _, d := range c.dropIns {
+		all = append(all, d.path)
+	}
+	return all
 }
 
 // Setting returns the value in force of a top-level field, as text, or "" for the default.

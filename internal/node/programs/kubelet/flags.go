@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/desired"
@@ -63,28 +62,65 @@ func flagFor(key []string) string {
 
 // overridden returns an error if a flag gives a key another value. Flags win over every file.
 func overridden(flags systemd.CommandLine, key v1alpha1.KeyState) error {
-	flag := flagFor(key.Path)
-	values := flags.Values(flag)
-	if flag == "--v" {
-		values = flags.Values(flag, "-v")
-	}
-	if len(values) == 0 || desired.LeavesKubeletKeyUnset(key) {
+	flag, _, ok := overridingFlag(flags, key)
+	if !ok {
 		return nil
 	}
-	given, isList := values[len(values)-1], strings.HasPrefix(key.Value, "[")
-	if isList {
+	given := desired.ShowKubeletFlag(flag, strings.Join(flagValues(flags, flag), ","))
+	return fmt.Errorf("the kubelet's flag %s=%s overrides %s; remove the flag", flag, given, keyfile.Name(key.Path))
+}
+
+// overridingFlag returns the flag that gives a key another value, and that value.
+func overridingFlag(flags systemd.CommandLine, key v1alpha1.KeyState) (flag, given string, ok bool) {
+	flag = flagFor(key.Path)
+	values := flagValues(flags, flag)
+	if len(values) == 0 || desired.LeavesKubeletKeyUnset(key) {
+		return "", "", false
+	}
+	given = values[len(values)-1]
+	if strings.HasPrefix(key.Value, "[") {
 		given = strings.Join(values, ",")
 	}
 	if slices.Contains(mapFields, key.Path[0]) && len(key.Path) == 2 {
 		given = pairs(values)[key.Path[1]]
 		if given == "" && key.Path[0] == "featureGates" {
-			return nil
+			return "", "", false
 		}
 	}
-	if sameValue(given, key.Value) {
-		return nil
+	return flag, given, !sameValue(given, key.Value)
+}
+
+func flagValues(flags systemd.CommandLine, flag string) []string {
+	if flag == "--v" {
+		return flags.Values(flag, "-v")
 	}
-	return fmt.Errorf("the kubelet's flag %s=%s overrides %s; remove the flag", flag, strings.Join(values, ","), keyfile.Name(key.Path))
+	return flags.Values(flag)
+}
+
+// listFlags are those whose values the kubelet adds up.
+var listFlags = []string{
+	"--allowed-unsafe-sysctls", "--cluster-dns", "--enforce-node-allocatable", "--manifest-url-header", "--reserved-memory",
+	"--tls-cipher-suites",
+}
+
+// HasFlag reports whether a flag's value counts on a command line, and returns all that does count for the flag.
+func HasFlag(line systemd.CommandLine, flag, value string) (found string, ok bool) {
+	values := flagValues(line, flag)
+	if len(values) == 0 {
+		return "", false
+	}
+	isMap := flag == "--node-labels" || slices.ContainsFunc(mapFields, func(field string) bool { return flagFor([]string{field}) == flag })
+	switch {
+	case isMap && value != "":
+		have := pairs(values)
+		wanted := maps.Clone(have)
+		maps.Copy(wanted, pairs([]string{value}))
+		return strings.Join(values, ","), maps.Equal(have, wanted)
+	case slices.Contains(listFlags, flag):
+		return strings.Join(values, ","), slices.Contains(values, value)
+	default:
+		return values[len(values)-1], values[len(values)-1] == value
+	}
 }
 
 // KeepingEntries returns the value that a flag needs in order to set its own entries of a map, and
@@ -128,7 +164,5 @@ func sameValue(flag, asJSON string) bool {
 	if json.Unmarshal([]byte(asJSON), &text) != nil && json.Unmarshal([]byte(asJSON), &list) == nil {
 		text = strings.Join(list, ",")
 	}
-	a, errA := time.ParseDuration(flag)
-	b, errB := time.ParseDuration(text)
-	return flag == text || errA == nil && errB == nil && a == b
+	return flag == text || sameDuration(flag, text)
 }

@@ -28,6 +28,9 @@ const pressureDelay = 22 * time.Second
 // is later than its health endpoint, and is the last place where a bad setting ends it.
 const managersSocket = "/var/lib/kubelet/device-plugins/kubelet.sock"
 
+// StartSign is a path that each start of the kubelet makes anew. Until then, what it serves stays the same.
+const StartSign = managersSocket
+
 func probes(m *draft.Machine, t draft.Trial) []draft.Probe {
 	health := draft.Probe{Name: "kubelet health", Check: func(ctx context.Context) error {
 		c, _ := Read(ctx, m, m.Disk())
@@ -46,12 +49,13 @@ func probes(m *draft.Machine, t draft.Trial) []draft.Probe {
 	if t.Changed && len(t.Plan.Expected(pressureTopic)) > 0 {
 		health.Steady = pressureDelay
 	}
-	return []draft.Probe{health, {Name: managersTopic, Check: func(ctx context.Context) error {
+	managers := draft.Probe{Name: managersTopic, Check: func(ctx context.Context) error {
 		if !managersRun(ctx, m) {
 			return systemd.Trouble(m, systemd.Kubelet, t.Since, "has not finished starting")
 		}
 		return nil
-	}}}
+	}}
+	return append([]draft.Probe{health, managers}, podProbes(m, t)...)
 }
 
 func managersRun(ctx context.Context, m *draft.Machine) bool {

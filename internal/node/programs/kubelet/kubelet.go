@@ -18,7 +18,7 @@ import (
 )
 
 // Kind sets NodeState.Kubelet.
-var Kind = draft.Kind{Claim: claim, React: react, Check: checkThresholds, Probes: probes}
+var Kind = draft.Kind{Claim: claim, React: react, Check: check, Probes: probes}
 
 const (
 	header     = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
@@ -128,6 +128,10 @@ func react(ctx context.Context, d *draft.Draft) error {
 	for _, e := range expectations(before, after) {
 		d.Expect(e.Topic, e.Name, e.Value)
 	}
+	expectVerdict(d)
+	if d.IsNew() && startsPodsAlike(before, after) {
+		d.Expect(samePodsTopic, "", "")
+	}
 
 	status, err := systemd.Show(ctx, d.Machine, systemd.Kubelet)
 	restart := draft.Restart{Unit: systemd.Kubelet, WasRunning: status.Running()}
@@ -137,4 +141,11 @@ func react(ctx context.Context, d *draft.Draft) error {
 	d.Need(impact.Disruption, cause)
 	d.Restart(restart, cause)
 	return err
+}
+
+func check(ctx context.Context, m *draft.Machine, p *draft.Plan) error {
+	if err := checkThresholds(ctx, m, p); err != nil {
+		return err
+	}
+	return checkVerdict(ctx, m, p)
 }
