@@ -12,12 +12,16 @@ systemctl --quiet --root root mask \
   dev-hugepages.mount dev-mqueue.mount sys-fs-fuse-connections.mount sys-kernel-config.mount sys-kernel-debug.mount sys-kernel-tracing.mount \
   proc-sys-fs-binfmt_misc.automount systemd-binfmt.service modprobe@.service getty.target systemd-user-sessions.service \
   ldconfig.service systemd-hwdb-update.service systemd-journal-catalog-update.service systemd-sysusers.service systemd-update-done.service \
-  systemd-firstboot.service systemd-pstore.service systemd-random-seed.service systemd-tmpfiles-setup-dev-early.service
+  systemd-firstboot.service systemd-pstore.service systemd-random-seed.service systemd-tmpfiles-setup-dev-early.service \
+  systemd-udev-load-credentials.service kmod-static-nodes.service systemd-tmpfiles-setup-dev.service
 find root/usr/lib/systemd/system-generators -type f ! -name systemd-fstab-generator ! -name systemd-debug-generator -delete
 (cd root/etc/grub.d && rm -f 05_debian_theme 20_linux_xen 25_bli 30_os-prober 30_uefi-firmware)
+find root/usr/lib/udev/rules.d -type f ! -name 60-persistent-storage.rules ! -name 80-drivers.rules ! -name 99-systemd.rules -delete
+for part in udev dmsetup keymap resume thermal simple-framebuffer all_generic_ide; do find root/usr/share/initramfs-tools -name $part -delete; done
+rm root/usr/lib/udev/hwdb.bin
 systemd-id128 new >root/etc/machine-id
 
-unshare --mount sh -c 'mount --rbind /dev root/dev && mount -t proc proc root/proc && chroot root /usr/local/lib/lab/pack-kernel'
+unshare --mount sh -c 'mount --rbind /dev root/dev && mount -t proc proc root/proc && chroot root /usr/local/lib/lab/pack-kernels'
 
 truncate --size=3G disk.raw
 sfdisk --quiet disk.raw <<END
