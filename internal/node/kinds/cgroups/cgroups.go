@@ -1,5 +1,6 @@
 // Package cgroups refuses a change that leaves the kubelet and one of containerd's runtimes with
 // different cgroup drivers. Both would start and look healthy, and no new pod of that runtime would.
+// It also lifts the limits that the kubelet leaves on the cgroup of a reservation that it no longer enforces.
 package cgroups
 
 import (
@@ -15,7 +16,7 @@ import (
 )
 
 // Kind sets nothing of its own.
-var Kind = draft.Kind{React: react}
+var Kind = draft.Kind{React: react, Actions: []*draft.Action{renewLimits}}
 
 // topic has a note for each runtime that disagreed with the kubelet before a change made them agree.
 const topic, defaultNote = "cgroup drivers", "mismatch"
@@ -53,6 +54,9 @@ func react(ctx context.Context, d *draft.Draft) error {
 		return nil
 	}
 	if err := restartKubelet(ctx, d); err != nil || d.Provisional() {
+		return err
+	}
+	if err := followLimits(ctx, d); err != nil {
 		return err
 	}
 	// An image may get containerd's half only when it boots.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -16,7 +15,7 @@ import (
 )
 
 // Kind sets NodeState.TimeServers and NodeState.Timezone.
-var Kind = draft.Kind{Claim: claim, React: react}
+var Kind = draft.Kind{Claim: claim, React: react, Probes: probes}
 
 // A daemon keeps time. Each one that a host has gets the servers, so that it does not matter which runs.
 type daemon struct {
@@ -28,11 +27,14 @@ type daemon struct {
 var daemons = []daemon{
 	{desired.ChronyDebian, "/etc/chrony/chrony.conf", claimChrony},
 	{desired.ChronyRedHat, "/etc/chrony.conf", claimChrony},
-	{desired.Timesyncd, "/etc/systemd/timesyncd.conf.d/zz-nodeseal.conf", claimTimesyncd},
+	{desired.Timesyncd, timesyncdDropIn, claimTimesyncd},
 }
 
-func (t daemon) installed(d *draft.Draft) bool {
-	return !systemd.Gone(d.View, t.unit) && (t.unit == desired.Timesyncd || d.Exists(t.file))
+func (t daemon) installed(v draft.View) bool {
+	if systemd.Gone(v, t.unit) {
+		return false
+	}
+	return t.unit == desired.Timesyncd || v.Exists(t.file)
 }
 
 func servers(state v1alpha1.NodeState) []string {
@@ -46,7 +48,7 @@ func claim(_ context.Context, d *draft.Draft) error {
 	if d.Want.TimeServers != nil || d.Base.State.TimeServers != nil {
 		for _, t := range daemons {
 			var wanted []string
-			if t.installed(d) {
+			if t.installed(d.View) {
 				wanted = servers(d.Want)
 			}
 			if err := t.claim(d, t.file, wanted); err != nil {
@@ -60,47 +62,15 @@ func claim(_ context.Context, d *draft.Draft) error {
 	return nil
 }
 
-func claimTimesyncd(d *draft.Draft, file string, wanted []string) error {
-	if len(wanted) == 0 || slices.Equal(timesyncdServers(d, path.Dir(file)), wanted) {
-		return nil
-	}
-	// An empty assignment drops the servers of the files before it.
-	return d.Own(file, draft.File(fmt.Appendf(nil, "%s[Time]\nNTP=\nNTP=%s\n", draft.Header, strings.Join(wanted, " "))))
-}
-
-// timesyncdServers returns those that the host's own files under /etc name.
-func timesyncdServers(d *draft.Draft, dropIns string) (have []string) {
-	files := []string{strings.TrimSuffix(dropIns, ".d")}
-	names, _ := d.List(dropIns) // what cannot be read names no server to timesyncd either
-	for _, name := range names {
-		if path.Ext(name) == ".conf" {
-			files = append(files, path.Join(dropIns, name))
-		}
-	}
-	for _, file := range files {
-		text, _ := d.ReadFile(file)
-		for line := range strings.Lines(string(text)) {
-			key, value, _ := strings.Cut(line, "=")
-			switch words := strings.Fields(value); {
-			case strings.TrimSpace(key) != "NTP":
-			case len(words) == 0:
-				have = nil
-			default:
-				have = append(have, words...)
-			}
-		}
-	}
-	return have
-}
-
 func react(ctx context.Context, d *draft.Draft) error {
 	const name = "ntp servers"
 	if d.Want.TimeServers == nil && d.Base.State.TimeServers == nil {
 		return nil
 	}
+	expectAnswer(ctx, d)
 	kept := false
 	for _, t := range daemons {
-		if !t.installed(d) {
+		if !t.installed(d.View) {
 			continue
 		}
 		status, err := systemd.Show(ctx, d.Machine, t.unit)
