@@ -28,6 +28,12 @@ const (
 	diskFile    = "disk.qcow2"
 	memoryFile  = "memory"
 	consoleFile = "console.log"
+	writesFile  = "writes"
+
+	plainDrive = "if=virtio,file=" + diskFile
+	// recordedDrive also appends each write and flush to writesFile, which must exist.
+	recordedDrive = "if=virtio,driver=blklogwrites,file.driver=qcow2,file.file.filename=" + diskFile +
+		",log.driver=file,log.filename=" + writesFile
 
 	// monitorSocket is abstract, and so belongs to the hub's namespace.
 	monitorSocket = "qemu-monitor"
@@ -37,7 +43,7 @@ const (
 // so a busy host trips none of its timeouts; that allows one processor only.
 var hardware = []string{
 	"-accel", "tcg", "-icount", "shift=1", "-smp", "1", "-m", "1G", "-nodefaults", "-display", "none",
-	"-drive", "if=virtio,file=" + diskFile,
+	"-drive", plainDrive,
 	"-netdev", "tap,id=hub,ifname=guest,script=no,downscript=no", "-device", "virtio-net-pci,netdev=hub,romfile=,mac=" + guestMAC,
 	"-device", "virtio-rng-pci", "-device", "i6300esb",
 	"-chardev", "file,id=console,append=on,path=" + consoleFile, "-serial", "chardev:console",
@@ -48,8 +54,10 @@ var terminalCodes = regexp.MustCompile(`\x1b(\[[0-9;?!:]*[a-zA-Z]|[\]P][^\x1b\a]
 
 // A machine is qemu and its folder.
 type machine struct {
-	dir  string
-	qemu *sandbox.Process // nil while the power is off
+	dir string
+	// recorded says that the disk's writes are logged.
+	recorded bool
+	qemu     *sandbox.Process // nil while the power is off
 }
 
 func (m *machine) path(file string) string { return filepath.Join(m.dir, file) }
@@ -64,7 +72,11 @@ func (m *machine) powerOn(flags ...string) (err error) {
 	if m.qemu != nil {
 		return errors.New("the power is on already")
 	}
-	cmd := exec.Command(qemu, slices.Concat(hardware, flags)...)
+	flags = slices.Concat(hardware, flags)
+	if m.recorded {
+		flags[slices.Index(flags, plainDrive)] = recordedDrive
+	}
+	cmd := exec.Command(qemu, flags...)
 	cmd.Dir = m.dir
 	m.qemu, err = sandbox.StartProcess(cmd, m.path("qemu.log"))
 	return err

@@ -43,7 +43,12 @@ type Guest struct {
 // StartHost returns a guest whose kubelet does not run, which makes it the cheapest to start and to boot.
 func StartHost(t *testing.T) *Guest {
 	t.Helper()
-	g := &Guest{t: t, ctx: context.Background(), machine: &machine{dir: t.TempDir()}}
+	return start(t, &machine{dir: t.TempDir()})
+}
+
+func start(t *testing.T, m *machine) *Guest {
+	t.Helper()
+	g := &Guest{t: t, ctx: context.Background(), machine: m}
 	g.takeSlot()
 	snapshot, err := cachedSnapshot(g.ctx)
 	g.check(err)
