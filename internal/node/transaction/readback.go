@@ -14,6 +14,8 @@ import (
 	"github.com/nodeseal/nodeseal/internal/node/kinds/kernelargs"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/modules"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/services"
+	"github.com/nodeseal/nodeseal/internal/node/kinds/ntp"
+	"github.com/nodeseal/nodeseal/internal/node/kinds/swap"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/sysctl"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/sysfs"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/units"
@@ -40,6 +42,8 @@ var readers = []reader{
 	{name: "sysfs", areas: []string{"sysfs"}, read: sysfs.ReadBack},
 	{name: "the kernel's arguments", areas: []string{"kernelarg"}, read: kernelargs.ReadBack},
 	{name: "the kernel's modules", areas: []string{"module"}, read: modules.ReadBack},
+	{name: "swap", areas: []string{"swap"}, read: swap.ReadBack},
+	{name: "the time servers", areas: []string{"ntp"}, units: ntp.Units, read: ntp.ReadBack},
 	{name: "systemd's units", areas: []string{"unit", "file"}, read: units.ReadBack},
 	{
 		name: "the kubelet's configuration", areas: []string{"kubelet"},

@@ -15,6 +15,9 @@ import (
 
 var serversSetting = desired.Setting{Area: "ntp", Name: "servers"}
 
+// Units are the daemons that ReadBack may ask.
+var Units = []string{desired.ChronyDebian, desired.ChronyRedHat, desired.Timesyncd}
+
 // ReadBack asks the daemon that runs for its servers. It has no reading if none runs, or if that one can never tell.
 func ReadBack(ctx context.Context, m *draft.Machine, state v1alpha1.NodeState, _ draft.Owned) ([]draft.Reading, error) {
 	wanted := servers(state)
