@@ -67,8 +67,12 @@ func start(t *testing.T, m *machine) *Guest {
 	return g
 }
 
+// takeSlot holds the queue's lock while it waits, so that a program whose scenario has just ended does not keep the slot.
 func (g *Guest) takeSlot() {
 	g.t.Helper()
+	queue, err := sandbox.Lock(g.ctx, "vm-queue")
+	g.check(err)
+	defer queue.Close()
 	for i := 0; ; i++ {
 		if i == slots {
 			logf("waiting for one of the %d guests on this machine to end", slots)
