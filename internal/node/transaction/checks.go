@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
@@ -45,6 +46,6 @@ func (tx *transaction) excuses() string {
 	case 1:
 		return "; warning: check " + tx.excused[0] + " was already failing, and blocks nothing"
 	default:
-		return "; warning: checks " + draft.Few(tx.excused) + " were already failing, and block nothing"
+		return "; warning: checks " + strings.Join(tx.excused, ", ") + " were already failing, and block nothing"
 	}
 }

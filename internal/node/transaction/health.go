@@ -136,6 +136,7 @@ func await(ctx context.Context, probes []draft.Probe) error {
 	}
 	began, passingSince := time.Now(), time.Time{}
 	for {
+		next := time.Now().Add(pause(began)) // a slow probe has given the others their pause
 		errs, passing := attempt(ctx, probes), true
 		if i := slices.IndexFunc(errs, func(err error) bool { return errors.As(err, new(draft.Hopeless)) }); i >= 0 {
 			return errs[i]
@@ -154,7 +155,7 @@ func await(ctx context.Context, probes []draft.Probe) error {
 		} else if passingSince = cmp.Or(passingSince, time.Now()); time.Since(passingSince) >= steady {
 			return nil
 		}
-		if err := sleep(ctx, pause(began)); err != nil {
+		if err := cmp.Or(ctx.Err(), sleep(ctx, time.Until(next))); err != nil {
 			return err
 		}
 	}
