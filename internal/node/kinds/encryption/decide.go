@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
@@ -225,7 +226,7 @@ func describe(keys []key) string {
 	if len(names) == 1 {
 		return "key " + names[0]
 	}
-	return "keys " + draft.Few(names)
+	return "keys " + strings.Join(names, ", ")
 }
 
 func sameContent(a, b *setup) bool { return a != nil && b != nil && bytes.Equal(a.Content, b.Content) }

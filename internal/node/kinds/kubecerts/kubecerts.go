@@ -119,7 +119,7 @@ func survey(d *draft.Draft, dir string, margin time.Duration) (renewable []certi
 		}
 	}
 	if len(foreign) > 0 {
-		d.Warn("certificates of an external CA, or set by files, expire and must be renewed by hand: %s", draft.Few(foreign))
+		d.Warn("certificates of an external CA, or set by files, expire and must be renewed by hand: %s", d.Few("the certificates to renew by hand", foreign))
 	}
 	return renewable, first
 }
