@@ -124,7 +124,7 @@ func (f applyFlags) apply(cmd *cobra.Command, dir string) (*applied, error) {
 		out.Objects = append(out.Objects, ref.String())
 	}
 	if f.dryRun {
-		plan, err := h.Plan(cmd.Context(), desired.State)
+		plan, err := h.Preview(cmd.Context(), desired.State)
 		out.Outcome, out.Needs, out.Report = dryRunOutcome, plan.Needs, transaction.Describe(plan, true)
 		return out, err
 	}
