@@ -113,11 +113,20 @@ func packageEffect(before, after *v1alpha1.PackageState) Effect {
 	for _, unit := range on.Reload {
 		e.Reloads = append(e.Reloads, string(unit))
 	}
-	onlyInstalls := before == nil && !after.Absent && after.Version == ""
 	if on.Reboot {
 		e.Needs = v1alpha1.Reboot
-	} else if on.Drain || IsContainerdPackage(p.Name) && !onlyInstalls {
+	} else if on.Drain {
 		e.Needs = v1alpha1.Drain
+	}
+	program := programEffect(p.Name, before, after)
+	e.TrialBoot = program.TrialBoot
+	if program.Needs.Exceeds(e.Needs) {
+		e.Needs, e.If = program.Needs, program.If
+	}
+	for _, unit := range program.Restarts {
+		if !slices.Contains(e.Restarts, unit) {
+			e.Restarts = append(e.Restarts, unit)
+		}
 	}
 	return e
 }

@@ -31,8 +31,8 @@ type aptRepository struct {
 	files  map[string][]byte
 }
 
-// A deb is a package that holds /opt/NAME, with its version in it.
-type deb struct{ name, version, depends, postinst string }
+// A deb is a package that holds /opt/NAME, with its version in it, and /usr/bin/NAME if it has a program.
+type deb struct{ name, version, depends, conflicts, postinst, program string }
 
 func newAptRepository(l *Lab) *aptRepository {
 	signer, err := openpgp.NewEntity("lab", "", "", &packet.Config{Algorithm: packet.PubKeyAlgoEdDSA})
@@ -79,6 +79,9 @@ func (d deb) control() string {
 	if d.depends != "" {
 		text += "Depends: " + d.depends + "\n"
 	}
+	if d.conflicts != "" {
+		text += "Conflicts: " + d.conflicts + "\n"
+	}
 	return text
 }
 
@@ -100,6 +103,10 @@ func (r *aptRepository) build(d deb) []byte {
 	}
 	member("debian-binary", []byte("2.0\n"))
 	member("control.tar", archive(map[string]string{"./control": d.control(), "./postinst": "#!/bin/sh\n" + d.postinst + "\n"}))
-	member("data.tar", archive(map[string]string{"./opt/" + d.name: d.version}))
+	files := map[string]string{"./opt/" + d.name: d.version}
+	if d.program != "" {
+		files["./usr/bin/"+d.name] = d.program
+	}
+	member("data.tar", archive(files))
 	return out
 }

@@ -89,6 +89,42 @@ packages:
 	n.expect("apt-mark showhold; find /opt/ /etc/apt -name tool -o -name 'nodeseal*'", "")
 }
 
+func TestKubeletFromAPackageRunsAndTheUnpackagedOneReturns(t *testing.T) {
+	l := Use(t)
+	n, repo := l.Workers[0], newAptRepository(l)
+	const running = "cksum </proc/$(systemctl show --value --property=MainPID kubelet)/exe"
+	own, version := n.Run(running), n.Run("kubelet --version | cut -dv -f2")
+	repo.publish(
+		deb{name: "kubelet", version: version + "-1", depends: "helper", program: n.ReadFile("/usr/bin/kubelet") + "packaged"},
+		deb{name: "kubelet", version: version + "-2", conflicts: "helper", postinst: "echo first words; seq 20; exit 7"},
+		deb{name: "helper", version: "1"},
+	)
+	item := func(version string) Files {
+		return nodeScenario(nodeItem(onN2 + fmt.Sprintf("repositories: [{name: lab, url: %q, key: %q}]\n", repo.URL+"/$(ARCH)", repo.Key) +
+			fmt.Sprintf("packages: [{name: kubelet, version: %q}]", version)))
+	}
+	t.Cleanup(func() { n.Run("dpkg --purge helper; apt-get clean") })
+
+	l.Commit("Take a kubelet from the future", item("1.99.0"))
+	n.awaitStatus("may not be newer than the API server, which is " + version)
+
+	l.RollOut("Take the kubelet from a package", item(version+"-1"))
+	packaged := n.Run("cksum </usr/bin/kubelet")
+	if n.expect(running, packaged); packaged == own {
+		t.Error("the package has not replaced the kubelet")
+	}
+
+	// This version has no program, so the unpackaged one is back for a moment. It also ousts the first one's dependency.
+	l.Commit("Break it", item(version+"-2"))
+	n.awaitStatus("post-installation script")
+	n.awaitStatus("RolledBack")
+	n.expect(running+"; cat /opt/helper", packaged+"\n1")
+	n.await("journalctl -u nodeseal-transaction | grep 'first words'")
+
+	l.RollOut("Delete the lines", Files{"scenario.yaml": ""})
+	n.expect(running+"; cksum </usr/bin/kubelet", own+"\n"+own)
+}
+
 func TestUserOwnsAFileAndGoesWithoutTheHome(t *testing.T) {
 	l := Use(t)
 	n := l.Workers[0]

@@ -113,7 +113,7 @@ func (a apt) find(ctx context.Context, name, version string) (string, error) {
 	if len(offered) == 0 {
 		return "", errors.New("no repository has a package of that name")
 	}
-	return "", fmt.Errorf("no repository has that version, only %s", draft.Few(offered))
+	return "", fmt.Errorf("no repository has that version, only %s", a.Few("the versions of "+name, offered))
 }
 
 // cached returns apt's own copy of a version that it once downloaded, or "".
@@ -139,6 +139,9 @@ func (a apt) get(ctx context.Context, o order, flags ...string) (string, error) 
 	for _, name := range o.remove {
 		command = append(command, name+"-")
 	}
+	for _, k := range o.kernels {
+		command = append(command, k.Name+"-")
+	}
 	return a.run(ctx, command...)
 }
 
@@ -152,11 +155,11 @@ func (a apt) rehearse(ctx context.Context, o order) ([]effect, error) {
 		switch f := strings.Fields(line); {
 		case len(f) < 2:
 		case f[0] == "Remv" || f[0] == "Purg":
-			effects = append(effects, effect{f[1], removes})
-		case f[0] == "Inst" && len(f) > 2 && strings.HasPrefix(f[2], "["): // the version that it has
-			effects = append(effects, effect{f[1], replaces})
-		case f[0] == "Inst":
-			effects = append(effects, effect{f[1], installs})
+			effects = append(effects, effect{name: f[1], verb: removes})
+		case f[0] == "Inst" && len(f) > 3 && strings.HasPrefix(f[2], "["): // the version that it has
+			effects = append(effects, effect{f[1], replaces, strings.TrimPrefix(f[3], "(")})
+		case f[0] == "Inst" && len(f) > 2:
+			effects = append(effects, effect{f[1], installs, strings.TrimPrefix(f[2], "(")})
 		}
 	}
 	return effects, nil
@@ -169,7 +172,7 @@ func (a apt) download(ctx context.Context, o order) error {
 
 func (a apt) carry(ctx context.Context, o order) error {
 	var flags []string
-	if len(o.remove) == 0 {
+	if len(o.remove) == 0 && !o.erases {
 		flags = []string{"--no-remove"} // whatever has happened since the rehearsal
 	}
 	_, err := a.get(ctx, o, flags...)

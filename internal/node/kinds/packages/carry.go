@@ -17,19 +17,36 @@ type job struct {
 	manager
 	machine *draft.Machine
 	have    map[string]status
+	ledger  ledger
+	// notes hold the plan's memories.
+	notes map[string]string
+	// rollsBack says that the job undoes one of the same transaction.
+	rollsBack bool
+	// effects are those of the last moves that were found to be possible.
+	effects []effect
 	// arguments holds what installs each package.
 	arguments map[string]string
 	// givenUp says why a package stays as it is.
 	givenUp map[string]error
 }
 
-func newJob(mgr manager, machine *draft.Machine) *job {
-	return &job{manager: mgr, machine: machine, arguments: map[string]string{}, givenUp: map[string]error{}}
+func newJob(ctx context.Context, machine *draft.Machine, p *draft.Plan) (*job, error) {
+	mgr, err := managerOf(machine)
+	if err != nil {
+		return nil, err
+	}
+	j := &job{manager: mgr, machine: machine, notes: p.Owned.Notes[topic], arguments: map[string]string{}, givenUp: map[string]error{}}
+	return j, j.look(ctx)
 }
 
+func (j *job) listed(name string) bool { return new(recall(j.notes, name)).listed() }
+
 func do(ctx context.Context, machine *draft.Machine, p *draft.Plan, moves []move) error {
-	j, err := carryOut(ctx, machine, moves)
+	j, err := newJob(ctx, machine, p)
 	if err != nil {
+		return err
+	}
+	if err := j.carryOut(ctx, moves); err != nil {
 		return err
 	}
 	for _, m := range moves {
@@ -50,7 +67,7 @@ func do(ctx context.Context, machine *draft.Machine, p *draft.Plan, moves []move
 }
 
 // undo goes back as far as it can, and then fails over what it could not.
-func undo(ctx context.Context, machine *draft.Machine, _ *draft.Plan, moves []move) error {
+func undo(ctx context.Context, machine *draft.Machine, p *draft.Plan, moves []move) error {
 	var back []move
 	for _, m := range moves {
 		b := move{Name: m.Name, Locked: m.From.Locked, Leeway: ifInTheWay, OrAny: true}
@@ -59,12 +76,16 @@ func undo(ctx context.Context, machine *draft.Machine, _ *draft.Plan, moves []mo
 		}
 		back = append(back, b)
 	}
-	j, err := carryOut(ctx, machine, back)
-	if j != nil {
-		for _, name := range slices.Sorted(maps.Keys(j.givenUp)) {
-			err = errors.Join(err, j.stays(name))
-		}
+	j, err := newJob(ctx, machine, p)
+	if err != nil {
+		return err
 	}
+	j.rollsBack = true
+	err = j.carryOut(ctx, back)
+	for _, name := range slices.Sorted(maps.Keys(j.givenUp)) {
+		err = errors.Join(err, j.stays(name))
+	}
+	renewDaemons(ctx, machine, p)
 	return err
 }
 
@@ -72,32 +93,31 @@ func (j *job) stays(name string) error {
 	return fmt.Errorf("package %s stays %s: %w", name, cmp.Or(j.have[name].Version, "absent"), j.givenUp[name])
 }
 
-func carryOut(ctx context.Context, machine *draft.Machine, moves []move) (*job, error) {
-	mgr, err := managerOf(machine)
-	if err != nil {
-		return nil, err
+func (j *job) carryOut(ctx context.Context, moves []move) error {
+	if !j.rollsBack {
+		j.forgetGone()
 	}
-	j := newJob(mgr, machine)
-	if err := j.look(ctx); err != nil {
-		return nil, err
+	err := j.putBack(ctx)
+	if err != nil && !j.rollsBack {
+		return err
 	}
 	if len(j.pending(moves)) > 0 {
-		err = j.change(ctx, moves)
+		err = errors.Join(err, j.change(ctx, moves))
 	}
 	// Locks are set after a failure too, as some were lifted.
 	if lookErr := j.look(ctx); lookErr != nil {
-		return j, cmp.Or(err, lookErr)
+		return cmp.Or(err, lookErr)
 	}
 	for _, m := range moves {
 		if s := j.have[m.Name]; s.Version != "" && s.Locked != m.Locked {
 			err = errors.Join(err, j.lock(ctx, m.Name, m.Locked))
 		}
 	}
-	return j, err
+	return errors.Join(err, j.putBack(ctx))
 }
 
 func (j *job) look(ctx context.Context) (err error) {
-	j.have, err = j.installed(ctx)
+	j.have, j.ledger, err = survey(ctx, j.manager, j.machine)
 	return err
 }
 
@@ -131,10 +151,22 @@ func (j *job) change(ctx context.Context, moves []move) error {
 	return err
 }
 
+// note puts into the ledger what the way back from an order needs.
+func (j *job) note(ctx context.Context, moves []move, o order) error {
+	j.ledger = j.ledger.withDependencies(moves, j.effects, j.have).withKernels(moves, j.effects, j.have, runningRelease(j.machine))
+	err := j.keepDisplaced(ctx, o)
+	return errors.Join(err, j.ledger.write(j.machine))
+}
+
 // reach runs the package manager and judges by what the host then has, since it also fails over
 // others' packages that were broken before.
 func (j *job) reach(ctx context.Context, moves []move) error {
-	failure := j.carry(ctx, j.order(moves))
+	o := j.order(moves)
+	o.erases = slices.ContainsFunc(j.effects, func(e effect) bool { return e.verb == removes })
+	if err := j.note(ctx, moves, o); err != nil && anyIsNew(moves) {
+		return err
+	}
+	failure := j.carry(ctx, o)
 	if err := cmp.Or(ctx.Err(), j.look(ctx)); err != nil {
 		return cmp.Or(failure, err)
 	}
@@ -146,117 +178,6 @@ func (j *job) reach(ctx context.Context, moves []move) error {
 		j.givenUp[m.Name] = err
 	}
 	return nil
-}
-
-// prepare returns those of the moves that can be made, with their locks lifted and their files at
-// hand. No package has changed when it fails.
-func (j *job) prepare(ctx context.Context, moves []move) ([]move, error) {
-	stale := j.refreshFor(ctx, moves)
-	for _, m := range moves {
-		if j.have[m.Name].Locked {
-			if err := j.lock(ctx, m.Name, false); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return j.choose(ctx, moves, stale)
-}
-
-// refreshFor returns why the indexes may be stale. One repository that is down must not stop the
-// packages of the others.
-func (j *job) refreshFor(ctx context.Context, moves []move) error {
-	if !slices.ContainsFunc(moves, func(m move) bool { return !m.Goal.Absent }) {
-		return nil
-	}
-	return j.refresh(ctx)
-}
-
-// choose returns those of the moves that can be made, and downloads their files.
-func (j *job) choose(ctx context.Context, moves []move, stale error) (possible []move, err error) {
-	if err = j.try(ctx, moves); err == nil {
-		return moves, nil
-	}
-	if possible, err = j.salvage(ctx, moves, err); err != nil && stale != nil {
-		err = fmt.Errorf("%w; before that, %w", err, stale)
-	}
-	return possible, cmp.Or(err, ctx.Err())
-}
-
-// salvage returns the most moves that can be made together, if all the others may be given up.
-func (j *job) salvage(ctx context.Context, moves []move, cause error) ([]move, error) {
-	taken := slices.DeleteFunc(slices.Clone(moves), func(m move) bool { return m.Leeway != never })
-	rest := slices.DeleteFunc(slices.Clone(moves), func(m move) bool { return m.Leeway == never })
-	if len(rest) == 0 || len(taken) > 0 && j.try(ctx, taken) != nil {
-		return nil, cause
-	}
-	// One move may have to wait for another, as a library's removal does for its user's.
-	for before := 0; before != len(rest); {
-		before = len(rest)
-		rest = slices.DeleteFunc(rest, func(m move) bool {
-			if j.givenUp[m.Name] = j.try(ctx, append(slices.Clone(taken), m)); j.givenUp[m.Name] != nil {
-				return false
-			}
-			delete(j.givenUp, m.Name)
-			taken = append(taken, m)
-			return true
-		})
-	}
-	for _, m := range rest {
-		if m.Leeway == ifUnavailable && errors.Is(j.givenUp[m.Name], errMoreThanAsked) {
-			return nil, j.givenUp[m.Name]
-		}
-		if m.Goal = new(goal); m.OrAny && j.have[m.Name].Version == "" && j.try(ctx, append(slices.Clone(taken), m)) == nil {
-			taken = append(taken, m)
-		}
-	}
-	return taken, nil
-}
-
-var errMoreThanAsked = errors.New("list that under packages to allow it")
-
-// try returns what stands in the way of making exactly these moves. They may bring new packages
-// with them, and must leave alone all others that the host has.
-func (j *job) try(ctx context.Context, moves []move) (err error) {
-	for _, m := range moves {
-		if !m.Goal.Absent {
-			if j.arguments[m.Name], err = j.find(ctx, m.Name, m.Goal.Version); err != nil {
-				return fmt.Errorf("%s %s: %w", m.Name, cmp.Or(m.Goal.Version, "in any version"), err)
-			}
-		}
-	}
-	effects, err := j.rehearse(ctx, j.order(moves))
-	if err != nil {
-		return err
-	}
-	var more []string
-	for _, e := range effects {
-		asked := slices.ContainsFunc(moves, func(m move) bool {
-			return m.Name == e.name && (m.Goal.Absent == (e.verb == removes) || len(j.have[e.name].Beside) > 0)
-		})
-		if !asked && e.verb != installs && (e.verb != replaces || !j.have[e.name].Broken) {
-			more = append(more, string(e.verb)+" "+e.name)
-		}
-	}
-	if len(more) > 0 {
-		return fmt.Errorf("it would also %s; %w", draft.Few(more), errMoreThanAsked)
-	}
-	for _, m := range moves {
-		if j.have[m.Name].Version == "" && !slices.Contains(effects, effect{m.Name, installs}) {
-			return fmt.Errorf("%s is not a package's own name", m.Name)
-		}
-	}
-	return j.download(ctx, j.order(moves))
-}
-
-func (j *job) order(moves []move) (o order) {
-	for _, m := range moves {
-		if o.repair = o.repair || j.have[m.Name].Broken; m.Goal.Absent {
-			o.remove = append(o.remove, m.Name)
-		} else {
-			o.install = append(o.install, j.arguments[m.Name])
-		}
-	}
-	return o
 }
 
 func (j *job) commands(ctx context.Context, moves []move, name string, pick func(move) v1alpha1.InstallCommand) (ran bool, _ error) {

@@ -30,6 +30,9 @@ type miss struct {
 	Warning string `json:"warning"`
 }
 
+// listed reports whether the package has a line.
+func (m *memory) listed() bool { return m.Version != nil || m.Found }
+
 func (m *memory) remember(version string) {
 	const most = 16
 	if version != "" && !slices.Contains(m.Had, version) {
@@ -73,6 +76,15 @@ type move struct {
 	OrAny bool                    `json:"orAny,omitempty"`
 	Pre   v1alpha1.InstallCommand `json:"pre,omitzero"`
 	Post  v1alpha1.InstallCommand `json:"post,omitzero"`
+}
+
+func moved(moves []move, name string) bool {
+	return slices.ContainsFunc(moves, func(m move) bool { return m.Name == name })
+}
+
+// anyIsNew reports whether some move is not part of a way back.
+func anyIsNew(moves []move) bool {
+	return slices.ContainsFunc(moves, func(m move) bool { return m.Leeway == never })
 }
 
 func (m move) idle() bool {

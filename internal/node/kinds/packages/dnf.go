@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -17,8 +18,6 @@ const (
 	dnf4Locks  = "/etc/dnf/plugins/versionlock.list"
 	dnf4Plugin = "/etc/dnf/plugins/versionlock.conf"
 	dnf5Locks  = "/etc/dnf/versionlock.toml"
-
-	noWeak = "--setopt=install_weak_deps=False"
 )
 
 // dnf drives versions 4 and 5, with the options that both have.
@@ -66,7 +65,7 @@ func (dnf) databases() []string {
 }
 
 func (d dnf) installed(ctx context.Context) (map[string]status, error) {
-	out, err := d.Run(ctx, "rpm", "--query", "--all", `--queryformat=%{NAME} %{EPOCHNUM}:%{VERSION}-%{RELEASE}\n`)
+	out, err := d.Run(ctx, "rpm", "--query", "--all", `--queryformat=%{NAME} %{EPOCHNUM}:%{VERSION}-%{RELEASE} %{DBINSTANCE}\n`)
 	if err != nil {
 		return nil, fmt.Errorf("rpm: %w", err)
 	}
@@ -75,9 +74,8 @@ func (d dnf) installed(ctx context.Context) (map[string]status, error) {
 		return nil, err
 	}
 	all := map[string]status{}
-	for _, line := range slices.Sorted(strings.Lines(out)) {
-		name, version, _ := strings.Cut(strings.TrimSpace(line), " ")
-		version = strings.TrimPrefix(version, "0:")
+	for _, row := range inOrderOfInstallation(out) {
+		name, version := row[0], strings.TrimPrefix(row[1], "0:")
 		s := all[name]
 		if s.Version != "" && s.Version != version {
 			s.Beside = append(s.Beside, s.Version)
@@ -86,6 +84,21 @@ func (d dnf) installed(ctx context.Context) (map[string]status, error) {
 		all[name] = s
 	}
 	return all, nil
+}
+
+// inOrderOfInstallation returns the rows of rpm's list, whose last column counts up. Of several kernels, the last one boots.
+func inOrderOfInstallation(list string) (rows [][]string) {
+	for line := range strings.Lines(list) {
+		if row := strings.Fields(line); len(row) > 1 {
+			rows = append(rows, row)
+		}
+	}
+	instance := func(row []string) int {
+		number, _ := strconv.Atoi(row[len(row)-1])
+		return number
+	}
+	slices.SortStableFunc(rows, func(a, b []string) int { return instance(a) - instance(b) })
+	return rows
 }
 
 // dnf4Lock matches name-epoch:version-release.* and epoch:name-version-release.*. A line that starts
@@ -135,23 +148,35 @@ func (dnf) find(_ context.Context, name, version string) (string, error) {
 
 // commands returns the runs of an order. dnf cannot remove and install in one.
 func (dnf) commands(o order) (commands [][]string) {
-	if len(o.remove) > 0 {
-		commands = append(commands, append([]string{"--setopt=clean_requirements_on_remove=False", "remove"}, o.remove...))
+	remove := []string{"--setopt=clean_requirements_on_remove=False", "remove"}
+	if len(o.kernels) > 0 {
+		remove = slices.Insert(remove, 0, "--setopt=protect_running_kernel=False")
+	}
+	for _, k := range o.kernels {
+		remove = append(remove, k.Name+"-"+k.Version)
+	}
+	if len(o.remove)+len(o.kernels) > 0 {
+		commands = append(commands, append(remove, o.remove...))
 	}
 	if len(o.install) > 0 {
-		commands = append(commands, append([]string{noWeak, "install"}, o.install...))
+		commands = append(commands, installCommand(o))
 	}
 	return commands
 }
 
+// installCommand lifts the limit on kernels, at which dnf would remove one that the host had.
+func installCommand(o order, options ...string) []string {
+	if o.erases {
+		options = append(options, "--allowerasing")
+	}
+	return slices.Concat([]string{"--setopt=install_weak_deps=False", "--setopt=installonly_limit=0", "install"}, options, o.install)
+}
+
 func (d dnf) rehearse(ctx context.Context, o order) (effects []effect, _ error) {
+	o.erases = true // so that what is in the way shows as an effect
 	for _, command := range d.commands(o) {
-		args := append([]string{"--assumeno"}, command...)
-		if len(o.remove) > 0 && command[1] == "install" {
-			args = slices.Insert(args, 3, "--allowerasing") // what is in the way may be gone by then
-		}
-		out, err := d.run(ctx, args...)
-		if err != nil && !strings.Contains(out, "Operation aborted") {
+		out, err := d.run(ctx, append([]string{"--assumeno"}, command...)...)
+		if err != nil {
 			return nil, err
 		}
 		effects = append(effects, readTable(out)...)
@@ -171,22 +196,34 @@ func readTable(output string) (effects []effect) {
 			section = headings[strings.TrimSuffix(f[0], ":")]
 		case section == "":
 		case line[1] != ' ':
-			effects = append(effects, effect{f[0], section})
-		case f[0] == "replacing" && len(f) > 1 && len(effects) > 0:
+			effects = append(effects, effect{f[0], section, versionIn(f[1:])})
+		case len(effects) == 0:
+		case effects[len(effects)-1].version == "":
+			effects[len(effects)-1].version = versionIn(f)
+		case f[0] == "replacing" && len(f) > 1:
 			// dnf 5 names the older version of the same package here too.
 			if name := archSuffix.ReplaceAllString(f[1], ""); name != effects[len(effects)-1].name {
-				effects = slices.Insert(effects, len(effects)-1, effect{name, removes})
+				effects = slices.Insert(effects, len(effects)-1, effect{name: name, verb: removes})
 			}
 		}
 	}
 	return effects
 }
 
+// versionIn takes the columns that follow a package's name, of which the first is its architecture.
+func versionIn(columns []string) string {
+	if len(columns) < 2 {
+		return ""
+	}
+	return strings.TrimPrefix(columns[1], "0:")
+}
+
 var archSuffix = regexp.MustCompile(`\.(noarch|x86_64|i686|aarch64|ppc64le|s390x|riscv64)$`)
 
 func (d dnf) download(ctx context.Context, o order) (err error) {
 	if len(o.install) > 0 {
-		_, err = d.run(ctx, slices.Concat([]string{"--assumeyes", noWeak, "install", "--downloadonly", "--allowerasing"}, o.install)...)
+		o.erases = true
+		_, err = d.run(ctx, append([]string{"--assumeyes"}, installCommand(o, "--downloadonly")...)...)
 	}
 	return err
 }
@@ -204,7 +241,8 @@ func (d dnf) lock(ctx context.Context, name string, locked bool) error {
 	if !d.five() && !d.FS.Exists(dnf4Plugin) {
 		return errors.New("dnf lacks its versionlock plugin; add the package python3-dnf-plugin-versionlock")
 	}
-	// A lock is on what is installed, so no repository need answer.
-	_, err := d.run(ctx, "--assumeyes", "--disablerepo=*", "versionlock", map[bool]string{true: "add", false: "delete"}[locked], name)
+	// A lock is on what is installed, so no repository need answer. dnf 5 refuses --disablerepo=* where there is none.
+	const noRepositories = "--setopt=reposdir=" + stage + "/none"
+	_, err := d.run(ctx, "--assumeyes", noRepositories, "versionlock", map[bool]string{true: "add", false: "delete"}[locked], name)
 	return err
 }

@@ -30,6 +30,8 @@ type dnfHost struct {
 	locks   map[string]bool
 	// neededBy names the package that is removed with another.
 	neededBy map[string]string
+	// strays are the files of no package.
+	strays []string
 	// stubborn fails every transaction.
 	stubborn bool
 	// scriptlets, if set, run after each transaction.
@@ -56,7 +58,13 @@ func bothDNFs(t *testing.T, test func(t *testing.T, h *dnfHost)) {
 	}
 }
 
-func (h *dnfHost) rpm(...string) (out string, _ error) {
+func (h *dnfHost) rpm(args ...string) (out string, _ error) {
+	if args[1] == "--file" {
+		for _, name := range h.strays {
+			out += "file " + name + " is not owned by any package\n"
+		}
+		return out, nil
+	}
 	for name, version := range h.have {
 		out += name + " 0:" + version + "-1\n"
 	}
@@ -75,10 +83,12 @@ func (h *dnfHost) sh(args ...string) (string, error) {
 	switch {
 	case args[0] != "--assumeyes" && args[0] != "--assumeno":
 		h.Errorf("dnf %s may ask a question", args)
+	case h.five && slices.Contains(args, "--disablerepo=*"):
+		return "No matching repositories for *.\n", errors.New("exit status 2")
 	case words[0] == "versionlock":
 		h.done = append(h.done, strings.Join(words, " "))
 		h.lock(words[2], words[1] == "add")
-	case words[0] != "makecache" && !slices.Contains(args, "--downloadonly"):
+	case words[0] != "makecache" && words[0] != "repoquery" && !slices.Contains(args, "--downloadonly"):
 		if locks := h.locks; slices.Contains(args, "--disableplugin=versionlock") {
 			h.locks = nil
 			defer func() { h.locks = locks }()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -49,6 +50,10 @@ type manager interface {
 	// rehearse returns what carry would do.
 	rehearse(ctx context.Context, o order) ([]effect, error)
 	download(ctx context.Context, o order) error
+	// contents returns the paths in the packages that an order with these effects installs, once it is downloaded.
+	contents(ctx context.Context, o order, effects []effect) ([]string, error)
+	// unpackaged returns those of the paths, which must exist, that belong to no package.
+	unpackaged(ctx context.Context, paths []string) ([]string, error)
 	carry(ctx context.Context, o order) error
 	lock(ctx context.Context, name string, locked bool) error
 	folders() folders
@@ -75,12 +80,31 @@ type status struct {
 	Locked bool     `json:"locked,omitempty"`
 	// Broken says that its installation or removal did not finish.
 	Broken bool `json:"broken,omitempty"`
+	// outranked holds the versions that are there but do not boot, since a later one was put beside them.
+	outranked []string
+}
+
+func (s status) versions() []string {
+	if s.Version == "" {
+		return nil
+	}
+	return append(slices.Clip(s.Beside), s.Version)
 }
 
 // has reports whether the package is properly installed in a version, or with none in any.
 func (s status) has(version string) bool {
-	return s.Version != "" && !s.Broken &&
-		(version == "" || matches(s.Version, version) || slices.ContainsFunc(s.Beside, func(v string) bool { return matches(v, version) }))
+	if s.Version == "" || s.Broken {
+		return false
+	}
+	inForce := func(v string) bool { return matches(v, version) && !slices.Contains(s.outranked, v) }
+	return version == "" || slices.ContainsFunc(s.versions(), inForce)
+}
+
+// isOutranked reports whether a version needs no installing, but only that later ones go.
+func (s status) isOutranked(version string) bool {
+	unranked := s
+	unranked.outranked = nil
+	return unranked.has(version) && !s.has(version)
 }
 
 // matches reports whether a full version is the wanted one, which may lack epoch and revision.
@@ -97,6 +121,10 @@ func matches(full, wanted string) bool {
 type order struct {
 	// install holds results of find, and remove names.
 	install, remove []string
+	// kernels are removed too, even the one that runs.
+	kernels []kernel
+	// erases lets go what is in the way, as its rehearsal has shown that this may go.
+	erases bool
 	// repair installs again what is there already.
 	repair bool
 }
@@ -105,6 +133,8 @@ type order struct {
 type effect struct {
 	name string
 	verb verb
+	// version is the one that it gets.
+	version string
 }
 
 type verb string
@@ -119,14 +149,15 @@ const (
 const lockPause = 2 * time.Second
 
 // run runs a package manager, again and again while another holds its lock. It returns both
-// streams, since the cause of a failure is seldom the last line of either.
+// streams, since the cause of a failure is seldom the last line of either. A no to its question is no failure.
 func run(ctx context.Context, m *draft.Machine, env []string, busy func(output string) bool, command ...string) (string, error) {
 	for {
-		out, err := m.Run(ctx, "sh", slices.Concat([]string{"-c", `exec env "$@" 2>&1`, "sh"}, env, command)...)
+		out, err := m.Ask(ctx, "sh", slices.Concat([]string{"-c", `exec env "$@" 2>&1`, "sh"}, env, command)...)
 		switch {
-		case err == nil:
+		case err == nil, slices.Contains(command, "--assumeno") && strings.Contains(out, "Operation aborted"):
 			return out, nil
 		case !busy(out):
+			m.Tell(strings.Join(slices.DeleteFunc(slices.Clone(command), isOption), " "), draft.Printed(out, err))
 			return out, fmt.Errorf("%s: %s", command[0], cause(out, err))
 		}
 		select {
@@ -137,6 +168,11 @@ func run(ctx context.Context, m *draft.Machine, env []string, busy func(output s
 	}
 }
 
+func isOption(arg string) bool { return strings.HasPrefix(arg, "-") }
+
+// complaint matches the first line of a cause. dnf goes on after "Failed loading plugin".
+var complaint = regexp.MustCompile(`^(E: |Err:|dpkg: error|The following packages have unmet|Error|Failed (to|dep)|No match)`)
+
 // cause picks from a package manager's output the lines that say why it failed.
 func cause(output string, err error) string {
 	const most = 4
@@ -146,10 +182,7 @@ func cause(output string, err error) string {
 			lines = append(lines, line)
 		}
 	}
-	first := slices.IndexFunc(lines, func(line string) bool {
-		return slices.ContainsFunc([]string{"E: ", "Err:", "dpkg: error", "The following packages have unmet", "Error", "Failed", "No match"},
-			func(prefix string) bool { return strings.HasPrefix(line, prefix) })
-	})
+	first := slices.IndexFunc(lines, complaint.MatchString)
 	switch {
 	case first >= 0:
 		return strings.Join(lines[first:min(first+most, len(lines))], " ")

@@ -16,8 +16,15 @@ func TestAVersionMayLackEpochAndRevisionButNoDigit(t *testing.T) {
 	}
 }
 
+func TestAPluginThatDoesNotLoadIsNoCause(t *testing.T) {
+	const output = "Failed loading plugin \"a\": No module named 'b'\nLast metadata check: now\nError: \n Problem: nothing provides lib\n"
+	if got := cause(output, nil); got != "Error: Problem: nothing provides lib" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestTablesOfBothDNFsShowWhatIsObsoleted(t *testing.T) {
-	want := []effect{{"old", removes}, {"a-package-with-a-long-name", installs}, {"lib", replaces}}
+	want := []effect{{"old", removes, ""}, {"a-package-with-a-long-name", installs, "2-1"}, {"lib", replaces, "2-1"}}
 	for _, table := range []string{`Dependencies resolved.
 ================================================================================
  Package           Architecture   Version        Repository          Size

@@ -15,10 +15,11 @@ import (
 	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/files"
+	"github.com/nodeseal/nodeseal/internal/node/programs/containerd"
 )
 
 // Kind sets NodeState.Packages.
-var Kind = draft.Kind{Claim: claim, React: react, Actions: []*draft.Action{action}}
+var Kind = draft.Kind{Claim: claim, React: react, Probes: probes, Actions: []*draft.Action{action}}
 
 const topic = "packages"
 
@@ -72,7 +73,7 @@ func plan(ctx context.Context, d *draft.Draft, memories map[string]memory) error
 	for _, file := range mgr.databases() {
 		d.Watch(file)
 	}
-	have, err := mgr.installed(ctx)
+	have, _, err := survey(ctx, mgr, d.Machine)
 	if err != nil {
 		return err
 	}
@@ -92,6 +93,9 @@ func plan(ctx context.Context, d *draft.Draft, memories map[string]memory) error
 	}
 	if moves = slices.DeleteFunc(moves, move.idle); len(moves) == 0 {
 		return nil
+	}
+	if err := refuseSkew(ctx, d, moves); err != nil {
+		return err
 	}
 	step, needs := draft.Step{Verb: "change"}, v1alpha1.NoDisruption
 	var names []string
@@ -120,9 +124,15 @@ func react(ctx context.Context, d *draft.Draft) error {
 		return err
 	}
 	moves = slices.DeleteFunc(moves, func(m move) bool { return m.Goal == nil })
+	if err := restartDaemons(ctx, d, moves); err != nil {
+		return err
+	}
 	for _, m := range moves {
-		if desired.IsContainerdPackage(m.Name) && m.From.Version != "" {
-			d.Drain("package " + m.Name)
+		if desired.IsSandboxPackage(m.Name) {
+			containerd.ExpectSandbox(d)
+		}
+		if desired.IsKernelPackage(m.Name) {
+			d.ChangesKernel("package " + m.Name)
 		}
 		if p := cmp.Or(find(d.Want.Packages, m.Name), find(d.Base.State.Packages, m.Name)); p.OnChange != nil {
 			if err := onChange(ctx, d, m, *p.OnChange); err != nil {
@@ -132,7 +142,7 @@ func react(ctx context.Context, d *draft.Draft) error {
 	}
 	for _, want := range d.Want.Packages {
 		was := find(d.Base.State.Packages, want.Name)
-		if was != nil && !slices.ContainsFunc(moves, func(m move) bool { return m.Name == want.Name }) {
+		if was != nil && !moved(moves, want.Name) {
 			for _, c := range desired.ChangedCommands(*was, want) {
 				d.Command(draft.Command{For: "package " + want.Name, Do: c.Command, MayFail: c.MayFail})
 			}

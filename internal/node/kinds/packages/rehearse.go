@@ -34,12 +34,8 @@ var (
 
 // rehearse goes as far as the step does before it changes a package, downloads included.
 func rehearse(ctx context.Context, machine *draft.Machine, r *draft.Rehearsal, moves []move) error {
-	mgr, err := managerOf(machine)
+	j, err := newJob(ctx, machine, r.Plan)
 	if err != nil {
-		return err
-	}
-	j := newJob(mgr, machine)
-	if err := j.look(ctx); err != nil {
 		return err
 	}
 	if moves = j.pending(moves); len(moves) == 0 {
@@ -47,11 +43,11 @@ func rehearse(ctx context.Context, machine *draft.Machine, r *draft.Rehearsal, m
 	}
 	defer func() { _ = machine.FS.RemoveAll(stage) }() // the next rehearsal or boot clears what is left
 	as := standIn{unlocked: slices.ContainsFunc(moves, func(m move) bool { return j.have[m.Name].Locked })}
-	if as.staged, err = stageRepositories(machine, r.Plan, mgr.folders()); err != nil {
+	if as.staged, err = stageRepositories(machine, r.Plan, j.folders()); err != nil {
 		return err
 	}
 	var possible bool
-	if j.manager, possible = mgr.pretend(as, j.have); !possible {
+	if j.manager, possible = j.pretend(as, j.have); !possible {
 		return nil
 	}
 	_, err = j.choose(ctx, moves, j.refreshFor(ctx, moves))
@@ -97,7 +93,7 @@ func changesIn(m *draft.Machine, p *draft.Plan, folder string) map[string][]byte
 	contents := map[string][]byte{}
 	for _, f := range p.Files {
 		if f.First && path.Dir(f.Path) == dir && f.After.Type != hostfs.Directory {
-			contents[path.Base(f.Path)] = f.After.Content
+			contents[path.Base(f.Path)] = p.WithBodies(f).After.Content
 		}
 	}
 	return contents

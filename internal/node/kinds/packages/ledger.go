@@ -1,0 +1,86 @@
+package packages
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+
+	"github.com/nodeseal/nodeseal/internal/desired"
+	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/system/hostfs"
+)
+
+const (
+	ledgerDir  = desired.StateDir + "/packages"
+	ledgerFile = "ledger.json"
+)
+
+// A ledger tells what came and went with the listed packages. It is not in the journal, since it is known
+// only in the middle of a step, must be on disk before the package manager runs, and outlasts a rollback.
+type ledger struct {
+	// Brought names the packages that came as dependencies.
+	Brought []string `json:"brought,omitempty"`
+	// Kernels are those that came beside the host's own, the oldest first.
+	Kernels []kernel `json:"kernels,omitempty"`
+	// Displaced holds, by path, the files of no package that one has overwritten.
+	Displaced map[string]hostfs.Entry `json:"displaced,omitempty"`
+}
+
+func readLedger(m *draft.Machine) (ledger, error) {
+	l, name := ledger{Displaced: map[string]hostfs.Entry{}}, path.Join(ledgerDir, ledgerFile)
+	data, err := m.FS.ReadFile(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return l, nil
+	} else if err != nil {
+		return l, err
+	}
+	if err := json.Unmarshal(data, &l); err != nil {
+		return l, fmt.Errorf("%s is damaged; restore it, or move it away and so give up the files that packages replaced", name)
+	}
+	return l, nil
+}
+
+func (l ledger) write(m *draft.Machine) error {
+	dir, err := m.FS.Resolve(ledgerDir)
+	if err != nil {
+		return err
+	}
+	if len(l.Brought)+len(l.Kernels)+len(l.Displaced) == 0 {
+		return m.FS.RemoveAll(dir)
+	}
+	data, err := json.Marshal(l)
+	if err != nil {
+		return err
+	}
+	if err := m.FS.MakeDir(dir, 0o700); err != nil {
+		return err
+	}
+	return m.FS.Write(path.Join(dir, ledgerFile), 0o600, bytes.NewReader(data))
+}
+
+// within returns the ledger without the packages that have gone.
+func (l ledger) within(have map[string]status) ledger {
+	l.Brought = slices.DeleteFunc(slices.Clone(l.Brought), func(name string) bool { return have[name].Version == "" })
+	l.Kernels = slices.DeleteFunc(slices.Clone(l.Kernels), func(k kernel) bool {
+		return !slices.Contains(have[k.Name].versions(), k.Version)
+	})
+	return l
+}
+
+// withDependencies adds the packages that are new to the host, and that no move names. The node's own
+// programs and kernels are left out, as they must never go or change as a side effect.
+func (l ledger) withDependencies(moves []move, effects []effect, have map[string]status) ledger {
+	for _, e := range effects {
+		if e.verb != installs || have[e.name].Version != "" || moved(moves, e.name) {
+			continue
+		}
+		if !desired.RunsPods(e.name) && !desired.IsKernelPackage(e.name) {
+			l.Brought = append(slices.Clip(l.Brought), e.name)
+		}
+	}
+	return l
+}
