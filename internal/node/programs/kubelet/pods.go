@@ -3,6 +3,7 @@ package kubelet
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -67,19 +68,40 @@ func needsNoBaseline(p *draft.Plan) bool {
 // besideRestart starts one sandbox while the kubelet starts, and none before the change. If that fails, a
 // second one outside the kubelet's cgroups stands for the baseline: where it fails too, the kubelet is not the cause.
 func besideRestart(m *draft.Machine) draft.Probe {
+	try := func(ctx context.Context, amongPods bool) error {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), podTimeout)
+		defer cancel()
+		return tryPod(ctx, m, "", amongPods)
+	}
+	check := givingUp(func(ctx context.Context) error {
+		if err := try(ctx, true); err != nil && try(ctx, false) == nil {
+			return err
+		}
+		return nil
+	})
+	return draft.Probe{Name: "pod sandbox", Required: true, Timeout: 3 * podTimeout, Check: untilPassed(check)}
+}
+
+// untilPassed lets a slow check outlast an attempt, so that it holds no other probe past its time. Once it has passed, it stays so.
+func untilPassed(check func(context.Context) error) func(context.Context) error {
+	var result chan error
 	passed := false
-	return draft.Probe{Name: "pod sandbox", Required: true, Check: givingUp(func(ctx context.Context) error {
+	return func(ctx context.Context) error {
 		if passed {
 			return nil
 		}
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), podTimeout) // one attempt's limit is too short for a slow node
-		defer cancel()
-		err := tryPod(ctx, m, "", true)
-		if passed = err == nil || tryPod(ctx, m, "", false) != nil; passed {
-			return nil
+		if result == nil {
+			result = make(chan error, 1)
+			go func(result chan<- error) { result <- check(ctx) }(result)
 		}
-		return err
-	})}
+		select {
+		case err := <-result:
+			result, passed = nil, err == nil
+			return err
+		case <-ctx.Done():
+			return errors.New("no new pod starts in time")
+		}
+	}
 }
 
 // givingUp ends the wait for a check that keeps failing, since no pod starts until the change is undone.
