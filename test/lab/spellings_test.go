@@ -202,7 +202,8 @@ func TestProgramsSpellValuesInTheirOwnWay(t *testing.T) {
 func (n *Node) dumpAsObject() string {
 	const object = "apiVersion: nodeseal.io/v1alpha1\nkind: ContainerdConfig\nmetadata: {name: %s}\n" +
 		"spec: {selector: kubernetes.io/hostname=%[1]s, %s}\n"
-	const leftOut = "^imports|bin_dirs|concurrent_layer_fetch_buffer|use_local_image_pull" // not for a file of version 2 with a bin_dir
+	// No containerd tells of the first two, and the rest are not for a file of version 2 with a bin_dir.
+	const leftOut = "^imports|sched_core|bin_dirs|concurrent_layer_fetch_buffer|use_local_image_pull"
 	return fmt.Sprintf(object, n.Name, rawTOML(n.Run("containerd config dump | grep -vE '"+leftOut+"'")))
 }
 
