@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"flag"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -28,8 +29,10 @@ type fixture struct {
 	live bool
 }
 
-func eachFixture(t *testing.T, test func(f fixture)) {
-	dirs, _ := filepath.Glob("testdata/*/*")
+func eachFixture(t *testing.T, test func(f fixture)) { eachNamed(t, "*", test) }
+
+func eachNamed(t *testing.T, pattern string, test func(f fixture)) {
+	dirs, _ := filepath.Glob("testdata/*/" + pattern)
 	if len(dirs) == 0 {
 		t.Fatal("no fixtures")
 	}
@@ -104,7 +107,7 @@ func (f fixture) configured() *machine {
 func TestAnUpgradeChangesNothingOnAConfiguredHost(t *testing.T) {
 	eachFixture(t, func(f fixture) {
 		plan, err := f.configured().open().Plan(f.Context(), f.revision().Spec)
-		if err != nil || !plan.Empty() {
+		if err != nil || !plan.Empty() || strings.Contains(fmt.Sprint(plan.Warnings), "damaged") {
 			f.Errorf("error %v; it would do %+v", err, transaction.Describe(plan, true).Changes)
 		}
 	})
@@ -119,10 +122,7 @@ func TestAStoredJournalGivesBackEveryOriginal(t *testing.T) {
 }
 
 func TestAStoredTransactionThatWasCutShortIsRolledBack(t *testing.T) {
-	eachFixture(t, func(f fixture) {
-		if !f.live {
-			return
-		}
+	eachNamed(t, "live*", func(f fixture) {
 		m := f.load(f.read("interrupted.txtar", func() (cut []byte) {
 			m := f.load(f.read("installed.txtar", nil))
 			m.onCommand = func() { cut = m.save(true) }
@@ -139,18 +139,20 @@ func TestAStoredTransactionThatWasCutShortIsRolledBack(t *testing.T) {
 }
 
 func TestAStoredChangeThatAwaitsARebootIsFinished(t *testing.T) {
-	f := fixture{t, "testdata/1/live-reboot", true}
-	m := f.load(f.read("staged.txtar", func() []byte {
-		m := f.load(f.read("installed.txtar", nil))
-		_, err := m.open().Apply(t.Context(), transaction.Request{ID: "staged", State: f.revision().Spec, Allow: v1alpha1.Restart, NoReboot: true})
-		f.must(err)
-		return m.save(true)
-	}))
-	m.Reboot()
-	status, err := m.open().Status()
-	if f.must(err); status.Applied.Revision != f.revision().Name || m.Read("/proc/sys/vm/max_map_count") != "262144\n" {
-		t.Errorf("the transaction ended as %+v", status.Last)
-	}
-	m.apply(desired.Empty())
-	m.isAsInstalled()
+	eachNamed(t, "live-reboot", func(f fixture) {
+		m := f.load(f.read("staged.txtar", func() []byte {
+			m := f.load(f.read("installed.txtar", nil))
+			request := transaction.Request{ID: "staged", State: f.revision().Spec, Allow: v1alpha1.Restart, NoReboot: true}
+			_, err := m.open().Apply(t.Context(), request)
+			f.must(err)
+			return m.save(true)
+		}))
+		m.Reboot()
+		status, err := m.open().Status()
+		if f.must(err); status.Applied.Revision != f.revision().Name || m.Read("/proc/sys/vm/max_map_count") != "262144\n" {
+			f.Errorf("the transaction ended as %+v", status.Last)
+		}
+		m.apply(desired.Empty())
+		m.isAsInstalled()
+	})
 }

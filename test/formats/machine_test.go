@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,7 +19,11 @@ import (
 	"github.com/nodeseal/nodeseal/internal/testkit/hosttest"
 )
 
-const journal = desired.StateDir + "/journal.json"
+const (
+	journal     = desired.StateDir + "/journal.json"
+	journalCopy = desired.StateDir + "/journal.copy.json"
+	store       = desired.StateDir + "/store/"
+)
 
 // A machine is a host whose packages and accounts are in its files, so that an archive holds it all.
 type machine struct {
@@ -81,7 +86,8 @@ func (m *machine) open() *transaction.Host {
 }
 
 func (m *machine) apply(state v1alpha1.NodeState) {
-	result, err := m.open().Apply(m.Context(), transaction.Request{ID: desired.Digest(state), State: state, Secrets: secrets, Allow: v1alpha1.Reboot})
+	request := transaction.Request{ID: rand.Text(), State: state, Secrets: secrets, Allow: v1alpha1.Reboot}
+	result, err := m.open().Apply(m.Context(), request)
 	if m.Must(err); result.Outcome != transaction.Committed {
 		m.Fatalf("%s: %s", result.Outcome, result.Message)
 	}
@@ -94,7 +100,10 @@ func (m *machine) save(withJournal bool) []byte {
 		name := strings.TrimPrefix(path, m.Root)
 		common := strings.Contains(name, "nodeseal-boot") || slices.ContainsFunc([]string{"/usr/bin/", "/run/", "/proc/sys/kernel/random/", desired.StateDir},
 			func(prefix string) bool { return strings.HasPrefix(name, prefix) })
-		if err != nil || info.IsDir() || common && (name != journal || !withJournal) {
+		if name == journal || name == journalCopy || strings.HasPrefix(name, store) {
+			common = !withJournal
+		}
+		if err != nil || info.IsDir() || common {
 			return err
 		}
 		content := m.Read(name)

@@ -61,6 +61,9 @@ func editedSince(fs *hostfs.FS, f FileChange) (have hostfs.Entry, edited bool, e
 func withLines(e hostfs.Entry, f FileChange) (before, after hostfs.Entry, ok bool) {
 	_, old, _ := separate(splitLines(f.Before))
 	_, next, _ := separate(splitLines(f.After))
+	if len(old.off)+len(old.added)+len(next.off)+len(next.added) == 0 {
+		return before, after, false
+	}
 	theirs, _, whole := separate(splitLines(e))
 	if !whole {
 		theirs, _, ok = separate(withoutAdded(splitLines(e), slices.Concat(old.added, next.added)))

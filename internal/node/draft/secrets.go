@@ -53,14 +53,14 @@ func (d *Draft) HostsTOML(r v1alpha1.RegistryState) (text []byte, ok bool, err e
 
 // holdsSecret reports whether one side of a change holds a secret value.
 func (d *Draft) holdsSecret(name string, before, after hostfs.Entry) bool {
-	if d.plan.Owned.Secrets.within(after.Content) {
-		return true
+	holds := func(secrets Secrets, e hostfs.Entry) bool {
+		if len(secrets) == 0 {
+			return false
+		}
+		e, err := d.FS.Load(name, e)
+		return err != nil || secrets.within(e.Content)
 	}
-	if len(d.before.Secrets) == 0 {
-		return false
-	}
-	before, err := d.FS.Load(name, before)
-	return err != nil || d.before.Secrets.within(before.Content)
+	return holds(d.before.Secrets, before) || holds(d.plan.Owned.Secrets, after)
 }
 
 func (s Secrets) within(content []byte) bool {

@@ -57,6 +57,36 @@ func (d *Draft) takeUpgrades() {
 	}
 }
 
+// TakeUpgrades is Rebase for the whole files that a package has overwritten since the plan was made.
+// The package's file becomes the old side and the original, before either side is written over it.
+func (p *Plan) TakeUpgrades(m *Machine, base Owned) {
+	d := newDraft(m, Base{Owned: p.Owned}, v1alpha1.NodeState{})
+	var paths []string
+	for _, f := range p.Files {
+		have, err := d.Host.identify(f.Path)
+		_, whole := p.Owned.Paths[f.Path]
+		_, wasWhole := base.Paths[f.Path]
+		overwritten := err == nil && !have.SameBody(f.Before) && !have.SameBody(f.After)
+		if ours := whole || wasWhole; ours && overwritten {
+			paths = append(paths, f.Path)
+		}
+	}
+	files, _ := m.findShipped(paths) // what it does not find is drift
+	for i, f := range p.Files {
+		file, packaged := files[f.Path]
+		have, _ := d.Host.identify(f.Path)
+		if !packaged || !d.hasDigest(f.Path, have, file.Digest) {
+			continue
+		}
+		if _, whole := p.Owned.Paths[f.Path]; !whole {
+			p.Files[i].Before, p.Files[i].After = have, have // the original that was to return is out of date
+		} else if original, upgraded := d.upgradeOf(f.Path, file); upgraded {
+			p.Files[i].Before, p.Owned.Paths[f.Path] = have, original
+			p.Owned.trace(f.Path, func(t *Trace) { t.Origin = &Origin{Shipped: file.Digest} })
+		}
+	}
+}
+
 // mayBeUpgraded spares an idle agent the package database.
 func (d *Draft) mayBeUpgraded(name string) bool {
 	have, err := d.Host.identify(name)

@@ -191,6 +191,9 @@ func (h *Host) take(ctx context.Context) (j *journal, unlock func(), err error) 
 		return nil, nil, err
 	}
 	h.giveUpLostFiles(j)
+	if j.Open != nil && j.Open.Phase == staged { // it may have waited for days
+		j.Open.Plan.TakeUpgrades(h.Machine, j.Base.Owned)
+	}
 	return j, unlock, nil
 }
 

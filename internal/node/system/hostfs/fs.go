@@ -139,7 +139,9 @@ func (f *FS) ReadUpTo(name string, most int) (Entry, error) {
 	case info.Size() > int64(most):
 		e.Stored, err = f.sumOf(name, file, info)
 	default:
-		e.Content, err = io.ReadAll(file)
+		content := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
+		_, err = content.ReadFrom(file)
+		e.Content = slices.Clip(content.Bytes())
 	}
 	return e, named(name, err)
 }
