@@ -219,7 +219,8 @@ func (h *Host) restartFor(ctx context.Context, plan *draft.Plan, r draft.Reading
 	}
 	startsOrStops := slices.ContainsFunc(plan.Values, func(v draft.ValueChange) bool { return v.Name == r.Stale })
 	if !plan.Restarted(r.Stale) && !startsOrStops {
-		plan.Restarts = append(plan.Restarts, draft.Restart{Unit: r.Stale, WasRunning: status.Running() && desired.Restartable(r.Stale)})
+		restarts := status.Running() && desired.Restartable(r.Stale)
+		plan.Restarts = append(plan.Restarts, draft.Restart{Unit: r.Stale, WasRunning: restarts})
 	}
 	plan.DaemonReload = true // the unit's own text may be what is newer
 	if needs := cmp.Or(r.Needs, v1alpha1.Restart); needs.Exceeds(plan.Needs) {

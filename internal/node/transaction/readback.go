@@ -49,12 +49,18 @@ var readers = []reader{
 		name: "the kubelet's configuration", areas: []string{"kubelet"},
 		units: []string{systemd.Kubelet}, fixedUntil: kubelet.StartSign, read: kubelet.ReadBack,
 	},
-	{name: "containerd's configuration", areas: []string{"containerd"}, units: []string{systemd.Containerd}, read: containerd.ReadBack},
+	{
+		name: "containerd's configuration", areas: []string{"containerd"},
+		units: []string{systemd.Containerd}, read: containerd.ReadBack,
+	},
 	{
 		name: "the services' flags and directives", areas: []string{"kubelet flag", "service"},
 		units: []string{systemd.Kubelet, systemd.Containerd}, read: services.ReadBack,
 	},
-	{name: "the control plane", areas: []string{"controlplane"}, units: []string{systemd.Kubelet, systemd.Containerd}, read: controlplane.ReadBack},
+	{
+		name: "the control plane", areas: []string{"controlplane"},
+		units: []string{systemd.Kubelet, systemd.Containerd}, read: controlplane.ReadBack,
+	},
 }
 
 // A Question is for one reader, about its part of a state.

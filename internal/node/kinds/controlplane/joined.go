@@ -92,7 +92,8 @@ func (p patchedIn) unpatchedFlag(component, name string, have []string) ([]strin
 	}
 	// Kubeadm's own word, if it had one, is among those that the first patch took out.
 	list := "--" + name + "=" + kubeadmLists[name]
-	others := slices.DeleteFunc(slices.Clone(p.deleted[name]), func(word string) bool { return word == list || slices.Contains(ours, word) })
+	isKnown := func(word string) bool { return word == list || slices.Contains(ours, word) }
+	others := slices.DeleteFunc(slices.Clone(p.deleted[name]), isKnown)
 	switch {
 	case len(others) > 0:
 		return others, true
@@ -162,7 +163,8 @@ func tellOfLeftovers(d *draft.Draft, c staticpods.Component, manifest keyfile.Do
 				continue
 			}
 			if d.Note(leftoverTopic, setting, value); !keyfile.HasPath(wanted, at) {
-				d.Unmet(setting + " is still in " + c.Manifest + ", where kubeadm put it from our patches; edit that file, or have kubeadm write it anew")
+				d.Unmet(setting + " is still in " + c.Manifest + ", where kubeadm put it from our patches; " +
+					"edit that file, or have kubeadm write it anew")
 			}
 		}
 	}

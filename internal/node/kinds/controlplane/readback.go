@@ -18,7 +18,8 @@ import (
 )
 
 // ReadBack compares flags and volumes with the process of each component that the host has a manifest for.
-func ReadBack(ctx context.Context, m *draft.Machine, state v1alpha1.NodeState, owned draft.Owned) (all []draft.Reading, err error) {
+func ReadBack(ctx context.Context, m *draft.Machine, state v1alpha1.NodeState, owned draft.Owned) ([]draft.Reading, error) {
+	var all []draft.Reading
 	disk := m.Disk()
 	for _, component := range desired.Components {
 		keys := keysOf(state, component, nil)
@@ -33,7 +34,8 @@ func ReadBack(ctx context.Context, m *draft.Machine, state v1alpha1.NodeState, o
 		if err != nil {
 			return nil, err
 		}
-		readings := slices.Concat(readFlags(state, component, owned.Shared[manifest].Keys, process), readVolumes(disk, state, component, process))
+		readings := readFlags(state, component, owned.Shared[manifest].Keys, process.Flags)
+		readings = append(readings, readVolumes(disk, state, component, process)...)
 		winner, _ := twin(disk, manifest, component) // the readings stand without it
 		for i, r := range readings {
 			if !r.InForce {
@@ -56,16 +58,18 @@ func setting(component string, key ...string) desired.Setting {
 }
 
 // readFlags leaves out a flag that the manifest was given in another form, as for an encryption key that must stay.
-func readFlags(state v1alpha1.NodeState, component string, given []v1alpha1.KeyState, process staticpods.Process) (all []draft.Reading) {
+func readFlags(state v1alpha1.NodeState, component string, given []v1alpha1.KeyState, flags map[string][]string) []draft.Reading {
+	var all []draft.Reading
 	for _, a := range state.ComponentArgs {
 		if a.Component != component {
 			continue
 		}
 		key := keyfile.Key(wordsOf(a), keyfile.PodFlags, a.Name)
-		if slices.ContainsFunc(given, func(k v1alpha1.KeyState) bool { return slices.Equal(k.Path, key.Path) && k.Value != key.Value }) {
+		amends := func(k v1alpha1.KeyState) bool { return slices.Equal(k.Path, key.Path) && k.Value != key.Value }
+		if slices.ContainsFunc(given, amends) {
 			continue
 		}
-		have := process.Flags[a.Name]
+		have := flags[a.Name]
 		all = append(all, draft.Reading{
 			Setting: setting(component, key.Path...),
 			InForce: slices.EqualFunc(wordsOf(a), have, staticpods.PassedOn),

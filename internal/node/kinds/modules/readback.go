@@ -31,7 +31,8 @@ func ReadBack(_ context.Context, m *draft.Machine, state v1alpha1.NodeState, _ d
 			}
 			// A value that is no number may be the module's own word for ours, unless another is seen to give it.
 			winner := giver(disk, mod.Name, option, have)
-			if winner != "" || plain(have) && plain(valueOf(option)) {
+			bothPlain := plain(have) && plain(valueOf(option))
+			if winner != "" || bothPlain {
 				r.InForce, r.Winner = false, winner
 			}
 		}

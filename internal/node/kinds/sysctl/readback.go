@@ -16,7 +16,8 @@ import (
 )
 
 // ReadBack asks the kernel for each parameter, and systemd-sysctl for the files that would undo it at the next boot.
-func ReadBack(ctx context.Context, m *draft.Machine, state v1alpha1.NodeState, owned draft.Owned) (all []draft.Reading, err error) {
+func ReadBack(ctx context.Context, m *draft.Machine, state v1alpha1.NodeState, owned draft.Owned) ([]draft.Reading, error) {
+	var all []draft.Reading
 	later := laterLines(bootConfig(ctx, m), ownFile(owned))
 	for name, text := range state.Sysctl {
 		have, err := get(ctx, m, name)

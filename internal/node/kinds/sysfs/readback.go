@@ -12,7 +12,8 @@ import (
 )
 
 // ReadBack asks the kernel for each attribute. A pattern is in force if all that it stands for are.
-func ReadBack(ctx context.Context, m *draft.Machine, state v1alpha1.NodeState, owned draft.Owned) (all []draft.Reading, err error) {
+func ReadBack(ctx context.Context, m *draft.Machine, state v1alpha1.NodeState, owned draft.Owned) ([]draft.Reading, error) {
+	var all []draft.Reading
 	host := &draft.Draft{Host: m.Disk()}
 	for _, a := range state.Sysfs {
 		names, err := expand(host, "/", strings.Split(a.Path, "/")[1:])

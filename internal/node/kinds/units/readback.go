@@ -28,7 +28,8 @@ var properties = slices.Concat(plainDirectives, sizeDirectives, []string{
 })
 
 // ReadBack asks systemd how the units stand, and what it has made of their files.
-func ReadBack(ctx context.Context, m *draft.Machine, state v1alpha1.NodeState, owned draft.Owned) (all []draft.Reading, err error) {
+func ReadBack(ctx context.Context, m *draft.Machine, state v1alpha1.NodeState, owned draft.Owned) ([]draft.Reading, error) {
+	var all []draft.Reading
 	asked := map[string]bool{}
 	for _, u := range state.Units {
 		if !strings.Contains(u.Name, "@.") { // systemd shows no template
@@ -75,9 +76,11 @@ func readState(u v1alpha1.UnitState, s shown) (all []draft.Reading) {
 	}
 	add("active", u.Active, s.activeAs, s["ActiveState"], "")
 	add("enabled", u.Enabled, s.enabledAs, s["UnitFileState"], s.bootTarget())
-	add("masked", u.Masked, func(wanted bool) bool { return wanted == (s["LoadState"] == "masked") }, s["LoadState"], s["FragmentPath"])
+	add("masked", u.Masked, s.maskedAs, s["LoadState"], s["FragmentPath"])
 	return all
 }
+
+func (s shown) maskedAs(wanted bool) bool { return wanted == (s["LoadState"] == "masked") }
 
 // activeAs takes a oneshot service that has done its work for either.
 func (s shown) activeAs(wanted bool) bool {
