@@ -13,7 +13,8 @@ import (
 var (
 	kubeletPackages = regexp.MustCompile(`^(kubelet(-?1\.\d+)?|kubernetes-(node|kubelet)|kubernetes1\.\d+(-kubelet)?)$`)
 	sandboxPackages = regexp.MustCompile(`^((moby-)?runc|crun|kubernetes-cni|containernetworking-plugins|cni-plugins)$`)
-	kernelPackages  = regexp.MustCompile(`^(linux-image-.+|linux-(generic|virtual|lowlatency|kvm|oem|aws|azure|gcp|gke|oracle)(-.+)?|` +
+	kernelPackages  = regexp.MustCompile(`^(linux-image-.+|` +
+		`linux-(generic|virtual|lowlatency|kvm|oem|aws|azure|gcp|gke|oracle)(-.+)?|` +
 		`kernel(\d[\d.]*)?(-(rt|uek|64k|ml|lt|default))?(-core)?)$`)
 	// notKernels have such a name and hold none.
 	notKernels = regexp.MustCompile(`-(dbg|dbgsym|headers|tools)(-|$)`)

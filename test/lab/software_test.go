@@ -100,8 +100,8 @@ func TestKubeletFromAPackageRunsAndTheUnpackagedOneReturns(t *testing.T) {
 		deb{name: "helper", version: "1"},
 	)
 	item := func(version string) Files {
-		return nodeScenario(nodeItem(onN2 + fmt.Sprintf("repositories: [{name: lab, url: %q, key: %q}]\n", repo.URL+"/$(ARCH)", repo.Key) +
-			fmt.Sprintf("packages: [{name: kubelet, version: %q}]", version)))
+		const spec = onN2 + "repositories: [{name: lab, url: %q, key: %q}]\npackages: [{name: kubelet, version: %q}]"
+		return nodeScenario(nodeItem(fmt.Sprintf(spec, repo.URL+"/$(ARCH)", repo.Key, version)))
 	}
 	t.Cleanup(func() { n.Run("dpkg --purge helper; apt-get clean") })
 

@@ -44,7 +44,8 @@ func TestDNFInstallsUpgradesLocksAndGoesBack(t *testing.T) {
 	g := StartHost(t)
 	key := g.Run(rpmRepository)
 	item := func(packages string) string {
-		return Item(fmt.Sprintf(`{repositories: [{name: lab, url: "file:/srv/rpm/$basearch", key: %q}], packages: [%s]}`, key, packages))
+		const spec = `{repositories: [{name: lab, url: "file:/srv/rpm/$basearch", key: %q}], packages: [%s]}`
+		return Item(fmt.Sprintf(spec, key, packages))
 	}
 	fails := func(packages string, causes ...string) {
 		t.Helper()
@@ -58,7 +59,8 @@ func TestDNFInstallsUpgradesLocksAndGoesBack(t *testing.T) {
 	const (
 		installed = `rpm --query --all --queryformat='%{NAME}-%{EVR}\n' | sed 's/-1.el9//; s/^gpg-pubkey.*/key/' | sort | xargs`
 		locked    = `cat /etc/dnf/plugins/versionlock.list /etc/dnf/versionlock.toml | grep -o app | sort -u`
-		first     = `{name: app, version: "1", setlock: true}, {name: lib, version: "1"}, {name: dated, version: "9"}, {name: old, version: "1"}`
+		others    = `{name: lib, version: "1"}, {name: dated, version: "9"}, {name: old, version: "1"}`
+		first     = `{name: app, version: "1", setlock: true}, ` + others
 		second    = `{name: lib, version: "2"}, {name: dated, version: "3:1"}, {name: old, state: absent}, {name: new}`
 	)
 	g.WriteFile("/opt/app", "by hand")
@@ -67,7 +69,7 @@ func TestDNFInstallsUpgradesLocksAndGoesBack(t *testing.T) {
 	g.Want(installed, "app-1 dated-2:9 key lib-1 old-1")
 	g.Want(locked+"; cat /opt/app", "app\n1")
 
-	fails(strings.Replace(first, `app, version: "1"`, `app, version: "2"`, 1)+", {name: new}", "change the version of lib", "remove old")
+	fails(`{name: app, version: "2", setlock: true}, {name: new}, `+others, "change the version of lib", "remove old")
 
 	g.Apply(item(`{name: app, version: "2", setlock: true}, ` + second))
 	g.Want(installed, "addon-1 app-2 dated-3:1 key lib-2 new-1")

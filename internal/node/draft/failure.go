@@ -36,8 +36,8 @@ func Printed(stdout string, err error) string {
 }
 
 var (
-	complaint = regexp.MustCompile(`(?i)^E: |\b(error|fatal|panic|fail(s|ed|ure)?|cannot|can't|could not|unable|denied|refused|invalid|` +
-		`unknown|missing|not found|no such|no space)\b`)
+	complaint = regexp.MustCompile(`(?i)^E: |\b(error|fatal|panic|fail(s|ed|ure)?|cannot|can't|could not|unable|` +
+		`denied|refused|invalid|unknown|missing|not found|no such|no space)\b`)
 	aside = regexp.MustCompile(`(?i)^(W: |W\d{4} |\W*warn)|level=(warn|info|debug)`)
 )
 

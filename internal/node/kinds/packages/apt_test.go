@@ -86,7 +86,8 @@ func (h *aptHost) offer(name, version, relations string, files ...string) string
 	h.Must(err)
 	const entry = "%sFilename: %s\nSize: %d\nSHA256: %x\n\n"
 	deb := []byte(h.Read(file))
-	h.Write("/repo/Packages", h.Read("/repo/Packages")+fmt.Sprintf(entry, control, filepath.Base(file), len(deb), sha256.Sum256(deb)))
+	index := h.Read("/repo/Packages") + fmt.Sprintf(entry, control, filepath.Base(file), len(deb), sha256.Sum256(deb))
+	h.Write("/repo/Packages", index)
 	return h.At(file)
 }
 

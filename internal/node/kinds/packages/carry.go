@@ -35,7 +35,10 @@ func newJob(ctx context.Context, machine *draft.Machine, p *draft.Plan) (*job, e
 	if err != nil {
 		return nil, err
 	}
-	j := &job{manager: mgr, machine: machine, notes: p.Owned.Notes[topic], arguments: map[string]string{}, givenUp: map[string]error{}}
+	j := &job{
+		manager: mgr, machine: machine, notes: p.Owned.Notes[topic],
+		arguments: map[string]string{}, givenUp: map[string]error{},
+	}
 	return j, j.look(ctx)
 }
 

@@ -80,7 +80,8 @@ func (h *dnfHost) join(version string) *httptest.Server {
 	h.Expose(server.Listener.Addr().String())
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	h.Write("/etc/kubeconfig", fmt.Sprintf(`{current-context: a, contexts: [{name: a, context: {cluster: a, user: a}}],
-  clusters: [{name: a, cluster: {server: %q, certificate-authority-data: %s}}], users: [{name: a, user: {exec: {command: plugin}}}]}`,
+  clusters: [{name: a, cluster: {server: %q, certificate-authority-data: %s}}],
+  users: [{name: a, user: {exec: {command: plugin}}}]}`,
 		server.URL, base64.StdEncoding.EncodeToString(ca)))
 	h.Install("plugin", func(...string) (string, error) { return `{"status": {"token": "from-plugin"}}`, nil })
 	return server

@@ -17,7 +17,7 @@ func TestAVersionMayLackEpochAndRevisionButNoDigit(t *testing.T) {
 }
 
 func TestAPluginThatDoesNotLoadIsNoCause(t *testing.T) {
-	const output = "Failed loading plugin \"a\": No module named 'b'\nLast metadata check: now\nError: \n Problem: nothing provides lib\n"
+	const output = "Failed loading plugin \"a\": No module named 'b'\nCache is new\nError: \n Problem: nothing provides lib\n"
 	if got := cause(output, nil); got != "Error: Problem: nothing provides lib" {
 		t.Errorf("got %q", got)
 	}
