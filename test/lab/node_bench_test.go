@@ -20,7 +20,7 @@ func BenchmarkNodePush(b *testing.B) {
 		return nodeScenario(nodeObject("KubeletConfig", fmt.Sprintf("kubeletConfig: {maxPods: %d}", n)))
 	}
 	var script, nodeseal time.Duration
-	pods := 120
+	pods := 120 + int(time.Now().Unix()%10000) // a value that an earlier run in the same lab had would count as the way back
 	for b.Loop() {
 		pods++
 		l.RollOut("Leave the file to the script", Files{"scenario.yaml": nodeItem("files: [{path: /etc/round, content: '" + strconv.Itoa(pods) + "'}]")})
