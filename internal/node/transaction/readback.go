@@ -13,8 +13,8 @@ import (
 	"github.com/nodeseal/nodeseal/internal/node/kinds/controlplane"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/kernelargs"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/modules"
-	"github.com/nodeseal/nodeseal/internal/node/kinds/services"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/ntp"
+	"github.com/nodeseal/nodeseal/internal/node/kinds/services"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/swap"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/sysctl"
 	"github.com/nodeseal/nodeseal/internal/node/kinds/sysfs"
@@ -51,7 +51,7 @@ var readers = []reader{
 	},
 	{
 		name: "containerd's configuration", areas: []string{"containerd"},
-		units: []string{systemd.Containerd}, read: containerd.ReadBack,
+		units: []string{systemd.Containerd}, fixedUntil: containerd.DefaultSocket, read: containerd.ReadBack,
 	},
 	{
 		name: "the services' flags and directives", areas: []string{"kubelet flag", "service"},
