@@ -80,7 +80,8 @@ func TestAMigrationThatIsKilledAnywhereLosesNothing(t *testing.T) {
 			before, files := m.status(), string(m.save(false))
 			migrate := func() { f.must(m.open().Upkeep(t.Context())) }
 			cuts := m.SweepKills(migrate, []func(){migrate}, func() {
-				if now := m.status(); now.Applied.Revision != before.Applied.Revision || now.Staged != before.Staged || string(m.save(false)) != files {
+				now := m.status()
+				if now.Applied.Revision != before.Applied.Revision || now.Staged != before.Staged || string(m.save(false)) != files {
 					t.Errorf("the migration has changed the host, or its status to %+v", now)
 				}
 				if !strings.Contains(m.Read(journal), `"format":2`) || m.Read(journalCopy) != m.Read(journal) {

@@ -35,10 +35,11 @@ func (d *Draft) loadReturning() {
 func (d *Draft) tellOfLostOriginals() {
 	for _, name := range slices.Sorted(maps.Keys(d.disk.lost)) {
 		if !d.claimed[name] {
-			d.LeaveOut("%s stays as it is, since its original is damaged or missing in the store; restore it from a backup or its package", name)
+			d.LeaveOut("%s stays as it is, since its original is damaged or missing in the store; "+
+				"restore it from a backup or its package", name)
 			continue
 		}
-		d.Warn("the original of %s is damaged or missing, so deleting its line would leave it as it is; to mend that, copy the original to %s",
-			name, path.Join(d.FS.Store, d.before.Paths[name].StoreName()))
+		d.Warn("the original of %s is damaged or missing, so deleting its line would leave it as it is; "+
+			"to mend that, copy the original to %s", name, path.Join(d.FS.Store, d.before.Paths[name].StoreName()))
 	}
 }

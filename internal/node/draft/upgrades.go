@@ -67,7 +67,8 @@ func (p *Plan) TakeUpgrades(m *Machine, base Owned) {
 		_, whole := p.Owned.Paths[f.Path]
 		_, wasWhole := base.Paths[f.Path]
 		overwritten := err == nil && !have.SameBody(f.Before) && !have.SameBody(f.After)
-		if ours := whole || wasWhole; ours && overwritten {
+		ours := whole || wasWhole
+		if ours && overwritten {
 			paths = append(paths, f.Path)
 		}
 	}

@@ -57,7 +57,8 @@ func TestEveryChangedByteOfTheJournalIsNoticed(t *testing.T) {
 			f.must(err)
 			h.Log = slog.New(slog.NewTextHandler(&log, nil))
 			status, err := h.Status()
-			if f.must(errors.Join(err, h.Close())); len(status.State.Files) != 2 || !strings.Contains(log.String(), "journal.json is damaged") {
+			f.must(errors.Join(err, h.Close()))
+			if len(status.State.Files) != 2 || !strings.Contains(log.String(), "journal.json is damaged") {
 				t.Fatalf("byte %d of %s: the log has %q", i, bad, &log)
 			}
 		}
@@ -117,7 +118,8 @@ func TestALostOriginalIsToldOfIsNeverWrittenAndBlocksNoRevert(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f, _ := twiceChanged(t)
 			harm(f)
-			if r := f.apply(twoFiles); len(r.Changes) > 0 || !strings.Contains(fmt.Sprint(r.Warnings), "copy the original to "+inStore("old a")) {
+			r := f.apply(twoFiles)
+			if len(r.Changes) > 0 || !strings.Contains(fmt.Sprint(r.Warnings), "copy the original to "+inStore("old a")) {
 				t.Errorf("while it is owned: %+v", r)
 			}
 			if r := f.apply(state{}); !strings.Contains(fmt.Sprint(r.LeftOut), "/etc/a stays as it is") {

@@ -79,10 +79,13 @@ func (h *Host) locate() error {
 		return err
 	}
 	store, err := h.FS.Resolve(path.Join(dir, storeDir))
-	if err == nil && (dir != h.stateDir || store != h.FS.Store) {
+	if err != nil {
+		return err
+	}
+	if dir != h.stateDir || store != h.FS.Store { // probes may be reading them
 		h.stateDir, h.FS.Store = dir, store
 	}
-	return err
+	return nil
 }
 
 // plans returns all that the journal holds of plans that may still write files.

@@ -20,7 +20,8 @@ const theirLine = "# a line of theirs\n"
 
 // editedWhileStaged returns a host with a staged change of each such file, and the files as it left them.
 func editedWhileStaged(t *testing.T, edit func(string) string) (h *hosttest.Host, staged map[string]string) {
-	h = hosttest.New(t, "/proc/swaps", "Filename\n", "/proc/cmdline", "quiet\n", "/usr/lib/systemd/system/chronyd.service", "[Service]\n")
+	h = hosttest.New(t, "/proc/swaps", "Filename\n", "/proc/cmdline", "quiet\n")
+	h.Write("/usr/lib/systemd/system/chronyd.service", "[Service]\n")
 	h.Units["chronyd.service"], h.Units["swap.target"] = &hosttest.Unit{Active: true}, &hosttest.Unit{}
 	for name, text := range amendedFiles {
 		h.Write(name, text)

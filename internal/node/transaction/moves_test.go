@@ -49,11 +49,12 @@ func TestOriginalsFollowAMovedFolder(t *testing.T) {
 	const dir, disk = "/var/lib/kubelet", "/data/kubelet"
 	there := func(f folder) { f.moveBehindLink(dir, disk) }
 	back := func(f folder) { f.moveBack(dir, disk) }
+	elsewhere := func(f folder) { f.moveBehindLink(dir, "/other") }
 	for name, c := range map[string]struct{ before, after []func(folder) }{
 		"behind a link":      {after: []func(folder){there}},
 		"there and back":     {after: []func(folder){there, back}},
 		"in place of a link": {before: []func(folder){there}, after: []func(folder){back}},
-		"on to another disk": {before: []func(folder){there}, after: []func(folder){back, func(f folder) { f.moveBehindLink(dir, "/other") }}},
+		"on to another disk": {before: []func(folder){there}, after: []func(folder){back, elsewhere}},
 		"with the journal":   {after: []func(folder){func(f folder) { f.moveBehindLink("/var/lib", "/data/lib") }}},
 		"one shared file":    {after: []func(folder){func(f folder) { f.moveBehindLink(kubeletFile, "/data/config.yaml") }}},
 	} {

@@ -57,7 +57,8 @@ func (h *Host) stowOriginals(owned draft.Owned) (err error) {
 // revision's content, and the originals of shared files, which are few and which every plan reads.
 func (h *Host) stowBodies(j *journal) (err error) {
 	keep := func(name string, e hostfs.Entry) hostfs.Entry {
-		if err == nil && (e.StoreName() == "" || h.FS.Size(e) == 0) { // stock has looked closer at what is stored
+		stored := e.StoreName() != "" && h.FS.Size(e) > 0 // stock has looked for damage
+		if err == nil && !stored {
 			e, err = h.stow(name, e)
 		}
 		return e
@@ -94,7 +95,8 @@ func (h *Host) giveUpLostFiles(j *journal) {
 		}
 	}
 	if len(lost) > 0 {
-		j.Open.Trouble = fmt.Sprintf("the store has lost the old content of %s; restore it from a backup or its package", draft.Few(lost))
+		j.Open.Trouble = fmt.Sprintf("the store has lost the old content of %s; restore it from a backup or its package",
+			draft.Few(lost))
 	}
 }
 

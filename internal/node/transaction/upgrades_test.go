@@ -30,7 +30,8 @@ func withDpkg(t *testing.T) packagedHost {
 	if _, err := exec.LookPath("dpkg-deb"); err != nil {
 		t.Skip("no dpkg")
 	}
-	h := hosttest.New(t, "/var/lib/dpkg/status", "", "/var/lib/dpkg/updates/.keep", "", "/var/lib/dpkg/info/.keep", "", "/bin", "-> usr/bin")
+	h := hosttest.New(t, "/var/lib/dpkg/status", "", "/var/lib/dpkg/updates/.keep", "", "/var/lib/dpkg/info/.keep", "")
+	h.Write("/bin", "-> usr/bin")
 	run := func(dir string, args ...string) {
 		cmd := exec.Command(args[0], args[1:]...)
 		cmd.Dir, cmd.Env = dir, append(os.Environ(), "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")

@@ -11,7 +11,10 @@ import (
 	"github.com/nodeseal/nodeseal/internal/node/system/hostfs"
 )
 
-func (j *journal) needsUpkeep() bool { return j.Format > 0 && (j.damaged || !j.Copied) }
+func (j *journal) needsUpkeep() bool {
+	lacksCopy := j.Format > 0 && !j.Copied
+	return j.damaged || lacksCopy
+}
 
 // Upkeep writes a journal anew that has an earlier format, or lacks a good copy. Any transaction does
 // that too, but a node may go for months without one. It changes nothing else, and is cheap to repeat.

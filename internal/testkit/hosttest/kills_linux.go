@@ -111,8 +111,8 @@ func steady(journal string) string {
 	parts := strings.Split(journal, `"`)
 	for i, part := range parts {
 		isSum := i > 2 && parts[i-2] == "sha256"
-		mayVary := len(part) >= 20 && len(part) <= 40
-		if isSum || mayVary && varying.MatchString(part) {
+		varies := len(part) >= 20 && varying.MatchString(part)
+		if isSum || varies {
 			parts[i] = ""
 		}
 	}
@@ -185,7 +185,8 @@ func (h *Host) beforeEachChange(do, look func()) {
 	}
 	defer unix.Close(listener)
 	for {
-		ready := []unix.PollFd{{Fd: int32(wake), Events: unix.POLLIN}, {Fd: int32(listener), Events: unix.POLLIN}} //nolint:gosec // they are small
+		//nolint:gosec // they are small
+		ready := []unix.PollFd{{Fd: int32(wake), Events: unix.POLLIN}, {Fd: int32(listener), Events: unix.POLLIN}}
 		if _, _ = unix.Poll(ready, -1); ready[0].Revents != 0 {
 			<-done
 			return
@@ -213,7 +214,8 @@ func holdUpChanges() int {
 		return -1
 	}
 	//nolint:gosec // the call has no wrapper
-	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, uintptr(unsafe.Pointer(&program)))
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER,
+		unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, uintptr(unsafe.Pointer(&program)))
 	if errno != 0 {
 		return -1
 	}
@@ -227,7 +229,8 @@ func letPass(listener int, look func()) {
 		_  [72]byte
 	}
 	//nolint:gosec // the call has no wrapper
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&call))); errno != 0 {
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&call)))
+	if errno != 0 {
 		return
 	}
 	look()
@@ -236,5 +239,6 @@ func letPass(listener int, look func()) {
 		_     [12]byte
 		flags uint32
 	}{id: call.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
-	_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&answer))) //nolint:gosec // as above
+	//nolint:gosec // as above
+	_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&answer)))
 }
