@@ -21,7 +21,7 @@ func (j *journal) needsUpkeep() bool {
 func (h *Host) Upkeep(ctx context.Context) error {
 	status, err := h.Status()
 	if err != nil {
-		return nil //nolint:nilerr // the node's status tells of a journal that cannot be read
+		return nil // the node's status tells of a journal that cannot be read
 	}
 	if !status.needsUpkeep || status.Unsettled || h.Held() || time.Now().Before(h.upkeepAfter) {
 		return nil
