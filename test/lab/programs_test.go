@@ -53,7 +53,8 @@ func TestProgramsTellOfOverridesThatNoPlanSees(t *testing.T) {
 	const arguments = "$KUBELET_KUBECONFIG_ARGS $KUBELET_CONFIG_ARGS $KUBELET_KUBEADM_ARGS"
 	old.wrap("kubelet", arguments, `/usr/bin/kubelet "$@" --max-pods=77 --v=1`)
 	old.await("curl -sf http://127.0.0.1:10248/healthz")
-	old.takesBack("KubeletConfig", "kubeletConfig: {maxPods: 90}", "kubelet maxPods is not in force: found 77, from the flag --max-pods")
+	old.takesBack("KubeletConfig", "kubeletConfig: {maxPods: 90}",
+		"kubelet maxPods is not in force: found 77, from the flag --max-pods")
 	old.takesBack("KubeletConfig", "extraArgs: {v: '2'}", "--v is not in force: found 1, from /usr/local/bin/start-kubelet")
 
 	l.cleanup(func() { old.Run("rm -r /run/systemd/system.control; systemctl daemon-reload") })

@@ -30,7 +30,10 @@ const manyKubeletKeys = `kubeletConfig:
   tlsMinVersion: VersionTLS12
   rotateCertificates: true
   serverTLSBootstrap: false
-  authentication: {anonymous: {enabled: false}, webhook: {enabled: true, cacheTTL: 60s}, x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}}
+  authentication:
+    anonymous: {enabled: false}
+    webhook: {enabled: true, cacheTTL: 60s}
+    x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}
   authorization: {mode: Webhook, webhook: {cacheAuthorizedTTL: 600s, cacheUnauthorizedTTL: "0"}}
   registryPullQPS: 0
   registryBurst: 0
@@ -139,7 +142,13 @@ kubeletService:
     environment: ['NOTE=a "b" 10% ${hostName}', A=1, A=2]
     environmentFile: [-/etc/none]
     execStartPre: [/bin/true]
-    customExtra: {TasksMax: 90%, LimitNOFILE: "1024:4096", LimitCORE: "0", TimeoutStartSec: "0", TimeoutStopSec: 1 min 5s, CPUAccounting: "on"}`
+    customExtra:
+      TasksMax: 90%
+      LimitNOFILE: "1024:4096"
+      LimitCORE: "0"
+      TimeoutStartSec: "0"
+      TimeoutStopSec: 1 min 5s
+      CPUAccounting: "on"`
 
 // manyContainerdKeys go on top of all that the node's containerd prints, whose values they change.
 const manyContainerdKeys = `priority: 10
@@ -188,7 +197,8 @@ func (n *Node) tellsOfAll() {
 // A difference that is only one of spelling would roll a good commit back on every node.
 func TestProgramsSpellValuesInTheirOwnWay(t *testing.T) {
 	l := Use(t)
-	files := nodeScenario(nodeObject("KubeletConfig", onWorkers+manyKubeletKeys), nodeObject("ContainerdConfig", onWorkers+manyContainerdKeys))
+	files := nodeScenario(nodeObject("KubeletConfig", onWorkers+manyKubeletKeys),
+		nodeObject("ContainerdConfig", onWorkers+manyContainerdKeys))
 	for _, n := range l.Workers {
 		files[n.Name+".yaml"] = n.dumpAsObject()
 	}

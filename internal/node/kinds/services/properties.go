@@ -21,7 +21,9 @@ const (
 )
 
 // printedAsGiven are the directives whose property is their own text.
-var printedAsGiven = []string{"Restart", "KillMode", "Slice", "User", "Group", "SyslogIdentifier", "Description", "Type", "OOMPolicy"}
+var printedAsGiven = []string{
+	"Restart", "KillMode", "Slice", "User", "Group", "SyslogIdentifier", "Description", "Type", "OOMPolicy",
+}
 
 // printedNumbers are those whose property is their own number, as are the limits.
 var printedNumbers = []string{"StartLimitBurst", "TasksMax", "OOMScoreAdjust", "Nice", "CPUWeight", "IOWeight"}

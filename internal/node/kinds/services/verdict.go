@@ -59,7 +59,8 @@ func check(ctx context.Context, m *draft.Machine, p *draft.Plan) error {
 	}
 	text.WriteString("[Service]\nExecStart=/bin/true\n")
 	return m.WithCopies(map[string][]byte{trialUnit: []byte(text.String())}, func() error {
-		match := ignoredLine.FindStringSubmatch(m.Said(ctx, "systemd-analyze", "verify", "--man=no", path.Join(draft.ScratchDir, trialUnit)))
+		said := m.Said(ctx, "systemd-analyze", "verify", "--man=no", path.Join(draft.ScratchDir, trialUnit))
+		match := ignoredLine.FindStringSubmatch(said)
 		if match == nil {
 			return nil
 		}

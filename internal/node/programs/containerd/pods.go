@@ -88,7 +88,8 @@ func (c cniConfig) findPrograms(m *draft.Machine, program func(cniPlugin) string
 		for _, plugin := range network.Config.Plugins {
 			name := program(plugin.Network)
 			if name != "" && !slices.ContainsFunc(c.PluginDirs, func(dir string) bool { return m.FS.Exists(path.Join(dir, name)) }) {
-				return fmt.Errorf("no new pod gets a network: containerd finds no CNI plugin %s in %s", name, strings.Join(c.PluginDirs, ", "))
+				return fmt.Errorf("no new pod gets a network: containerd finds no CNI plugin %s in %s",
+					name, strings.Join(c.PluginDirs, ", "))
 			}
 		}
 	}

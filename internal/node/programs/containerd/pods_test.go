@@ -50,7 +50,9 @@ func oldShim(name string) string {
 
 func TestNoPodNoChange(t *testing.T) {
 	t.Parallel()
-	for name, words := range map[string]string{"runc": "no new pod starts: no such shim", "gpu": "no new pod of the runtime gpu starts"} {
+	for name, words := range map[string]string{
+		"runc": "no new pod starts: no such shim", "gpu": "no new pod of the runtime gpu starts",
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			config := v3 + runcLike(runtime, "runc", true) + runcLike(runtime, "gpu", true)
@@ -101,7 +103,8 @@ func TestCNIPluginsMustBeFound(t *testing.T) {
 		h, runtimes := withPods(t, v3+runcLike(runtime, "runc", true)+runtime+"cni.bin_dir = '/all'\n",
 			"/all/calico", "", "/all/host-local", "", "/half/calico", "")
 		runtimes.Info = func() map[string]string {
-			const config = `{"PluginDirs": [%q], "Networks": [{"Config": {"Plugins": [{"Network": {"type": "calico", "ipam": {"type": %q}}}]}}]}`
+			const config = `{"PluginDirs": [%q],
+				"Networks": [{"Config": {"Plugins": [{"Network": {"type": "calico", "ipam": {"type": %q}}}]}}]}`
 			return map[string]string{"cniconfig": fmt.Sprintf(config, inFile(h, "cni", "bin_dir"), ipam)}
 		}
 		rolledBack(t, h.Try(binDir("/none"), v1alpha1.Reboot), "no CNI plugin calico in /none")

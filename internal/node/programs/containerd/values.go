@@ -28,7 +28,8 @@ func (c Config) reliedOn(state v1alpha1.NodeState) (keys []v1alpha1.KeyState) {
 // asTaken returns one of a state's keys as the host's file gets it, at its path of version 3.
 func asTaken(key v1alpha1.KeyState, state v1alpha1.NodeState) v1alpha1.KeyState {
 	if len(state.Registries) > 0 && slices.Equal(key.Path, desired.ConfigPathKey) && key.Value == `""` {
-		return keyfile.Key(desired.RegistryDir, key.Path...) // as "containerd config default" prints it, and no hosts.toml would be read
+		// So "containerd config default" prints it, and no hosts.toml would be read.
+		return keyfile.Key(desired.RegistryDir, key.Path...)
 	}
 	return v1alpha1.KeyState{Path: keyIn(3, key.Path), Value: key.Value}
 }
@@ -75,7 +76,7 @@ func descend(doc keyfile.Doc, path []string, alike func(a, b string) bool) (valu
 
 // untold reports whether no release prints a key as it was given.
 func untold(key []string) bool {
-	return slices.Equal(key, []string{"imports"}) || slices.Equal(key, []string{"plugins", "io.containerd.runtime.v2.task", "sched_core"})
+	return slices.Contains([]string{"imports", "plugins.io.containerd.runtime.v2.task.sched_core"}, keyfile.Name(key))
 }
 
 // takes reports whether the value that containerd has for a key is the wanted one.
@@ -106,7 +107,8 @@ func hasPlugins(found, wanted any) bool {
 		have[i] = desired.FullPluginName(name)
 	}
 	names := texts(wanted)
-	return len(names) > 0 && !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(have, desired.FullPluginName(name)) })
+	isMissing := func(name string) bool { return !slices.Contains(have, desired.FullPluginName(name)) }
+	return len(names) > 0 && !slices.ContainsFunc(names, isMissing)
 }
 
 // alike reports whether two values of JSON mean the same to containerd, which leaves out some empty

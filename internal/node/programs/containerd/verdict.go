@@ -35,7 +35,8 @@ func expectKeys(d *draft.Draft) {
 	had := c.reliedOn(d.Base.State)
 	for _, key := range c.reliedOn(d.Want) {
 		age := isNew
-		if slices.ContainsFunc(had, func(old v1alpha1.KeyState) bool { return slices.Equal(old.Path, key.Path) && old.Value == key.Value }) {
+		isSame := func(old v1alpha1.KeyState) bool { return slices.Equal(old.Path, key.Path) && old.Value == key.Value }
+		if slices.ContainsFunc(had, isSame) {
 			age = ""
 		}
 		d.Expect(keyTopic, keyfile.Key(key).Value, age)
@@ -111,7 +112,11 @@ func (c Config) checkKeys(ctx context.Context, m *draft.Machine, dump keyfile.Do
 		if c.takes(key, found) {
 			continue
 		}
-		if worked := !noPlugin && hasNow(ctx, m, key); e.Value != isNew && !worked {
+		isOld := e.Value != isNew
+		if isOld && noPlugin {
+			continue
+		}
+		if isOld && !hasNow(ctx, m, key) {
 			continue
 		}
 		if err := c.inForce([]v1alpha1.KeyState{key}); err != nil {
@@ -120,7 +125,8 @@ func (c Config) checkKeys(ctx context.Context, m *draft.Machine, dump keyfile.Do
 		unknown = append(unknown, c.name(key.Path))
 	}
 	if len(unknown) > 0 {
-		return fmt.Errorf("the host's containerd would ignore %s in a file of version %d; mend the spelling, or select only nodes that have the key",
+		return fmt.Errorf("the host's containerd would ignore %s in a file of version %d; "+
+			"mend the spelling, or select only nodes that have the key",
 			strings.Join(unknown, ", "), c.version())
 	}
 	return nil

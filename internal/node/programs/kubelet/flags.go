@@ -109,7 +109,8 @@ func HasFlag(line systemd.CommandLine, flag, value string) (found string, ok boo
 	if len(values) == 0 {
 		return "", false
 	}
-	isMap := flag == "--node-labels" || slices.ContainsFunc(mapFields, func(field string) bool { return flagFor([]string{field}) == flag })
+	standsFor := func(field string) bool { return flagFor([]string{field}) == flag }
+	isMap := flag == "--node-labels" || slices.ContainsFunc(mapFields, standsFor)
 	switch {
 	case isMap && value != "":
 		have := pairs(values)

@@ -32,7 +32,8 @@ const (
 )
 
 func newHost(t *testing.T, config string, pairs ...string) *hosttest.Host {
-	h := hosttest.New(t, append(pairs, configFile, config, "/usr/lib/systemd/system/kubelet.service", "[Service]\nExecStart="+start)...)
+	h := hosttest.New(t, append(pairs, configFile, config,
+		"/usr/lib/systemd/system/kubelet.service", "[Service]\nExecStart="+start)...)
 	h.Units[systemd.Kubelet] = &hosttest.Unit{Active: true}
 	return h
 }
@@ -84,13 +85,15 @@ func TestReadBack(t *testing.T) {
 	}{
 		"the kubelet's own spelling": {
 			keys: `{"syncFrequency": "90s", "fileCheckFrequency": "0s", "maxPods": 0, "readOnlyPort": 0, "staticPodPath": "pods",
-				"reservedMemory": [{"numaNode": 0, "limits": {"memory": "1024Mi"}}], "reservedSystemCPUs": "0", "kubeReserved": {"cpu": "1"}}`,
+				"reservedMemory": [{"numaNode": 0, "limits": {"memory": "1024Mi"}}],
+				"reservedSystemCPUs": "0", "kubeReserved": {"cpu": "1"}}`,
 			served: `{"syncFrequency": "1m30s", "fileCheckFrequency": "20s", "maxPods": 110, "staticPodPath": "/var/lib/kubelet/pods",
 				"reservedMemory": [{"numaNode": 0, "limits": {"memory": "1Gi"}}], "reservedSystemCPUs": "0"}`,
 			told: 7,
 		},
 		"a flag": {
-			keys: `{"readOnlyPort": 0, "maxPods": 50}`, flags: " --read-only-port=10255", served: `{"readOnlyPort": 10255, "maxPods": 50}`, told: 2,
+			keys: `{"readOnlyPort": 0, "maxPods": 50}`, flags: " --read-only-port=10255",
+			served: `{"readOnlyPort": 10255, "maxPods": 50}`, told: 2,
 			want: []string{"kubelet readOnlyPort is not in force: found 10255, from the flag --read-only-port"},
 		},
 		"another file": {
@@ -145,7 +148,8 @@ func judging(h *hosttest.Host) {
 		if strings.Contains(h.Read(file), "Seconds: -1") {
 			faults = "[invalid configuration: nodeLeaseDurationSeconds must be greater than 0, " + faults + "]"
 		}
-		return said + `E1231 run.go:72] "command failed" err="failed to validate kubelet configuration, error: ` + faults + `, path: &All{}"`, nil
+		return said + `E1231 run.go:72] "command failed" err="failed to validate kubelet configuration, error: ` +
+			faults + `, path: &All{}"`, nil
 	})
 }
 
@@ -160,7 +164,8 @@ func TestTheKubeletJudgesANewState(t *testing.T) {
 		ends(t, h.Try(state, v1alpha1.Reboot), transaction.Refused, words)
 
 		state.Format = desired.Format
-		result, err := h.Open().Apply(h.Context(), transaction.Request{ID: rand.Text(), State: state, Allow: v1alpha1.Reboot, GoesBack: true})
+		back := transaction.Request{ID: rand.Text(), State: state, Allow: v1alpha1.Reboot, GoesBack: true}
+		result, err := h.Open().Apply(h.Context(), back)
 		h.Must(err)
 		ends(t, result, transaction.Committed, "")
 	}

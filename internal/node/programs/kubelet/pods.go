@@ -82,7 +82,8 @@ func besideRestart(m *draft.Machine) draft.Probe {
 	return draft.Probe{Name: "pod sandbox", Required: true, Timeout: 3 * podTimeout, Check: untilPassed(check)}
 }
 
-// untilPassed lets a slow check outlast an attempt, so that it holds no other probe past its time. Once it has passed, it stays so.
+// untilPassed lets a slow check outlast an attempt, so that it holds no other probe past its time.
+// Once it has passed, it stays so.
 func untilPassed(check func(context.Context) error) func(context.Context) error {
 	var result chan error
 	passed := false

@@ -115,7 +115,8 @@ func (r running) restartImpact(keys []v1alpha1.KeyState) desired.Impact {
 		reading, told := r.read(key)
 		return !told || reading.InForce
 	})
-	others := slices.DeleteFunc(slices.Clone(served), func(key v1alpha1.KeyState) bool { return keyfile.HasPath(differing, key.Path) })
+	differs := func(key v1alpha1.KeyState) bool { return keyfile.HasPath(differing, key.Path) }
+	others := slices.DeleteFunc(slices.Clone(served), differs)
 	return desired.KubeletImpact(served, slices.Concat(others, differing))
 }
 
@@ -130,12 +131,14 @@ func (r running) replacedByKubelet(key v1alpha1.KeyState, found any) bool {
 
 // pathFields may be given from the folder of the kubelet's file.
 var pathFields = []string{
-	"staticPodPath", "podLogsDir", "tlsCertFile", "tlsPrivateKeyFile", "authentication.x509.clientCAFile", "resolvConf", "volumePluginDir",
+	"staticPodPath", "podLogsDir", "tlsCertFile", "tlsPrivateKeyFile",
+	"authentication.x509.clientCAFile", "resolvConf", "volumePluginDir",
 }
 
 func (r running) serves(key v1alpha1.KeyState, found any) bool {
 	wanted := decode(key)
-	if file, _ := wanted.(string); slices.Contains(pathFields, keyfile.Name(key.Path)) && found == path.Join(path.Dir(r.File), file) {
+	file, _ := wanted.(string)
+	if slices.Contains(pathFields, keyfile.Name(key.Path)) && found == path.Join(path.Dir(r.File), file) {
 		return true
 	}
 	if found == nil && slices.Contains(mapFields, key.Path[0]) {
@@ -145,7 +148,9 @@ func (r running) serves(key v1alpha1.KeyState, found any) bool {
 }
 
 // defaultedNumbers are those that cannot be 0, which gets them their default.
-var defaultedNumbers = []string{"port", "maxPods", "maxOpenFiles", "registryBurst", "eventBurst", "kubeAPIBurst", "nodeLeaseDurationSeconds"}
+var defaultedNumbers = []string{
+	"port", "maxPods", "maxOpenFiles", "registryBurst", "eventBurst", "kubeAPIBurst", "nodeLeaseDurationSeconds",
+}
 
 // asksForDefault reports whether the kubelet takes a key's value for none.
 func asksForDefault(key v1alpha1.KeyState) bool {

@@ -124,7 +124,8 @@ func checkVerdict(ctx context.Context, m *draft.Machine, p *draft.Plan) error {
 		}
 	}
 	if len(ignored) > 0 {
-		return fmt.Errorf("the host's kubelet does not know %s, and would ignore it; select only nodes with a newer one", draft.Few(ignored))
+		return fmt.Errorf("the host's kubelet does not know %s, and would ignore it; select only nodes with a newer one",
+			draft.Few(ignored))
 	}
 	if len(after.faults) == 0 {
 		return nil

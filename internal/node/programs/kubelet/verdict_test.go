@@ -13,8 +13,10 @@ func TestTheKubeletsLastWordsAreReadInEachForm(t *testing.T) {
 		`{"msg":"command failed","err":"` + invalid + `[invalid configuration: a \"b\", ` + planted + `]"}`:      {`a "b"`},
 		"Error: " + invalid + "[invalid configuration: a, " + planted + ", invalid configuration: b], path: &{}": {"a", "b"},
 		"E1 \"command failed\" err=<\n\tunknown labels\n\tmore\n >":                                              {"unknown labels"},
-		"panic: unrecognized feature gate: Foo\n\ngoroutine 1":                                                   {"unrecognized feature gate: Foo"},
-		`E1 "command failed" err="failed to parse kubelet flag: unknown flag: --max-open-files"`:                 nil,
+
+		"panic: unrecognized feature gate: Foo\n\ngoroutine 1": {"unrecognized feature gate: Foo"},
+
+		`E1 "command failed" err="failed to parse kubelet flag: unknown flag: --max-open-files"`: nil,
 		"": nil,
 	} {
 		if got := parseVerdict(said).faults; !slices.Equal(got, want) {
