@@ -15,7 +15,8 @@ func TestAKernelIsLastingOnlyWhereItCannotBeTriedForOneBoot(t *testing.T) {
 		{[]string{"c"}, nil},
 		{[]string{"b", "c"}, []string{"a kernel that does not boot stays down on b"}},
 	} {
-		nodes := plan.Nodes{From: "the cluster", List: []plan.Node{{Name: "a", Labels: gpu}, {Name: "b", Labels: gpu}, {Name: "c"}}, NoTrialBoot: c.noTrialBoot}
+		list := []plan.Node{{Name: "a", Labels: gpu}, {Name: "b", Labels: gpu}, {Name: "c"}}
+		nodes := plan.Nodes{From: "the cluster", List: list, NoTrialBoot: c.noTrialBoot}
 		p, err := plan.Make(t.Context(), plan.Request{
 			Head:  repository{"prod/a.yaml": changed}.fs(),
 			Bases: []plan.Commit{{Name: "abc", Files: repository{"prod/a.yaml": item("a", "")}.fs()}},

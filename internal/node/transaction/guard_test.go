@@ -62,7 +62,9 @@ func stage(h *hosttest.Host, s state) {
 
 func TestABootFileWaitsForTheProofOfItsValues(t *testing.T) {
 	const parameter, attribute = "/proc/sys/vm/min_free_kbytes", "/sys/kernel/mm/ksm/run"
-	bootFiles := []string{"/etc/sysctl.d/99-zz-nodeseal.conf", "/etc/tmpfiles.d/00-nodeseal-sysfs.conf", "/etc/modules-load.d/nodeseal.conf"}
+	bootFiles := []string{
+		"/etc/sysctl.d/99-zz-nodeseal.conf", "/etc/tmpfiles.d/00-nodeseal-sysfs.conf", "/etc/modules-load.d/nodeseal.conf",
+	}
 	h := hosttest.New(t, parameter, "1\n", attribute, "0\n")
 	h.Install("modprobe", func(...string) (string, error) {
 		h.Write("/sys/module/dummy/initstate", "live\n")
@@ -87,7 +89,8 @@ func TestABootFileWaitsForTheProofOfItsValues(t *testing.T) {
 		Files:  files{withOnChange(file("/etc/sysctl.d/other.conf", "#"), v1alpha1.OnChange{Command: "sysctl --system"})},
 		Checks: []v1alpha1.CheckState{{Name: "proof", Command: "true"}},
 	}
-	s.Sysfs, s.Modules = []v1alpha1.SysfsState{{Path: attribute, Value: "1"}}, []v1alpha1.ModuleState{{Name: "dummy", Autoload: true}}
+	s.Sysfs = []v1alpha1.SysfsState{{Path: attribute, Value: "1"}}
+	s.Modules = []v1alpha1.ModuleState{{Name: "dummy", Autoload: true}}
 	h.Apply(s)
 	if proofs == 0 || slices.ContainsFunc(bootFiles, func(name string) bool { return h.Read(name) == "" }) {
 		t.Errorf("after %d proofs with the new value, a boot file is missing", proofs)
@@ -110,7 +113,8 @@ func TestAFileWhoseCommandKillsTheHostIsGoneBeforeTheNextBootReadsIt(t *testing.
 		info, err := os.Stat(h.At("/etc/private"))
 		h.Must(err)
 		_, folderErr := os.Stat(h.At("/etc/sysctl.d"))
-		if got := h.Read("/etc/link") + " " + h.Read("/etc/gone"); got != "old was here" || info.Mode() != 0o644 || folderErr == nil {
+		got := h.Read("/etc/link") + " " + h.Read("/etc/gone")
+		if got != "old was here" || info.Mode() != 0o644 || folderErr == nil {
 			t.Errorf("the boot finds %q, the mode %s and the folder (%v)", got, info.Mode(), folderErr)
 		}
 		return hosttest.ComesUp
@@ -161,7 +165,8 @@ func TestABootThatHasReadTheNewFstabIsNotKept(t *testing.T) {
 	var read []string
 	h.OnBoot = func() { read = append(read, h.Read("/etc/fstab")) }
 	h.Fate = func() hosttest.Fate { return map[string]hosttest.Fate{"bad": hosttest.Resets}[h.Read("/etc/fstab")] }
-	wantOutcome(t, h.Try(state{Files: files{needsReboot("/etc/fstab", "bad")}}, v1alpha1.Reboot), transaction.RolledBack, "went down")
+	r := h.Try(state{Files: files{needsReboot("/etc/fstab", "bad")}}, v1alpha1.Reboot)
+	wantOutcome(t, r, transaction.RolledBack, "went down")
 	if !slices.Equal(read, []string{"bad", "bad", "good"}) {
 		t.Errorf("systemd read %q", read)
 	}
@@ -190,7 +195,8 @@ func TestAParameterWhoseModuleComesLateIsSetAfterTheBoot(t *testing.T) {
 			_ = os.Rename(h.At("/unloaded"), h.At(parameter))
 		}()
 	}
-	h.Apply(state{Files: files{needsReboot("/etc/a", "a")}, Sysctl: map[string]string{"net.netfilter.nf_conntrack_max": "123456"}})
+	values := map[string]string{"net.netfilter.nf_conntrack_max": "123456"}
+	h.Apply(state{Files: files{needsReboot("/etc/a", "a")}, Sysctl: values})
 	if got := h.Read(parameter); got != "123456\n" {
 		t.Errorf("the parameter is %q", got)
 	}
@@ -221,8 +227,10 @@ func TestARequestLapsesWithItsTurn(t *testing.T) {
 	t.Run("the power is lost before it begins", func(t *testing.T) {
 		h, boots := hosttest.New(t, "/etc/a", "old"), 0
 		h.OnBoot = func() { boots++ }
-		request := `{"id":"turn","allow":"Reboot","state":{"format":1,"files":[{"path":"/etc/a","kind":"content","onchange":{"reboot":true}}]}}`
-		h.Write("/var/lib/nodeseal/journal.json", `{"format":1,"base":{"state":{"format":1}},"open":{"phase":"requested","request":`+request+`}}`)
+		request := `{"id":"turn","allow":"Reboot","state":{"format":1,` +
+			`"files":[{"path":"/etc/a","kind":"content","onchange":{"reboot":true}}]}}`
+		h.Write("/var/lib/nodeseal/journal.json",
+			`{"format":1,"base":{"state":{"format":1}},"open":{"phase":"requested","request":`+request+`}}`)
 		h.Reboot()
 		if wantOutcome(t, lastResult(h), transaction.Refused, "lapsed"); boots != 1 || h.Read("/etc/a") != "old" {
 			t.Errorf("after %d boots the file is %q", boots, h.Read("/etc/a"))
@@ -230,7 +238,8 @@ func TestARequestLapsesWithItsTurn(t *testing.T) {
 	})
 	t.Run("the turn was taken up hours ago", func(t *testing.T) {
 		h := hosttest.New(t, "/etc/a", "old")
-		r, err := h.Open().Apply(t.Context(), transaction.Request{ID: "turn", State: s, Allow: v1alpha1.Reboot, At: time.Now().Add(-2 * time.Hour)})
+		request := transaction.Request{ID: "turn", State: s, Allow: v1alpha1.Reboot, At: time.Now().Add(-2 * time.Hour)}
+		r, err := h.Open().Apply(t.Context(), request)
 		h.Must(err)
 		if wantOutcome(t, r, transaction.Refused, "lapsed"); len(h.Calls()) > 0 || h.Read("/etc/a") != "old" {
 			t.Error("the host was touched")

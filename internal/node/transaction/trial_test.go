@@ -87,7 +87,8 @@ func TestGRUBsOwnFilesAreTriedToo(t *testing.T) {
 	g := withGRUB(t)
 	g.Install("sh", func(...string) (string, error) { return g.Update() })
 	on := v1alpha1.OnChange{Command: "update-grub", Reboot: true}
-	s := state{Files: files{file(customMenu, "# mine\n"), withOnChange(file("/etc/default/grub", "GRUB_CMDLINE_LINUX=bad\n"), on)}}
+	defaults := withOnChange(file("/etc/default/grub", "GRUB_CMDLINE_LINUX=bad\n"), on)
+	s := state{Files: files{file(customMenu, "# mine\n"), defaults}}
 	wantOutcome(t, g.Try(s, v1alpha1.Reboot), transaction.RolledBack, "GRUB went back")
 	wantDefault(g, 3, firstLine)
 
@@ -194,7 +195,8 @@ func TestATrialTooBrokenToUndoItselfIsUndoneFromTheOldEntry(t *testing.T) {
 		g := withGRUB(t)
 		starved := func() bool { return strings.Contains(g.Read("/proc/cmdline"), "mem=") }
 		g.Install("update-grub", func(args ...string) (string, error) {
-			if starved() || !mended && len(g.Boots) > 0 {
+			broken := !mended && len(g.Boots) > 0
+			if starved() || broken {
 				return "", errors.New("out of memory")
 			}
 			return g.Update(args...)
@@ -221,6 +223,7 @@ func TestAnFstabThatLosesBootIsNotConfirmed(t *testing.T) {
 			g.Must(os.Rename(g.At("/boot"), g.At("/unmounted")))
 		}
 	}
-	wantOutcome(t, g.Try(state{Files: files{needsReboot("/etc/fstab", "without")}}, v1alpha1.Reboot), transaction.RolledBack, "/boot")
+	r := g.Try(state{Files: files{needsReboot("/etc/fstab", "without")}}, v1alpha1.Reboot)
+	wantOutcome(t, r, transaction.RolledBack, "/boot")
 	wantDefault(g, 2, firstLine)
 }

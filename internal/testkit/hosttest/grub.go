@@ -51,7 +51,9 @@ func (g *GRUB) AddKernel(release, image string) {
 
 // Update is update-grub. The newest kernel comes first.
 func (g *GRUB) Update(args ...string) (string, error) {
-	out, err := exec.Command("sh", "-ec", `for f in "$1"/etc/default/grub "$1"/etc/default/grub.d/*.cfg; do if [ -e "$f" ]; then . "$f"; fi; done
+	out, err := exec.Command("sh", "-ec", `for f in "$1"/etc/default/grub "$1"/etc/default/grub.d/*.cfg; do
+			if [ -e "$f" ]; then . "$f"; fi
+		done
 		echo "${GRUB_DEFAULT:-0}" $GRUB_CMDLINE_LINUX $GRUB_CMDLINE_LINUX_DEFAULT`, "sh", g.Root).Output()
 	choice, line, _ := strings.Cut(strings.TrimSpace(string(out)), " ")
 	menu := fmt.Sprintf("set default=%q\n", choice)
@@ -59,7 +61,8 @@ func (g *GRUB) Update(args ...string) (string, error) {
 	slices.Reverse(images)
 	for i, image := range images {
 		release := strings.TrimPrefix(path.Base(image), "vmlinuz-")
-		menu += fmt.Sprintf("menuentry 'Linux %s' --id %d {\n\tlinux /vmlinuz-%[1]s root=/dev/sda1 %[3]s\n\tinitrd /initrd.img-%[1]s\n}\n", release, i, line)
+		menu += fmt.Sprintf("menuentry 'Linux %s' --id %d {\n", release, i)
+		menu += fmt.Sprintf("\tlinux /vmlinuz-%s root=/dev/sda1 %s\n\tinitrd /initrd.img-%[1]s\n}\n", release, line)
 	}
 	name := grubDir + "/grub.cfg"
 	if len(args) == 2 {
@@ -72,7 +75,8 @@ func (g *GRUB) Update(args ...string) (string, error) {
 // grubShell has GRUB's commands, and prints the command line of the kernel that it starts.
 const grubShell = `
 config_directory=$1/boot/grub
-run() { eval "$(sed -E 's/^[[:space:]]*set //; s/^([[:space:]]*)source /\1run /; s/^menuentry .* --id (nodeseal-)?([a-z0-9]+).*/entry_\2() {/' "$1")"; }
+run() { eval "$(sed -E 's/^[[:space:]]*set //; s/^([[:space:]]*)source /\1run /
+	s/^menuentry .* --id (nodeseal-)?([a-z0-9]+).*/entry_\2() {/' "$1")"; }
 load_env() { eval "$(grep "^$3=" "$2")"; }
 save_env() { [ -n "$LOST" ] || sed -i "s/^$3=.*/$3=$(eval echo "\$$3")/" "$2"; }
 linux() { [ "$(cat "$config_directory/..$1")" != kernel ] || line="BOOT_IMAGE=$*"; }

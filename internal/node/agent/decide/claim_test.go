@@ -17,7 +17,8 @@ func TestATurnIsAsOldAsItsOwnClaim(t *testing.T) {
 	for i := range nc.Status.Conditions {
 		nc.Status.Conditions[i].LastTransitionTime.Time = yesterday
 	}
-	if nc.Status = decide.Report(nc, facts); !decide.ClaimedAt(nc).Equal(yesterday) || nc.Status.NoTrialBoot != facts.NoTrialBoot {
+	nc.Status = decide.Report(nc, facts)
+	if !decide.ClaimedAt(nc).Equal(yesterday) || nc.Status.NoTrialBoot != facts.NoTrialBoot {
 		t.Errorf("after the agent's restart the status is %+v", nc.Status)
 	}
 	nc.Spec.Turn++

@@ -44,7 +44,8 @@ menuentry 'Windows' {
 ` + readsCustom
 
 func host(t *testing.T, probe, format string, pairs ...string) *hosttest.Host {
-	h := hosttest.New(t, append([]string{"/proc/cmdline", "BOOT_IMAGE=/vmlinuz-1\n", "/proc/sys/kernel/osrelease", "1\n"}, pairs...)...)
+	running := []string{"/proc/cmdline", "BOOT_IMAGE=/vmlinuz-1\n", "/proc/sys/kernel/osrelease", "1\n"}
+	h := hosttest.New(t, append(running, pairs...)...)
 	h.Install(probe, func(args ...string) (string, error) {
 		return map[string]string{"--target=fs": format + "\n"}[args[0]], nil
 	})
@@ -82,7 +83,8 @@ func TestTheTrialIsTheEntryThatGRUBWouldChoose(t *testing.T) {
 		"0": "3", "gone": "3", "1>1": "1", "advanced>two": "2", "Advanced>Ann's kernel": "2", "${saved_entry}": "1", "mine": "4",
 	} {
 		h := host(t, "grub-probe", "ext2", "/boot/grub/grub.cfg", strings.Replace(ubuntu, "CHOICE", choice, 1),
-			"/boot/grub/grubenv", "saved_entry=advanced>one\n", "/boot/grub/custom.cfg", "menuentry Mine --id=mine {\nlinux /boot/vmlinuz-4\n}\n")
+			"/boot/grub/grubenv", "saved_entry=advanced>one\n",
+			"/boot/grub/custom.cfg", "menuentry Mine --id=mine {\nlinux /boot/vmlinuz-4\n}\n")
 		old, trial := offer(h, "/boot/grub/", func() {})
 		wantAll(t, old, "linux /boot/vmlinuz-1 root=/dev/sda1 nodeseal.boot=old\n")
 		wantAll(t, trial, "linux /boot/vmlinuz-"+kernel+" ")
@@ -111,8 +113,10 @@ func TestEntryFilesAreTriedWithWhatGrubbySaysOfThem(t *testing.T) {
 		return "args=\"" + args + "\"\nroot=\"/dev/sda1\"\nid=\"" + id + "\"\n", nil
 	})
 	old, trial := offer(h, "/boot/grub2/", func() { args += " nosmt" })
-	wantAll(t, old, "linux /nodeseal/vmlinuz-1 root=/dev/sda1 ro $tuned_params nodeseal.boot=old\n", "initrd /initramfs-1.img $tuned_initrd\n")
-	wantAll(t, trial, "linux /vmlinuz-2 root=/dev/sda1 ro $tuned_params nosmt nodeseal.boot=trial panic=-1 rd.shell=0 rd.emergency=reboot")
+	wantAll(t, old, "linux /nodeseal/vmlinuz-1 root=/dev/sda1 ro $tuned_params nodeseal.boot=old\n",
+		"initrd /initramfs-1.img $tuned_initrd\n")
+	wantAll(t, trial, "linux /vmlinuz-2 root=/dev/sda1 ro $tuned_params nosmt nodeseal.boot=trial panic=-1",
+		"rd.shell=0 rd.emergency=reboot")
 }
 
 func TestWhatKeepsGRUBFromATrialIsNamed(t *testing.T) {
