@@ -129,3 +129,22 @@ func TestABootThatNeverFinishesIsUndoneAtTheDeadline(t *testing.T) {
 		})
 	}
 }
+
+func TestAnFstabCommittedWithNoRebootIsUndoneAtTheNext(t *testing.T) {
+	g := StartHost(t)
+	fstab := g.Run("cat /etc/fstab")
+	broken := Item(`{files: [{path: /etc/fstab, content: "/dev/vda3 / ext4 defaults 0 0\ntmpfs /mnt tmpfs sise=1G 0 0\n"}]}`)
+	g.Apply(broken)
+	_, _ = g.Try("systemctl reboot") // the shutdown may kill it first
+	g.WaitConsole("Putting the old files back")
+	g.Eventually(func() error {
+		_, err := g.Try("test ! -e /etc/nodeseal-guard-next")
+		return err
+	})
+	g.WaitBoot("")
+	g.Want("cat /etc/fstab", fstab)
+	g.Want(trialLeft, "")
+	if out, _ := g.TryApply(broken); !strings.Contains(out, "with which a boot failed") {
+		t.Errorf("the file came back with no trial: %s", out)
+	}
+}

@@ -13,18 +13,24 @@ import (
 // Boot runs before containerd and the kubelet, so that they never start on half a change. It deals
 // with files only. What has to wait for services is left to the transaction's process.
 func (h *Host) Boot(ctx context.Context) error {
+	if err := h.dismissStanding(); err != nil {
+		h.Log.Error("the guard stays", "error", err)
+	}
 	j, unlock, err := h.take(ctx)
 	if err != nil {
 		return err
 	}
 	defer unlock()
+	if err := h.noteFailedStart(j); err != nil {
+		h.Log.Error("cannot note the boot that failed", "error", err)
+	}
 	tx := j.Open
 	if tx != nil && tx.Phase != requested && tx.Boot != h.boot {
 		h.forgetContainers(ctx)
 	}
 	switch {
 	case tx == nil:
-		err = errors.Join(h.disarm(), h.putBack(ctx, j))
+		err = errors.Join(h.guard().disarm(), h.putBack(ctx, j))
 	case tx.Phase == requested:
 		tx.Request.Lapsed = true
 		err = errors.Join(h.save(j), h.putBack(ctx, j))
@@ -93,6 +99,9 @@ func (h *Host) putBack(ctx context.Context, j *journal) error {
 	plan, err := h.plan(ctx, j, j.Base.State)
 	if err != nil || len(plan.Files) == 0 || len(plan.Commands)+len(plan.Steps) > 0 {
 		return err
+	}
+	if len(j.FailedStart.changedBy(plan)) > 0 {
+		return nil
 	}
 	if err := h.stock(ctx, plan, j.Base.State); err != nil {
 		return err

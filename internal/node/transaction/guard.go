@@ -17,15 +17,23 @@ import (
 	"github.com/nodeseal/nodeseal/internal/node/system/hostfs"
 )
 
-// The guard undoes the files of an unproven change in a boot that may never get as far as this
-// program. It is a shell script, a unit and the old files, all on the root file system.
+// A guard undoes unproven files in a boot that may never get as far as this program. It is a shell
+// script, a unit and the old files, all on the root file system.
+type guard struct {
+	*Host
+	// name is that of its unit, its folder in /etc, and its mark in /run. The mark keeps the unit from
+	// starting in the boot that armed it, or twice in another.
+	name string
+	// conditions are more lines for its unit.
+	conditions string
+}
+
+// guard returns the one over the open transaction.
+func (h *Host) guard() guard { return guard{Host: h, name: "nodeseal-guard"} }
+
 const (
-	guardDir    = "/etc/nodeseal-guard"
-	guardUnit   = "nodeseal-guard.service"
 	guardScript = "guard"
-	// guardSeen keeps the unit from starting in the boot that armed it, or twice in another.
-	guardSeen = "/run/nodeseal-guard"
-	// mostGuarded bounds an old file of which the guard gets a copy. No early boot depends on a larger one.
+	// mostGuarded bounds an old file of which a guard gets a copy. No early boot depends on a larger one.
 	mostGuarded = 32 << 20
 )
 
@@ -35,21 +43,21 @@ var guardText string
 // guardWants covers a boot that makes straight for emergency mode too.
 var guardWants = []string{"sysinit.target.wants", "emergency.target.wants"}
 
-const guardUnitText = `# Written by Nodeseal, for as long as a change is unproven.
+const guardUnitText = `# Written by Nodeseal, for as long as a change has not been seen to boot.
 [Unit]
-Description=Give Nodeseal's unproven change one boot
+Description=Give Nodeseal's change one boot
 DefaultDependencies=no
 IgnoreOnIsolate=yes
-ConditionPathExists=` + guardDir + "/" + guardScript + `
-ConditionPathExists=!` + guardSeen + `
+ConditionPathExists=/etc/%[1]s/guard
+ConditionPathExists=!/run/%[1]s
 After=systemd-fsck-root.service
 Before=systemd-remount-fs.service local-fs-pre.target systemd-sysctl.service systemd-modules-load.service
 Before=systemd-udevd.service systemd-udev-trigger.service systemd-tmpfiles-setup-dev.service sysinit.target shutdown.target
 Conflicts=shutdown.target
-
+%[2]s
 [Service]
-ExecStartPre=/bin/sh ` + guardDir + "/" + guardScript + ` start
-ExecStart=/bin/sh ` + guardDir + "/" + guardScript + ` watch
+ExecStartPre=/bin/sh /etc/%[1]s/guard start
+ExecStart=/bin/sh /etc/%[1]s/guard watch
 OOMScoreAdjust=-1000
 StandardOutput=journal+console
 `
@@ -81,19 +89,28 @@ func readBySystemd(name string) bool {
 	return strings.Contains(name, "/systemd/") || slices.Contains([]string{"/etc/fstab", "/etc/crypttab", "/etc/veritytab"}, name)
 }
 
-// enablements returns the changes of whether a unit starts at boot, the only values that outlast one.
+// enablement is the family of values that says whether a unit starts at boot, the only one that outlasts a boot.
+const enablement = "start at boot of"
+
 func enablements(p *draft.Plan) []draft.ValueChange {
-	return slices.DeleteFunc(slices.Clone(p.Values), func(v draft.ValueChange) bool { return v.Family != "start at boot of" })
+	return slices.DeleteFunc(slices.Clone(p.Values), func(v draft.ValueChange) bool { return v.Family != enablement })
 }
+
+// stepsText is what a guard's script needs to know of its change.
+const stepsText = `steps() {
+  %s
+}
+systemd_has_read_them() { %t; }
+`
 
 // guardSteps returns the shell commands that undo a plan.
 func guardSteps(files []draft.FileChange, values []draft.ValueChange) string {
 	var disable, put, enable []string
 	for _, v := range values {
 		if v.Before == "enabled" {
-			enable = append(enable, "unit enable "+quote(v.Name))
+			enable = append(enable, unitStep(v))
 		} else {
-			disable = append(disable, "unit disable "+quote(v.Name))
+			disable = append(disable, unitStep(v))
 		}
 	}
 	read := len(values) > 0
@@ -102,7 +119,11 @@ func guardSteps(files []draft.FileChange, values []draft.ValueChange) string {
 		read = read || readBySystemd(f.Path)
 	}
 	steps := strings.Join(slices.Concat([]string{":"}, disable, put, enable), "\n  ")
-	return fmt.Sprintf("steps() {\n  %s\n}\nsystemd_has_read_them() { %t; }\n", steps, read)
+	return fmt.Sprintf(stepsText, steps, read)
+}
+
+func unitStep(v draft.ValueChange) string {
+	return "unit " + strings.TrimSuffix(v.Before, "d") + " " + quote(v.Name)
 }
 
 func putSteps(f draft.FileChange) (steps []string) {
@@ -111,7 +132,7 @@ func putSteps(f draft.FileChange) (steps []string) {
 	case old.Type == hostfs.Absent:
 		return []string{"remove " + name}
 	case copied(old):
-		return []string{"put " + copyName(f) + " " + name}
+		return []string{"put " + copyName(f.Path) + " " + name}
 	case old.Type == hostfs.Directory:
 		steps = append(steps, "folder "+name)
 	}
@@ -129,17 +150,21 @@ func copied(e hostfs.Entry) bool {
 	return e.Type == hostfs.Symlink
 }
 
-func copyName(f draft.FileChange) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(f.Path))) }
+func copyName(name string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(name))) }
 
 func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
-// guardPath returns the resolved path of one of the guard's files.
-func (h *Host) guardPath(file string) string {
-	dir, _ := h.FS.Resolve(guardDir)
-	return path.Join(cmp.Or(dir, guardDir), file)
+// at returns the resolved path of one of the guard's files.
+func (g guard) at(file string) string {
+	dir, _ := g.FS.Resolve("/etc/" + g.name)
+	return path.Join(cmp.Or(dir, "/etc/"+g.name), file)
 }
 
-func (h *Host) armed() bool { return h.FS.Exists(h.guardPath(guardScript)) }
+func (g guard) has(file string) bool { return g.FS.Exists(g.at(file)) }
+
+func (g guard) write(file, text string) error {
+	return g.FS.Write(g.at(file), 0o600, strings.NewReader(text))
+}
 
 // device returns the file system that a path is on, or would be.
 func (h *Host) device(name string) uint64 {
@@ -152,57 +177,71 @@ func (h *Host) device(name string) uint64 {
 	}
 }
 
-// arm sets the guard over the open plan, if a boot can read any of it. It can be repeated for a later plan.
-func (h *Host) arm(j *journal) error {
-	p, root := j.Open.Plan, h.device(h.guardPath(""))
-	files := slices.DeleteFunc(slices.Clone(p.Files), func(f draft.FileChange) bool {
-		return !j.guards(f) || h.device(f.Path) != root || h.FS.Size(f.Before) > mostGuarded
+// reachable returns those of the open plan's files that a guard can put back.
+func (g guard) reachable(j *journal) []draft.FileChange {
+	root := g.device(g.at(""))
+	return slices.DeleteFunc(slices.Clone(j.Open.Plan.Files), func(f draft.FileChange) bool {
+		return !j.guards(f) || g.device(f.Path) != root || g.FS.Size(f.Before) > mostGuarded
 	})
-	values := enablements(p)
-	if len(files)+len(values) == 0 && !reboots(p) {
+}
+
+// arm sets the guard over the open plan, if a boot can read any of it. It can be repeated for a later plan.
+func (g guard) arm(j *journal) error {
+	files, values := g.reachable(j), enablements(j.Open.Plan)
+	if len(files)+len(values) == 0 && !reboots(j.Open.Plan) {
 		return nil
 	}
-	if !h.armed() || h.guardVerdict() != "" {
-		if err := errors.Join(h.disarm(), h.FS.MakeDir(h.guardPath(""), 0o700)); err != nil {
+	if err := g.open(); err != nil {
+		return err
+	}
+	for _, f := range files {
+		if err := g.keep(f); err != nil {
 			return err
 		}
 	}
-	for _, f := range files {
-		if copied(f.Before) {
-			if err := h.FS.Put(h.guardPath(copyName(f)), f.Before); err != nil {
-				return err
-			}
-		}
-	}
-	return h.installGuard(guardSteps(files, values))
+	return g.install(guardSteps(files, values))
 }
 
-// installGuard writes the script last, since the unit does nothing without it.
-func (h *Host) installGuard(steps string) error {
-	units, err := h.FS.Resolve(desired.UnitDir)
+// open makes the folder anew, unless the guard stands already.
+func (g guard) open() error {
+	if g.has(guardScript) && g.verdict() == "" {
+		return nil
+	}
+	return errors.Join(g.disarm(), g.FS.MakeDir(g.at(""), 0o700))
+}
+
+func (g guard) keep(f draft.FileChange) error {
+	if !copied(f.Before) {
+		return nil
+	}
+	return g.FS.Put(g.at(copyName(f.Path)), f.Before)
+}
+
+// install writes the script last, since the unit does nothing without it.
+func (g guard) install(steps string) error {
+	units, err := g.FS.Resolve(desired.UnitDir)
 	if err != nil {
 		return err
 	}
+	unit, text := g.name+".service", fmt.Appendf(nil, guardUnitText, g.name, g.conditions)
 	err = errors.Join(
-		h.post(guardSeen, nil),
-		h.FS.Write(h.guardPath("steps"), 0o600, strings.NewReader(steps)),
-		h.FS.Write(h.guardPath("armed"), 0o600, strings.NewReader("")),
-		h.FS.Put(path.Join(units, guardUnit), hostfs.Entry{Type: hostfs.File, Mode: 0o644, Content: []byte(guardUnitText)}),
+		g.post("/run/"+g.name, nil), g.write("steps", steps), g.write("armed", ""),
+		g.FS.Put(path.Join(units, unit), hostfs.Entry{Type: hostfs.File, Mode: 0o644, Content: text}),
 	)
 	for _, wants := range guardWants {
 		dir := path.Join(units, wants)
-		err = errors.Join(err, h.FS.MakeDir(dir, 0o755), h.FS.Put(path.Join(dir, guardUnit), draft.Link("../"+guardUnit)))
+		err = errors.Join(err, g.FS.MakeDir(dir, 0o755), g.FS.Put(path.Join(dir, unit), draft.Link("../"+unit)))
 	}
 	if err != nil {
 		return err
 	}
-	return h.FS.Write(h.guardPath(guardScript), 0o600, strings.NewReader(guardText))
+	return g.write(guardScript, guardText)
 }
 
-// guardVerdict returns why the guard has put the old files back, or "" if it has not.
-func (h *Host) guardVerdict() string {
+// verdict returns why the guard has put the old files back, or "" if it has not.
+func (g guard) verdict() string {
 	for _, state := range []string{"undoing", "undone"} {
-		if cause, err := h.FS.ReadFile(h.guardPath(state)); err == nil && h.armed() {
+		if cause, err := g.FS.ReadFile(g.at(state)); err == nil && g.has(guardScript) {
 			return cmp.Or(strings.TrimSpace(string(cause)), wentDown)
 		}
 	}
@@ -210,20 +249,22 @@ func (h *Host) guardVerdict() string {
 }
 
 // disarm takes the guard away, also what an interruption has left of it.
-func (h *Host) disarm() error {
-	if !h.FS.Exists(guardDir) {
+func (g guard) disarm() error {
+	if !g.has("") {
 		return nil
 	}
-	units, err := h.FS.Resolve(desired.UnitDir)
-	if err = cmp.Or(err, h.FS.Put(h.guardPath(guardScript), hostfs.Entry{})); err != nil {
+	units, err := g.FS.Resolve(desired.UnitDir)
+	if err = cmp.Or(err, g.FS.Put(g.at(guardScript), hostfs.Entry{})); err != nil {
 		return err
 	}
+	unit := g.name + ".service"
 	for _, wants := range guardWants {
-		err = errors.Join(err, h.FS.Put(path.Join(units, wants, guardUnit), hostfs.Entry{}))
-		if e, _ := h.FS.Stat(path.Join(units, wants)); e.Type == hostfs.Directory {
-			_ = h.FS.Remove(path.Join(units, wants)) // it stays if it holds anything
+		dir := path.Join(units, wants)
+		err = errors.Join(err, g.FS.Put(path.Join(dir, unit), hostfs.Entry{}))
+		if e, _ := g.FS.Stat(dir); e.Type == hostfs.Directory {
+			_ = g.FS.Remove(dir) // it stays if it holds anything
 		}
 	}
-	err = errors.Join(err, h.FS.Put(path.Join(units, guardUnit), hostfs.Entry{}))
-	return errors.Join(err, h.FS.Remove(guardSeen), h.FS.RemoveAll(h.guardPath("")))
+	err = errors.Join(err, g.FS.Put(path.Join(units, unit), hostfs.Entry{}))
+	return errors.Join(err, g.FS.Remove("/run/"+g.name), g.FS.RemoveAll(g.at("")))
 }

@@ -1,9 +1,10 @@
-# Written by Nodeseal, for as long as a change is unproven. It gives the new files one boot at most.
+# Written by Nodeseal, for as long as a change has not been seen to boot. It gives the new files one boot at most.
 # It needs only the root file system, and changes its state by renames, which a full disk allows:
 #   armed    the new files are in place     ticket   they may have the next boot
 #   undoing  they are being put back        undone   they are back
 dir=${0%/*}
-root=${dir%/etc/nodeseal-guard}
+root=${dir%/etc/*}
+mark=$root/run/${dir##*/}
 . "$dir/steps"
 
 # A fault in fstab must not keep the guard from writing. Nor may the guard hide it from the trial,
@@ -16,7 +17,7 @@ writable() { test -w "$dir" || { remount rw && opened=yes; }; }
 put() {
   [ -e "$dir/$1" ] || [ -L "$dir/$1" ] || return 0
   remove_folder "$2"
-  mv -fT "$dir/$1" "$root$2"
+  mkdir -p "$root${2%/*}/" && mv -fT "$dir/$1" "$root$2"
 }
 remove_folder() { [ -L "$root$1" ] || [ ! -d "$root$1" ] || rmdir "$root$1"; }
 remove() { remove_folder "$1" && rm -f "$root$1"; }
@@ -45,15 +46,16 @@ put_back() {
 # A unit that hangs the boot would hang an orderly shutdown too.
 reset() { systemctl reboot --force || systemctl reboot --force --force; }
 
-# On GRUB's old entry, the trial has failed before it got here.
+# On GRUB's old entry, an open transaction's trial has failed before it got here.
+trial_failed() { [ "${dir##*/}" = nodeseal-guard ] && grep -qsF nodeseal.boot=old "$root/proc/cmdline"; }
 take_ticket() {
-  ! grep -qsF nodeseal.boot=old "$root/proc/cmdline" && [ -e "$dir/ticket" ] && writable && rm "$dir/ticket" && sync -f "$dir"
+  ! trial_failed && [ -e "$dir/ticket" ] && writable && rm "$dir/ticket" && sync -f "$dir"
 }
 
 start() {
-  : >"$root/run/nodeseal-guard"
+  : >"$mark"
   [ ! -e "$dir/undone" ] || return 0
-  echo watch >"$root/run/nodeseal-guard"
+  echo watch >"$mark"
   if take_ticket; then
     # A panic must end in a reset. The kubelet will ask for the same, but it may never start.
     if grep -qsx 0 "$root/proc/sys/kernel/panic"; then echo 10 >"$root/proc/sys/kernel/panic"; fi
@@ -65,7 +67,7 @@ start() {
 # The transaction has time limits of its own, so the clock runs only while it does not.
 watch() {
   left=120
-  while grep -qs watch "$root/run/nodeseal-guard"; do
+  while grep -qs watch "$mark"; do
     if systemctl is-active --quiet emergency.target rescue.target; then
       put_back "the boot ended in emergency mode" && reset
       return

@@ -95,7 +95,6 @@ func TestABootFileWaitsForTheProofOfItsValues(t *testing.T) {
 	if proofs == 0 || slices.ContainsFunc(bootFiles, func(name string) bool { return h.Read(name) == "" }) {
 		t.Errorf("after %d proofs with the new value, a boot file is missing", proofs)
 	}
-	wantNoTrialLeft(h)
 }
 
 func TestAFileWhoseCommandKillsTheHostIsGoneBeforeTheNextBootReadsIt(t *testing.T) {

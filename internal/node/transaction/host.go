@@ -250,6 +250,9 @@ func (h *Host) plan(ctx context.Context, j *journal, state v1alpha1.NodeState) (
 	if time.Since(j.Damage.Found) < damageNews {
 		p.Warnings = append(p.Warnings, j.Damage.What)
 	}
+	if err == nil && h.Live && !h.GoesBack { // a revert may have it again, under the standing guard
+		j.FailedStart.askForTrial(p)
+	}
 	if err == nil && h.rebootOwed(j) {
 		p.Needs, p.NeededFor = v1alpha1.Reboot, "the last rollback"
 	} else if err != nil {

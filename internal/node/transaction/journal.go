@@ -53,6 +53,8 @@ type journal struct {
 	Open       *transaction `json:"open,omitempty"`
 	// Illness is set from a rollback that failed until the host is proven healthy.
 	Illness *illness `json:"illness,omitempty"`
+	// FailedStart is set from a boot that the standing guard has undone until the next commit.
+	FailedStart *failedStart `json:"failedStart,omitempty"`
 	// Supply lasts until a request ends with no need for more.
 	Supply *supply `json:"supply,omitempty"`
 	// Copied says that copyFile has been written, so that it is missed if it is not there.

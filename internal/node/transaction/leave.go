@@ -33,6 +33,9 @@ func (h *Host) Leave(ctx context.Context, how v1alpha1.Leave) error {
 			return errors.New(p.Unmet[0])
 		}
 	}
+	if err := h.standing().disarm(); err != nil { // only the boot unit would take it away
+		return err
+	}
 	if err := h.removeBootUnit(ctx); err != nil {
 		return err
 	}

@@ -218,7 +218,7 @@ func (h *Host) conclude(ctx context.Context, j *journal, err error) error {
 		err = h.prove(ctx, j, j.Open.Request.State, true)
 	}
 	if err == nil && h.Live {
-		err = h.confirm(ctx, j.Open)
+		err = h.confirm(ctx, j)
 	}
 	if err == nil {
 		committed := *j
@@ -243,7 +243,7 @@ func (h *Host) commit(j *journal) error {
 			Revision: desired.Digest(tx.Request.State), Commit: tx.Request.Commit,
 			At: time.Now().Truncate(time.Microsecond), Message: Line(message), PassedChecks: tx.passed,
 		}
-		j.Illness = nil
+		j.Illness, j.FailedStart = nil, nil
 	}
 	return h.end(j, Committed, message)
 }

@@ -41,7 +41,11 @@ func (h *Host) protect(ctx context.Context, j *journal) error {
 	if !h.Live {
 		return nil
 	}
-	err := errors.Join(h.arm(j), h.holdOldEntry(ctx, j.Open.Plan))
+	return h.judgeProtection(ctx, j, errors.Join(h.guard().arm(j), h.holdOldEntry(ctx, j.Open.Plan)))
+}
+
+// judgeProtection returns a failure to protect a boot, unless the change must go on without.
+func (h *Host) judgeProtection(ctx context.Context, j *journal, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -78,8 +82,8 @@ func (h *Host) keepHook(ctx context.Context, files []draft.FileChange) error {
 // offerBoot gives the change the next boot, and only that.
 func (h *Host) offerBoot(ctx context.Context, tx *transaction) error {
 	h.flush(ctx, tx)
-	if h.armed() {
-		if err := h.FS.Write(h.guardPath("ticket"), 0o600, strings.NewReader("")); err != nil {
+	if h.guard().has(guardScript) {
+		if err := h.guard().write("ticket", ""); err != nil {
 			return err
 		}
 	}
@@ -91,7 +95,7 @@ func (h *Host) offerBoot(ctx context.Context, tx *transaction) error {
 
 // withdrawBoot takes back offerBoot.
 func (h *Host) withdrawBoot() error {
-	err := h.FS.Remove(h.guardPath("ticket"))
+	err := h.FS.Remove(h.guard().at("ticket"))
 	if loader := grub.Find(h.Machine); loader.Holds() {
 		err = errors.Join(err, loader.Withdraw())
 	}
@@ -100,16 +104,20 @@ func (h *Host) withdrawBoot() error {
 
 // confirm gives every boot to a change that is proven. If the commit then never comes, the host boots
 // all the same, and rolls back.
-func (h *Host) confirm(ctx context.Context, tx *transaction) error {
+func (h *Host) confirm(ctx context.Context, j *journal) error {
+	tx := j.Open
 	h.flush(ctx, tx)
-	if cause := h.guardVerdict(); cause != "" {
+	if cause := h.guard().verdict(); cause != "" {
 		return errors.New(cause)
 	}
 	loader := grub.Find(h.Machine)
 	if tx.Rebooted && grub.BootedFrom(h.Machine) == grub.Trial && !loader.Holds() {
 		return errors.New("GRUB's folder is no longer where it was before the reboot; is /boot mounted?")
 	}
-	if err := h.disarm(); err != nil {
+	if err := h.judgeProtection(ctx, j, h.standOver(j)); err != nil {
+		return err
+	}
+	if err := h.guard().disarm(); err != nil {
 		return err
 	}
 	for _, f := range tx.Plan.Files {
@@ -132,7 +140,7 @@ func (h *Host) standDown(ctx context.Context, tx *transaction, trouble error) er
 		return trouble
 	}
 	h.flush(ctx, tx)
-	trouble = errors.Join(trouble, h.disarm())
+	trouble = errors.Join(trouble, h.guard().disarm())
 	loader := grub.Find(h.Machine)
 	if loader == nil || !reboots(tx.Plan) {
 		return trouble
@@ -147,7 +155,7 @@ func (h *Host) standDown(ctx context.Context, tx *transaction, trouble error) er
 func (h *Host) failedBoot(tx *transaction) string {
 	awaited := tx.Phase == staged || tx.Phase == rebooting
 	cut := tx.Phase == applying || tx.Phase == proving
-	switch verdict := h.guardVerdict(); {
+	switch verdict := h.guard().verdict(); {
 	case !h.Live || tx.Boot == h.boot:
 		return ""
 	case !awaited && !cut:
@@ -185,7 +193,7 @@ func (h *Host) bootedOnChange(tx *transaction) bool {
 			return true
 		}
 	}
-	return tx.Commanded || h.guardVerdict() == "" || !h.hasFiles(tx.Plan, backward)
+	return tx.Commanded || h.guard().verdict() == "" || !h.hasFiles(tx.Plan, backward)
 }
 
 // lateValues is how long after a boot a module or device may take to bring a value.

@@ -2,6 +2,7 @@ package hosttest
 
 import (
 	"crypto/rand"
+	"errors"
 	"os"
 	"os/exec"
 	"strings"
@@ -18,19 +19,29 @@ const (
 	Hangs     Fate = "hangs"
 )
 
+// The names of the guards, of which the second waits while the first is armed.
+const (
+	openGuard     = "nodeseal-guard"
+	standingGuard = "nodeseal-guard-next"
+)
+
 // CutPower ends the transaction's process, and boots the host. It is for a Program to call.
 func (h *Host) CutPower() { h.stop() }
 
 // boot starts the host until it gets as far as the boot unit, and ends the test if it never will.
 func (h *Host) boot() {
-	const mostBoots = 4
+	const mostBoots = 5
 	for range mostBoots {
 		h.Write("/proc/sys/kernel/random/boot_id", rand.Text())
-		h.Must(os.RemoveAll(h.At("/run/nodeseal-guard")))
+		h.Must(errors.Join(os.RemoveAll(h.At("/run/"+openGuard)), os.RemoveAll(h.At("/run/"+standingGuard))))
 		if h.OnBoot != nil {
 			h.OnBoot()
 		}
-		if h.guard("start", ComesUp) {
+		if h.guard(openGuard, "start", ComesUp) {
+			continue
+		}
+		_, err := os.Stat(h.At("/etc/" + openGuard + "/armed"))
+		if err != nil && h.guard(standingGuard, "start", ComesUp) {
 			continue
 		}
 		fate := ComesUp
@@ -41,7 +52,7 @@ func (h *Host) boot() {
 			h.Must(h.Open().Boot(h.Context()))
 			return
 		}
-		if fate != Resets && !h.guard("watch", fate) {
+		if fate != Resets && !h.guard(openGuard, "watch", fate) && !h.guard(standingGuard, "watch", fate) {
 			h.Fatalf("the boot is stuck for good: %s", fate)
 		}
 	}
@@ -66,9 +77,9 @@ systemctl() {
 `
 
 // guard runs the real script of a guard that is armed, and reports whether it reboots the host.
-func (h *Host) guard(verb string, fate Fate) (reboots bool) {
-	const script = "/etc/nodeseal-guard/guard"
-	if h.Read(script) == "" || h.Read("/etc/systemd/system/sysinit.target.wants/nodeseal-guard.service") == "" {
+func (h *Host) guard(name, verb string, fate Fate) (reboots bool) {
+	script := "/etc/" + name + "/guard"
+	if h.Read(script) == "" || h.Read("/etc/systemd/system/sysinit.target.wants/"+name+".service") == "" {
 		return false
 	}
 	cmd := exec.Command("sh", "-c", standIns+`. "$0"`, h.At(script), verb)
