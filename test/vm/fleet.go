@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
-	"github.com/nodeseal/nodeseal/config"
 	"github.com/nodeseal/nodeseal/internal/cli/demo/sandbox"
 	"github.com/nodeseal/nodeseal/internal/schedule"
 	"github.com/nodeseal/nodeseal/internal/testkit/gittest"
@@ -58,9 +57,6 @@ func StartFleet(t *testing.T) *Fleet {
 		Node: join(StartHost(t)),
 		repo: gittest.NewRepo(t), remote: gittest.NewRemote(t), signer: gittest.NewSSHSigner(t, "lab"),
 	}
-	manifests := f.machine.path("config")
-	f.check(os.CopyFS(manifests, config.FS))
-	f.Kubectl("apply", "--server-side", "--kustomize", manifests)
 	f.Kubectl("wait", "--for=condition=Established", "--timeout="+Patience.String(), "crd", "--all")
 	f.startController()
 

@@ -25,6 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/config"
 	"github.com/nodeseal/nodeseal/internal/cli/demo/sandbox"
 	"github.com/nodeseal/nodeseal/test/internal/rig"
 )
@@ -42,7 +43,7 @@ type Node struct {
 	cluster *sandbox.Cluster
 }
 
-// StartNode returns a Ready node with no agent.
+// StartNode returns a Ready node. The cluster has Nodeseal's manifests, and runs none of its programs.
 func StartNode(t *testing.T) *Node {
 	t.Helper()
 	n := join(StartHost(t))
@@ -79,6 +80,10 @@ func join(g *Guest) *Node {
 	n.WriteFile("/etc/kubernetes/pki/ca.crt", string(certificate))
 	n.WriteFile("/etc/kubernetes/kubelet.conf", string(kubeconfig))
 	n.Run("systemctl start kubelet")
+
+	manifests := n.machine.path("config")
+	n.check(os.CopyFS(manifests, config.FS))
+	n.Kubectl("apply", "--server-side", "--kustomize", manifests)
 	return n
 }
 
