@@ -102,14 +102,14 @@ func TestAPowerCutAtAnyMomentTearsNoFile(t *testing.T) {
 	boot := r.BootID()
 	r.BeginApply(cutState("bad", `kernelargs: [cut=bad], checks: [{name: never, command: "false", timeout: 1s}]`), "--allow=Reboot")
 	r.WaitBoot(boot)
-	if outcome, message := r.Outcome(); outcome != "RolledBack" {
+	if outcome, message := r.Outcome(); outcome != "RolledBack" || !strings.Contains(message, "never") {
 		t.Fatalf("%s: %s", outcome, message)
 	}
 
 	paths := append([]string{
 		"/etc/cut", journalPath, grubConfig, "/boot/grub/custom.cfg", "/etc/default", "/etc/systemd/system", "/etc/nodeseal-guard",
 	}, settingFiles...)
-	cuts := slices.Collect(r.Cuts(paths...))
+	cuts := r.Cuts(paths...)
 	cuts = cuts[slices.IndexFunc(cuts, func(c Cut) bool { return c.versions()["own"] == cutFiles }):]
 	before, after := cuts[0], cuts[len(cuts)-1]
 	phases, halfway := map[string]int{}, map[string]Cut{}

@@ -64,38 +64,56 @@ func StartRecording(t *testing.T) *Recording {
 	return &Recording{start(t, m)}
 }
 
-// Cuts ends the recording by cutting the power. It yields each state that the files at and below paths were in at a flush.
-func (r *Recording) Cuts(paths ...string) iter.Seq[Cut] {
-	return func(yield func(Cut) bool) {
-		r.t.Helper()
-		disk := r.rewind()
-		byPartition, last := map[partition]map[string]string{}, map[string]string{}
-		for number, written := range r.replay(disk) {
-			files := map[string]string{}
-			for _, p := range partitions {
-				if written[p] || byPartition[p] == nil {
-					byPartition[p] = r.readFiles(disk, p, paths)
-				}
-				maps.Copy(files, byPartition[p])
+// Cuts ends the recording by cutting the power. It returns each state that the files at and below paths were in at a flush.
+func (r *Recording) Cuts(paths ...string) (cuts []Cut) {
+	r.t.Helper()
+	// E2fsck cannot undo its work on a file system that starts within a file, so each gets its own.
+	disk, images := r.rewind(), map[partition]*os.File{}
+	for _, p := range partitions {
+		name := r.machine.path(fmt.Sprint("partition-", p.start))
+		source := fmt.Sprintf("driver=raw,offset=%d,size=%d,file.filename=%s", p.start, p.end-p.start, disk)
+		r.command("qemu-img", "convert", "-O", "raw", "--image-opts", source, name)
+		images[p] = r.open(name)
+	}
+	read, last := map[partition]map[string]string{}, map[string]string{}
+	write := func(offset int64, data io.Reader) (err error) {
+		for p, image := range images {
+			if p.start <= offset && offset < p.end {
+				delete(read, p)
+				_, err = io.Copy(io.NewOffsetWriter(image, offset-p.start), data)
 			}
-			if !maps.Equal(files, last) && !yield(Cut{Number: number, Files: files}) {
-				return
+		}
+		return err
+	}
+	for number := range r.replay(write) {
+		files := map[string]string{}
+		for p, image := range images {
+			if read[p] == nil {
+				read[p] = r.readFiles(image.Name(), p, paths)
 			}
-			last = files
+			maps.Copy(files, read[p])
+		}
+		if !maps.Equal(files, last) {
+			cuts, last = append(cuts, Cut{Number: number, Files: files}), files
 		}
 	}
+	return cuts
 }
 
 // BootAfter cuts the power, and boots the disk that a cut has left.
 func (r *Recording) BootAfter(cut Cut) {
 	r.t.Helper()
-	disk := r.rewind()
-	for number := range r.replay(disk) {
+	disk := r.open(r.rewind())
+	write := func(offset int64, data io.Reader) error {
+		_, err := io.Copy(io.NewOffsetWriter(disk, offset), data)
+		return err
+	}
+	for number := range r.replay(write) {
 		if number == cut.Number {
 			break
 		}
 	}
-	r.check(r.machine.newDisk(r.ctx, disk, "raw"))
+	r.check(r.machine.newDisk(r.ctx, disk.Name(), "raw"))
 	r.PowerOn()
 	r.WaitBoot("")
 }
@@ -112,62 +130,47 @@ func (r *Recording) rewind() string {
 	return disk
 }
 
-// replay repeats the recorded writes on a disk. At each flush it yields its number and the partitions written since the last.
-func (r *Recording) replay(diskPath string) iter.Seq2[int, map[partition]bool] {
-	return func(yield func(int, map[partition]bool) bool) {
-		log, err := os.Open(r.machine.path(writesFile))
-		r.check(err)
-		defer log.Close()
-		disk, err := os.OpenFile(diskPath, os.O_WRONLY, 0)
-		r.check(err)
-		defer disk.Close()
-		_, err = log.Seek(sectorSize, io.SeekStart) // past the log's header
-		r.check(err)
-		for number := 0; ; number++ {
-			written, err := copyUntilFlush(disk, log)
-			if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+func (r *Recording) open(name string) *os.File {
+	r.t.Helper()
+	file, err := os.OpenFile(name, os.O_RDWR, 0)
+	r.check(err)
+	r.t.Cleanup(func() { file.Close() })
+	return file
+}
+
+// replay hands each recorded write to write, and yields the number of each flush.
+func (r *Recording) replay(write func(offset int64, data io.Reader) error) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		log := r.open(r.machine.path(writesFile))
+		at := int64(sectorSize) // past the log's header
+		for flushes := 0; ; {
+			var entry struct{ Sector, Sectors, Flags int64 }
+			err := binary.Read(io.NewSectionReader(log, at, sectorSize), binary.LittleEndian, &entry)
+			if errors.Is(err, io.EOF) {
 				return
 			}
 			r.check(err)
-			if !yield(number, written) {
-				return
-			}
-		}
-	}
-}
-
-func copyUntilFlush(disk io.WriterAt, log io.Reader) (written map[partition]bool, err error) {
-	written = map[partition]bool{}
-	for {
-		var entry struct {
-			Sector, Sectors, Flags int64
-			_                      [sectorSize - 24]byte
-		}
-		if err := binary.Read(log, binary.LittleEndian, &entry); err != nil || entry.Flags&flushFlag != 0 {
-			return written, err
-		}
-		if entry.Flags&discardFlag != 0 {
-			continue
-		}
-		offset := entry.Sector * sectorSize
-		if _, err := io.CopyN(io.NewOffsetWriter(disk, offset), log, entry.Sectors*sectorSize); err != nil {
-			return nil, err
-		}
-		for _, p := range partitions {
-			if p.start <= offset && offset < p.end {
-				written[p] = true
+			at += sectorSize
+			switch {
+			case entry.Flags&flushFlag != 0:
+				if flushes++; !yield(flushes) {
+					return
+				}
+			case entry.Flags&discardFlag == 0:
+				size := entry.Sectors * sectorSize
+				r.check(write(entry.Sector*sectorSize, io.NewSectionReader(log, at, size)))
+				at += size
 			}
 		}
 	}
 }
 
 // readFiles replays a file system's journal, as a boot would, reads those of the paths that it holds, and takes the replay back.
-func (r *Recording) readFiles(disk string, p partition, paths []string) map[string]string {
+func (r *Recording) readFiles(image string, p partition, paths []string) map[string]string {
 	r.t.Helper()
-	dir, device := r.machine.path("cut"), fmt.Sprintf("%s?offset=%d", disk, p.start)
-	undo := r.machine.path("undo")
+	dir, undo := r.machine.path("cut"), r.machine.path("undo")
 	r.check(errors.Join(os.RemoveAll(dir), os.RemoveAll(undo), os.Mkdir(dir, 0o700)))
-	r.command("e2fsck", "-y", "-E", "journal_only", "-z", undo, device)
+	r.command("e2fsck", "-y", "-E", "journal_only", "-z", undo, image)
 	var requests strings.Builder
 	for _, name := range paths {
 		if partitionOf(name) == p {
@@ -176,11 +179,11 @@ func (r *Recording) readFiles(disk string, p partition, paths []string) map[stri
 			fmt.Fprintf(&requests, "rdump %q %q\n", strings.TrimPrefix(name, p.mount), parent)
 		}
 	}
-	dump := exec.CommandContext(r.ctx, "debugfs", "-f", "-", device)
+	dump := exec.CommandContext(r.ctx, "debugfs", "-f", "-", image)
 	dump.Stdin = strings.NewReader(requests.String())
 	_, err := rig.Output(dump)
 	r.check(err)
-	r.command("e2undo", "-f", "-o", fmt.Sprint(p.start), undo, disk)
+	r.command("e2undo", undo, image)
 
 	files := map[string]string{}
 	r.check(filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
