@@ -12,7 +12,7 @@ func newExplainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain NODE [PATH]",
 		Short: "Show which object and commit set each value on a node",
-		Long: `List what is set on NODE, each value with the object and the commit that set it.
+		Long: `List what is set on NODE, each value with the one in force, and the object and the commit that set it.
 
 With PATH, show those values in full, with the objects that they override. PATH is a file or
 folder on the node, a key such as maxPods or net.core, or a kind of setting such as sysctl.
