@@ -3,6 +3,7 @@ package desired
 import (
 	"path"
 	"slices"
+	"strings"
 )
 
 // notReadBack says, for each area that no running program tells of, what is looked at instead.
@@ -38,8 +39,13 @@ func LoadedUnit(file string) string {
 			unit = name
 		}
 	}
-	if template, _ := path.Match("*[@-].*", unit); template || path.Base(unit) != unit {
+	if stem := strings.TrimSuffix(unit, path.Ext(unit)); strings.HasSuffix(stem, "@") || strings.HasSuffix(stem, "-") {
 		return ""
+	}
+	folder := path.Dir(file)
+	isDropIn := path.Base(folder) == unit+".d" && !strings.HasPrefix(path.Base(file), ".")
+	if !isDropIn && !slices.Contains(UnitDirs, folder) {
+		return "" // systemd reads no hidden file, and none that lies deeper
 	}
 	return unit
 }
