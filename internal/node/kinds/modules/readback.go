@@ -2,6 +2,7 @@ package modules
 
 import (
 	"context"
+	"math/bits"
 	"path"
 	"slices"
 	"strconv"
@@ -26,13 +27,13 @@ func ReadBack(_ context.Context, m *draft.Machine, state v1alpha1.NodeState, _ d
 				continue
 			}
 			told, r.Found = true, r.Found+", "+parameterName(option)+"="+have
-			if reads(option, have) || rounds(option, have) {
+			if reads(option, have) {
 				continue
 			}
-			// A value that is no number may be the module's own word for ours, unless another is seen to give it.
+			// A rounded value, or one that is no number, may be the module's own for ours, unless another is seen to give it.
 			winner := giver(disk, mod.Name, option, have)
-			bothPlain := plain(have) && plain(valueOf(option))
-			if winner != "" || bothPlain {
+			isOther := plain(have) && plain(valueOf(option)) && !rounds(option, have)
+			if winner != "" || isOther {
 				r.InForce, r.Winner = false, winner
 			}
 		}
@@ -67,11 +68,15 @@ func plain(value string) bool {
 	return err == nil || slices.Contains([]string{"", "y", "n", "on", "off"}, strings.ToLower(value))
 }
 
-// rounds reports whether have is an option's size brought to a multiple of a power of two, as is done for tables and buffers.
+// rounds reports whether have is an option's size brought to a multiple of a power of two, as is done for tables and
+// buffers, or a limit raised to all that its bits can count, as nbd and loop make 15 of max_part=8.
 func rounds(option, have string) bool {
-	const smallest = 64 // below that, a number is a count or a choice
+	const smallest, smallestLimit = 64, 4 // below that, a number is a count or a choice
 	want, _ := strconv.ParseInt(valueOf(option), 0, 64)
 	got, _ := strconv.ParseInt(have, 0, 64)
+	if want >= smallestLimit && got == 1<<bits.Len64(uint64(want))-1 {
+		return true
+	}
 	step := got & -got
 	return want >= smallest && got < 2*want && max(got-want, want-got) < step
 }
