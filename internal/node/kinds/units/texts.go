@@ -42,10 +42,14 @@ func (t unitTexts) ours(name string) bool {
 // read is not told for a file that is not written yet, whose unit is not loaded, or that another of ours hides.
 func (t unitTexts) read(file string, s shown) (r draft.Reading, told bool) {
 	text, err := t.disk.ReadFile(file)
+	r.Setting = desired.Setting{Area: "file", Name: file}
+	if err == nil && s["LoadState"] == "bad-setting" && s["NeedDaemonReload"] != "yes" {
+		r.Found = "that systemd refuses the unit for a bad setting"
+		return r, true
+	}
 	if err != nil || s["LoadState"] != "loaded" || s["FragmentPath"]+s["DropInPaths"] == "" {
 		return r, false
 	}
-	r.Setting = desired.Setting{Area: "file", Name: file}
 	unit := desired.LoadedUnit(file)
 	loaded := append([]string{s["FragmentPath"]}, unitfile.Words(s["DropInPaths"])...)
 	if at := slices.IndexFunc(loaded, func(name string) bool { return t.resolve(name) == t.resolve(file) }); at >= 0 {
@@ -159,7 +163,7 @@ func asShown(directive, value string) (string, bool) {
 	case strings.HasPrefix(directive, "$"):
 		return value, !strings.ContainsAny(value, "%\\$`")
 	case slices.Contains(plainDirectives, directive):
-		return value, plainValue.MatchString(value)
+		return value, plainValue.MatchString(value) && path.Clean(value) == value
 	case !slices.Contains(sizeDirectives, directive):
 		return "", false
 	}

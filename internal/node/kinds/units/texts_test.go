@@ -21,6 +21,8 @@ func TestOnlyARealOverrideOfAUnitsTextIsADifference(t *testing.T) {
 		"another spelling":          {file: unit, ours: "MemoryMax=1G", theirs: "MemoryMax=1024M", shows: "MemoryMax=1073741824"},
 		"a percentage":              {file: unit, ours: "TasksMax=90%", theirs: "TasksMax=7", shows: "TasksMax=7"},
 		"systemd's own spelling":    {file: unit, ours: "WorkingDirectory=/a/", shows: "WorkingDirectory=/a"},
+		"the same, before a reload": {file: unit, ours: "WorkingDirectory=/a/", shows: "WorkingDirectory=/a\nNeedDaemonReload=yes"},
+		"a unit that is refused":    {file: dropIn, ours: "ExecStart=second", shows: "LoadState=bad-setting", found: "that systemd refuses the unit for a bad setting"},
 		"a later drop-in of ours":   {file: unit, ours: "Restart=always", theirs: "Restart=no", shows: "Restart=no", laterIsOurs: true},
 		"a package's command line":  {file: unit, ours: "ExecStart=a", theirs: "ExecStart=\nExecStart=a $ARGS"},
 		"a drop-in's command line":  {file: dropIn, ours: "ExecStart=\nExecStart=a", theirs: "ExecStart=\nExecStart=b", found: "another ExecStart"},
