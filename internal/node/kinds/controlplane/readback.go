@@ -36,10 +36,9 @@ func ReadBack(ctx context.Context, m *draft.Machine, state v1alpha1.NodeState, o
 		}
 		readings := readFlags(state, component, owned.Shared[manifest].Keys, process.Flags)
 		readings = append(readings, readVolumes(disk, state, component, process)...)
-		winner, _ := twin(disk, manifest, component) // the readings stand without it
 		for i, r := range readings {
 			if !r.InForce {
-				readings[i].Winner = winner
+				readings[i].Winner, _ = twin(disk, manifest, component) // the reading stands without it
 			}
 		}
 		all = append(all, readings...)
