@@ -149,7 +149,10 @@ func (h Hearing) After(a transaction.Answer, now time.Time) Hearing {
 	}
 	h.askedAt, h.stirred = now, false
 	known := h.Answer.Differences()
-	differs := slices.ContainsFunc(a.Differences(), func(r draft.Reading) bool { return !slices.Contains(known, r) })
+	// Another value for a known difference is no news, or one that keeps moving would cost a write every few seconds.
+	differs := slices.ContainsFunc(a.Differences(), func(r draft.Reading) bool {
+		return !slices.ContainsFunc(known, func(k draft.Reading) bool { return k.Setting == r.Setting && k.Stale == r.Stale })
+	})
 	silent := a.Err != nil || len(a.Readings) < len(h.Answer.Readings)
 	worse := differs || silent
 	switch {

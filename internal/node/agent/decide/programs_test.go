@@ -65,6 +65,15 @@ func TestOnlyWhatLastsIsReported(t *testing.T) {
 	}
 }
 
+func TestAValueThatKeepsMovingCostsAWriteAMinute(t *testing.T) {
+	changes, asks := listen(func(second int) transaction.Answer {
+		return transaction.Answer{Question: question, Readings: []draft.Reading{{Setting: maxPods, Found: fmt.Sprint(second)}}}
+	})
+	if len(changes) == 0 || asks > 16 {
+		t.Errorf("the report changes at the seconds %v; asked %d times", changes, asks)
+	}
+}
+
 func TestAProgramWhoseValuesAreFixedIsLeftAloneUntilItStarts(t *testing.T) {
 	now := time.Unix(1000, 0)
 	tomorrow := now.Add(24 * time.Hour)
