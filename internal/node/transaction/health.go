@@ -42,7 +42,10 @@ func (h *Host) probes(tx *transaction, t draft.Trial) []draft.Probe {
 
 // baseline returns the names of the probes that pass now. It notes in the plan what is in force.
 func (h *Host) baseline(ctx context.Context, tx *transaction) (passing []string) {
-	questions := h.questions(tx.Request.State, tx.Plan.Owned, nil)
+	var questions []Question
+	if tx.Request.mayBeNew() { // no answer fails any other, which need not wait for a program that hangs
+		questions = h.questions(tx.Request.State, tx.Plan.Owned, nil)
+	}
 	answers := make(chan []Answer, 1)
 	go func() { answers <- Ask(ctx, questions) }()
 	probes := h.kindProbes(draft.Trial{Plan: tx.Plan, State: tx.Request.State, Since: time.Now()})
@@ -114,6 +117,11 @@ func (h *Host) prove(ctx context.Context, j *journal, state v1alpha1.NodeState, 
 	}
 	var answers []Answer
 	c := newChange(j.Base, tx.Request, tx.Plan)
+	if c.isNew {
+		if err := h.regain(ctx, tx.Plan); err != nil {
+			return err
+		}
+	}
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return await(groupCtx, last) })
 	group.Go(func() (err error) {

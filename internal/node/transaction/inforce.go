@@ -21,6 +21,8 @@ const (
 	inForceTopic  = "in force before"
 	// restartedTopic notes, by setting, a value that a restart did not change. Another restart is not asked for.
 	restartedTopic = "found after a restart"
+	// formerTopic notes the revision that the host had before its last change, since "nodeseal apply" knows no history.
+	formerTopic, formerNote = "before the last change", "revision"
 )
 
 // differencePatience is how long a healthy program may take to show a new value.
@@ -35,6 +37,8 @@ type change struct {
 	isNew bool
 	// restarted holds the notes of restartedTopic that still count.
 	restarted map[string]string
+	// former is the note of formerTopic for when the request is committed, or "".
+	former string
 }
 
 func newChange(base draft.Base, req Request, plan *draft.Plan) change {
@@ -43,8 +47,36 @@ func newChange(base draft.Base, req Request, plan *draft.Plan) change {
 		c.touched[setting] = true
 		delete(c.restarted, setting.String())
 	}
-	c.isNew = len(c.touched) > 0 && !req.GoesBack && !req.CatchesUp
+	c.former = base.Owned.Notes[formerTopic][formerNote]
+	if len(c.touched) > 0 {
+		c.isNew = req.mayBeNew() && c.former != desired.Digest(req.State)
+		c.former = desired.Digest(base.State)
+	}
 	return c
+}
+
+func (r Request) mayBeNew() bool { return !r.Repair && !r.GoesBack && !r.CatchesUp }
+
+// regain sets once more the kernel's values that were in force before a change, and that a program has set its own
+// way in starting, as kube-proxy does. Only a rival that takes them again is then left to fail the change.
+func (h *Host) regain(ctx context.Context, plan *draft.Plan) error {
+	var lost draft.Plan
+	for familyName, values := range plan.Owned.Values {
+		family := familyNamed(familyName)
+		for name, value := range values {
+			changes := func(v draft.ValueChange) bool { return v.Family == familyName && v.Name == name }
+			if family == nil || !provenLive(family, value.Wanted) || slices.ContainsFunc(plan.Values, changes) {
+				continue
+			}
+			if have, err := family.Get(ctx, h.Machine, name); err == nil && have != value.Wanted && have != value.Seen {
+				lost.Values = append(lost.Values, draft.ValueChange{Family: familyName, Name: name, After: value.Wanted, Drift: true})
+			}
+		}
+	}
+	if len(lost.Values) == 0 {
+		return nil
+	}
+	return cmp.Or(h.setValues(ctx, &lost, forward, anyValue), sleep(ctx, differencePatience))
 }
 
 // noteAnswers keeps what the programs said before a change, in a form that outlasts a reboot.
@@ -130,7 +162,7 @@ func (c change) awaitInForce(ctx context.Context, questions []Question, booted b
 	}
 }
 
-// record puts into the plan what does not fail the change, and yet is not known to be in force.
+// record puts into the plan what does not fail the change, and yet is not known to be in force, and the notes for the next.
 func (c change) record(answers []Answer) {
 	restarted := map[string]string{}
 	maps.Copy(restarted, c.restarted)
@@ -157,6 +189,9 @@ func (c change) record(answers []Answer) {
 	delete(c.plan.Owned.Notes, restartedTopic)
 	for name, found := range restarted {
 		c.plan.Note(restartedTopic, name, found)
+	}
+	if c.former != "" {
+		c.plan.Note(formerTopic, formerNote, c.former)
 	}
 }
 

@@ -92,6 +92,38 @@ func TestAnOverrideBlocksOnlyTheChangeThatIsNew(t *testing.T) {
 	}
 }
 
+func TestTheStateBeforeTheLastChangeIsAWayBackThoughNoSenderSaysSo(t *testing.T) {
+	h := newAsked(t)
+	h.Apply(limited(4, "a"))
+	h.Apply(limited(5, "a"))
+	h.override()
+	h.ask(transaction.Request{Repair: true})
+	if r := h.ask(transaction.Request{State: limited(3, "a")}); r.Outcome != transaction.RolledBack {
+		t.Errorf("a new state: %s: %s", r.Outcome, r.Message)
+	}
+	if r := h.ask(transaction.Request{State: limited(4, "a")}); r.Outcome != transaction.Committed || !slices.Equal(r.Unmet, []string{overridden}) {
+		t.Errorf("the former state: %s: %s; unmet: %q", r.Outcome, r.Message, r.Unmet)
+	}
+}
+
+func TestAKernelValueThatAProgramSetsInStartingFailsNoOtherChange(t *testing.T) {
+	t.Parallel()
+	const limit = "/proc/sys/net/netfilter/nf_conntrack_max"
+	h, starts := hosttest.New(t, limit, "1\n"), 0
+	h.Install("sh", func(...string) (string, error) {
+		starts++
+		h.Write(limit, "9\n")
+		return "", nil
+	})
+	state := v1alpha1.NodeState{Sysctl: map[string]string{"net.netfilter.nf_conntrack_max": "5"}}
+	h.Apply(state)
+	state.Files = []v1alpha1.FileState{{Path: "/etc/proxy", Kind: v1alpha1.FileContent, OnChange: &v1alpha1.OnChange{Command: "proxy"}}}
+	r := h.Try(state, v1alpha1.Restart)
+	if r.Outcome != transaction.Committed || len(r.Unmet) > 0 || h.Read(limit) != "5\n" || starts != 1 {
+		t.Errorf("%s: %s; unmet: %q; the kernel has %q", r.Outcome, r.Message, r.Unmet, h.Read(limit))
+	}
+}
+
 func TestAChangeThatDisplacesAnotherSettingFailsAfterARebootToo(t *testing.T) {
 	h := newAsked(t)
 	h.Apply(limited(5, "a"))
@@ -194,6 +226,7 @@ func TestEachKindTellsWhatItFound(t *testing.T) {
 		"a module that has gone":   {module, func(h asked) { h.Must(os.RemoveAll(h.At("/sys/module/m"))) }, "found not loaded"},
 		"a module's rounded size":  {module, writes(size, "1024\n"), ""},
 		"a module's other size":    {module, writes(size, "4096\n", "/run/modprobe.d/zzz.conf", "options m size=4096\n"), "size=4096, from /run/modprobe.d/zzz.conf"},
+		"a near size of another's": {module, writes(size, "1024\n", "/proc/cmdline", "m.size=1024"), "from the kernel argument m.size=1024"},
 		"a module's boot argument": {module, writes(size, "16\n", "/proc/cmdline", "m.size=16"), "size=16, from the kernel argument m.size=16"},
 		"a mask in /run": {
 			unit(v1alpha1.UnitState{Name: appUnit, Masked: new(false)}),
