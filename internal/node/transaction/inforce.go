@@ -69,7 +69,8 @@ func (h *Host) regain(ctx context.Context, plan *draft.Plan) error {
 				continue
 			}
 			if have, err := family.Get(ctx, h.Machine, name); err == nil && have != value.Wanted && have != value.Seen {
-				lost.Values = append(lost.Values, draft.ValueChange{Family: familyName, Name: name, After: value.Wanted, Drift: true})
+				again := draft.ValueChange{Family: familyName, Name: name, After: value.Wanted, Drift: true}
+				lost.Values = append(lost.Values, again)
 			}
 		}
 	}

@@ -36,7 +36,9 @@ func ReadBack(ctx context.Context, m *draft.Machine, state v1alpha1.NodeState, o
 }
 
 // read passes over a device that has gone since it was listed, as a pod's interface may at any time.
-func read(ctx context.Context, m *draft.Machine, a v1alpha1.SysfsState, names []string, owned draft.Owned) (draft.Reading, bool, error) {
+func read(
+	ctx context.Context, m *draft.Machine, a v1alpha1.SysfsState, names []string, owned draft.Owned,
+) (draft.Reading, bool, error) {
 	r, told := draft.Reading{Setting: desired.Setting{Area: "sysfs", Name: a.Path}}, false
 	for _, name := range names {
 		have, err := get(ctx, m, name)
