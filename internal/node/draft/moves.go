@@ -38,14 +38,16 @@ type moveSearch struct {
 	folders map[string]bool
 	// barred are the paths at which a link is no sign of a move: we put or take one there, or hold an original.
 	barred map[string]bool
-	seen   map[string]hostfs.Entry
+	// written holds the whole paths at which we have left a file.
+	written map[string]bool
+	seen    map[string]hostfs.Entry
 }
 
 // FindMoves compares the paths of a base and of its open plans with the disk.
 func FindMoves(fs *hostfs.FS, base Base, plans ...*Plan) Moves {
 	s := moveSearch{
 		fs: fs, names: map[string]string{}, whole: map[string]bool{}, folders: map[string]bool{}, barred: map[string]bool{},
-		seen: map[string]hostfs.Entry{},
+		written: map[string]bool{}, seen: map[string]hostfs.Entry{},
 	}
 	for _, f := range base.State.Files {
 		if f.Kind == v1alpha1.FileDirectory {
@@ -80,7 +82,7 @@ func (s moveSearch) addOwned(o Owned) {
 	}
 	for name, original := range o.Paths {
 		s.add(name, o.Traces[name].Name)
-		s.whole[name] = true
+		s.whole[name], s.written[name] = true, o.Traces[name].Written != ""
 		if original.Type == hostfs.File || original.Type == hostfs.Symlink {
 			s.barred[name] = true
 		}
@@ -115,6 +117,9 @@ func (s moveSearch) find(old string) string {
 	if err != nil || named == now || !s.wentTo(now, named) {
 		return now
 	}
+	if s.whole[old] && !s.written[old] && s.isStillRemoved(now, named) {
+		return now
+	}
 	return named
 }
 
@@ -137,6 +142,16 @@ func (s moveSearch) wentTo(from, to string) bool {
 	}
 	arrived, err := s.fs.ReadUpTo(to, 0)
 	return err == nil && arrived.SameBody(left)
+}
+
+// isStillRemoved tells the gap that we have left in a folder from one that a move has left: the folder
+// is still there, and the name leads into no folder, or to a file that is not ours.
+func (s moveSearch) isStillRemoved(from, to string) bool {
+	if left, _ := s.stat(from); left.Type != hostfs.Absent || !s.fs.Exists(path.Dir(from)) {
+		return false
+	}
+	arrived, _ := s.stat(to)
+	return arrived.Type == hostfs.File || !s.fs.Exists(path.Dir(to))
 }
 
 // statTheirs sees only the links that others have made.

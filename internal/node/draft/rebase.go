@@ -64,11 +64,16 @@ func withLines(e hostfs.Entry, f FileChange) (before, after hostfs.Entry, ok boo
 	if len(old.off)+len(old.added)+len(next.off)+len(next.added) == 0 {
 		return before, after, false
 	}
-	theirs, _, whole := separate(splitLines(e))
+	theirs, now, whole := separate(splitLines(e))
 	if !whole {
-		theirs, _, ok = separate(withoutAdded(splitLines(e), slices.Concat(old.added, next.added)))
+		theirs, now, ok = separate(withoutAdded(splitLines(e), slices.Concat(old.added, next.added)))
 	}
+	known := slices.Concat(old.off, next.off)
+	edited := slices.DeleteFunc(now.off, func(line string) bool { return slices.Contains(known, line) })
 	with := func(ours amendment) hostfs.Entry {
+		if len(ours.off) > 0 { // a line that was edited behind our mark stays off
+			ours.off = slices.Concat(ours.off, edited)
+		}
 		isOff := func(line string) bool { return slices.Contains(ours.off, line) }
 		return e.WithBody(File(joinLines(amended(theirs, isOff, ours.added))))
 	}

@@ -2,6 +2,7 @@ package draft
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"maps"
 	"os"
@@ -134,7 +135,7 @@ func (d *Draft) upgradeOf(name string, file shipped.File) (_ hostfs.Entry, upgra
 		return hostfs.Entry{}, wentWithItsPackage
 	}
 	if d.hasDigest(name, have, file.Digest) {
-		asWritten := have.Sum() == trace.Written
+		asWritten := d.wrote(name, have)
 		if asWritten && !d.wasAsShipped(name, name) {
 			return original, false
 		}
@@ -147,6 +148,16 @@ func (d *Draft) upgradeOf(name string, file shipped.File) (_ hostfs.Entry, upgra
 		}
 	}
 	return original, false
+}
+
+// wrote reports whether a file is as the last transaction left it. With a journal of format 1, only its state tells.
+func (d *Draft) wrote(name string, have hostfs.Entry) bool {
+	if written := d.before.Traces[name].Written; written != "" {
+		return have.Sum() == written
+	}
+	return slices.ContainsFunc(d.Base.State.Files, func(f v1alpha1.FileState) bool {
+		return f.Kind == v1alpha1.FileContent && d.follow(f.Path) == name && cmp.Or(f.SHA256, sum(f.Content)) == have.Sum()
+	})
 }
 
 // wasAsShipped reports whether the package manager would have replaced the original with a new version.

@@ -160,6 +160,9 @@ const damageNews = 24 * time.Hour
 
 func (h *Host) noteDamage(j *journal, what string) {
 	j.Damage, j.damaged = damage{What: what, Found: time.Now()}, true
+	if h.status != nil && !h.status.needsUpkeep {
+		h.status = nil // a failing disk changes no stamp
+	}
 	if h.logged != what {
 		h.logged = what
 		h.Log.Error(what)

@@ -196,3 +196,17 @@ func TestAPlanWritesNothingWhateverItFinds(t *testing.T) {
 	f.must(err)
 	own.is(before)
 }
+
+func TestARunningAgentMendsDamageThatNoWriteMade(t *testing.T) {
+	f, _ := twiceChanged(t)
+	h := f.open()
+	f.must(h.Upkeep(t.Context()))
+	good := f.read(journalFile)
+	info, err := os.Stat(f.at(journalFile))
+	f.must(err)
+	f.write(journalFile, strings.Replace(good, `"paths"`, `"pathz"`, 1))
+	f.must(os.Chtimes(f.at(journalFile), info.ModTime(), info.ModTime())) // a failing disk leaves the time alone
+	_, err = h.Plan(t.Context(), twoFiles)
+	f.must(errors.Join(err, h.Upkeep(t.Context())))
+	f.has(journalFile, f.read(journalCopy))
+}

@@ -97,3 +97,12 @@ func TestAnEditOfLinesOutlastsAFailedReboot(t *testing.T) {
 		hasOnlyTheirEdit(t, h)
 	})
 }
+
+func TestALineThatIsEditedWhileItIsTurnedOffStaysOff(t *testing.T) {
+	renumber := func(text string) string { return strings.Replace(text, "/dev/sda2", "/dev/sdb2", 1) }
+	h, staged := editedWhileStaged(t, renumber)
+	h.Reboot()
+	folder{t, h.Root}.has("/etc/fstab", renumber(staged["/etc/fstab"]))
+	h.Apply(state{})
+	folder{t, h.Root}.has("/etc/fstab", renumber(amendedFiles["/etc/fstab"]))
+}

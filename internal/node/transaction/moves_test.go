@@ -193,3 +193,33 @@ func TestARollbackFollowsAFolderThatItsCommandMoved(t *testing.T) {
 	}
 	f.has("/data/app/conf", "old")
 }
+
+func TestAFileThatWeRemovedIsNotTakenForMoved(t *testing.T) {
+	wanted := state{Files: files{{Path: "/app/current/conf", Kind: v1alpha1.FileAbsent}}}
+	for name, relink := range map[string]func(f folder){
+		"the link leads to another folder": func(f folder) { f.write("/app/current", "-> v2") },
+		"the link is gone":                 func(folder) {},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFolder(t, "/app/v1/conf", "one", "/app/v2/conf", "two", "/app/current", "-> v1")
+			f.apply(wanted)
+			f.must(os.Remove(f.at("/app/current")))
+			relink(f)
+			f.apply(wanted)
+			f.apply(state{})
+			f.has("/app/v2/conf", "two")
+			f.has("/app/v1/conf", "one")
+		})
+	}
+}
+
+func TestAStoreBehindALinkSweepsNoFileOfOthers(t *testing.T) {
+	f, _ := twiceChanged(t)
+	f.moveBehindLink("/var/lib/nodeseal/store", "/data")
+	f.write("/data/backup.tar", "theirs")
+	f.apply(state{})
+	f.has("/data/backup.tar", "theirs")
+	if left, _ := os.ReadDir(f.at("/data")); len(left) != 1 {
+		t.Errorf("the store holds %v", left)
+	}
+}

@@ -2,6 +2,8 @@ package transaction_test
 
 import (
 	"crypto/sha256"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -132,6 +134,26 @@ func TestAPackageThatCameToShipOurFileKeepsIt(t *testing.T) {
 	p.install("2")
 	p.apply(state{})
 	p.has(toolProgram, "program 2")
+}
+
+func TestAMigrationTakesOurCopyOfAPackagesFileForNoUpgrade(t *testing.T) {
+	p, stock := withDpkg(t), state{Files: files{file(toolConfig, "config 1")}}
+	p.install("1")
+	p.write(toolConfig, "a person's own")
+	p.apply(stock)
+
+	var j map[string]any
+	p.must(json.Unmarshal([]byte(p.read(journalFile)), &j))
+	j["format"] = 1
+	delete(j, "sha256")
+	delete(j["base"].(map[string]any)["owned"].(map[string]any), "traces")
+	old, err := json.Marshal(j)
+	p.must(errors.Join(err, os.Remove(p.at(journalCopy))))
+	p.write(journalFile, string(old))
+
+	p.must(p.open().Upkeep(t.Context()))
+	p.apply(state{})
+	p.has(toolConfig, "a person's own")
 }
 
 func TestAReturningConffileHasItsOwnMode(t *testing.T) {

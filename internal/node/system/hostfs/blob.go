@@ -3,6 +3,7 @@ package hostfs
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"hash"
@@ -124,15 +125,20 @@ func (f *FS) StartOfBlob(sum string, n int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(blob, n))
 }
 
-// KeepBlobs removes all blobs but those named.
+// KeepBlobs removes all blobs but those named. The store may be a link to a folder that holds other files too.
 func (f *FS) KeepBlobs(sums map[string]bool) error {
 	names, err := f.List(f.Store)
 	for _, name := range names {
-		if !sums[name] {
+		if isSum(name) && !sums[name] {
 			err = errors.Join(err, f.Remove(path.Join(f.Store, name)))
 		}
 	}
 	return errors.Join(err, f.Sweep(f.Store))
+}
+
+func isSum(name string) bool {
+	sum, err := hex.DecodeString(name)
+	return err == nil && len(sum) == sha256.Size
 }
 
 func (f *FS) putBlob(name string, have, e Entry) error {
