@@ -21,16 +21,6 @@ func (p *Plan) WithBodies(f FileChange) FileChange {
 	return f
 }
 
-// loadReturning gives their content to the originals that return, as far as the plan has room.
-func (d *Draft) loadReturning() {
-	for _, name := range slices.Sorted(maps.Keys(d.over)) {
-		if e := d.over[name]; e.Stored != "" && d.FS.Size(e) <= uint64(d.disk.room) { //nolint:gosec // room is not negative
-			d.over[name], _ = d.FS.Load(name, e)
-			d.disk.room = max(0, d.disk.room-len(d.over[name].Content))
-		}
-	}
-}
-
 // tellOfLostOriginals names the files that cannot be put back. None of them blocks a change.
 func (d *Draft) tellOfLostOriginals() {
 	for _, name := range slices.Sorted(maps.Keys(d.disk.lost)) {

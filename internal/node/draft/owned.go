@@ -145,7 +145,6 @@ func (d *Draft) holdsAnything(name string) (bool, error) {
 // finish follows the last claim.
 func (d *Draft) finish() error {
 	d.tellOfLostOriginals()
-	d.loadReturning()
 	if err := d.keepLayouts(); err != nil {
 		return err
 	}

@@ -186,6 +186,19 @@ func TestOriginalsAreOutsideTheJournalAndClosedToOthers(t *testing.T) {
 	}
 }
 
+func TestAPlanShowsTheOriginalsThatItDoesNotHold(t *testing.T) {
+	f, _ := twiceChanged(t)
+	h := f.open()
+	p, err := h.Plan(t.Context(), state{Format: 1})
+	f.must(err)
+	if text, err := h.After(p).ReadFile("/etc/a"); string(text) != "old a" {
+		t.Errorf("a check finds %q, %v", text, err)
+	}
+	if diff := transaction.Describe(p, true).Changes[0].Diff; !strings.Contains(diff, "+old a") {
+		t.Errorf("a dry run shows %q", diff)
+	}
+}
+
 func TestAPlanWritesNothingWhateverItFinds(t *testing.T) {
 	f, _ := twiceChanged(t)
 	f.write(journalFile, "damaged")

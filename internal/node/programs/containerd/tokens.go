@@ -92,12 +92,7 @@ func checkPasswords(ctx context.Context, m *draft.Machine, p *draft.Plan) error 
 
 // planned returns what a file holds once the plan is carried out, or nothing.
 func planned(m *draft.Machine, p *draft.Plan, name string) []byte {
-	for _, f := range p.Files {
-		if f.Path == name {
-			return f.After.Content
-		}
-	}
-	content, _ := m.Disk().ReadFile(name)
+	content, _ := m.After(p).ReadFile(name)
 	return content
 }
 
