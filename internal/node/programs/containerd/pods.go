@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
+	"github.com/nodeseal/nodeseal/internal/node/system/keyfile"
 	"github.com/nodeseal/nodeseal/internal/node/system/systemd"
 )
 
@@ -22,11 +23,17 @@ func ExpectSandbox(d *draft.Draft) { d.Expect(runtimeTopic, "", "") }
 func expectRuntimes(d *draft.Draft, before, after Config) {
 	was, is := before.settings.Table(desired.RuntimesKey...), after.settings.Table(desired.RuntimesKey...)
 	for _, r := range after.Runtimes()[1:] {
+		if isKata(was.Table(r.Name)) || isKata(is.Table(r.Name)) {
+			continue
+		}
 		if was.Table(r.Name) != nil && !was.Table(r.Name).Equal(is.Table(r.Name)) {
 			d.Expect(runtimeTopic, r.Name, "")
 		}
 	}
 }
+
+// isKata reports whether a runtime must get no sandbox on the host's network, which Kata's makers warn it may break.
+func isKata(runtime keyfile.Doc) bool { return strings.Contains(runtime.Text("runtime_type"), "kata") }
 
 // Handlers returns the runtimes that must still start a pod after a plan, with "" for the default one.
 func Handlers(p *draft.Plan) (names []string) {

@@ -74,6 +74,20 @@ func TestOnlyAPodThatStartedCounts(t *testing.T) {
 	h.Apply(stateOf(t, raw("oom_score = 1")))
 }
 
+func TestKataGetsNoSandbox(t *testing.T) {
+	t.Parallel()
+	kata := runtime + "containerd.runtimes.vm.runtime_type = 'io.containerd.kata.v2'\n"
+	h, runtimes := withPods(t, v3+runcLike(runtime, "runc", true)+kata)
+	h.Apply(stateOf(t, "main: {runtimes: {vm: {type: io.containerd.kata-qemu.v2}}}"))
+	var handlers []string
+	for _, r := range runtimes.Tried() {
+		handlers = append(handlers, r.GetRuntimeHandler())
+	}
+	if !slices.Equal(handlers, []string{"", ""}) {
+		t.Errorf("the runtimes %q are tried, want the default one before and after", handlers)
+	}
+}
+
 func TestALeftSandboxGoes(t *testing.T) {
 	h, runtimes := withPods(t, v3+runcLike(runtime, "runc", true))
 	h.Apply(stateOf(t, raw("oom_score = 1")))
@@ -81,6 +95,9 @@ func TestALeftSandboxGoes(t *testing.T) {
 	linux := ours.GetConfig().GetLinux()
 	if linux.GetSecurityContext().GetNamespaceOptions().GetNetwork() != criapi.NamespaceMode_NODE {
 		t.Error("the sandbox asks for a pod network")
+	}
+	if linux.GetSecurityContext().GetSeccomp().GetProfileType() != criapi.SecurityProfile_RuntimeDefault {
+		t.Error("the sandbox does not try the runtime's seccomp filter")
 	}
 	if got := linux.GetCgroupParent(); got != "/kubepods.slice/kubepods-besteffort.slice" {
 		t.Errorf("the sandbox is in %s", got)
