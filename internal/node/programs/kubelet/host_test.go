@@ -108,6 +108,10 @@ func TestReadBack(t *testing.T) {
 			keys: `{"cpuManagerPolicy": "static"}`, served: `{"cpuManagerPolicy": "none"}`, told: 1,
 			want: []string{`kubelet cpuManagerPolicy is not in force: found "none"`},
 		},
+		"a 0 that is a CPU, and one that is a time": {
+			keys: `{"reservedSystemCPUs": "0", "syncFrequency": "0"}`, served: `{"syncFrequency": "1m0s"}`, told: 2,
+			want: []string{"kubelet reservedSystemCPUs is not in force: found nothing, until kubelet.service restarts"},
+		},
 		"no API server": {keys: `{"maxPods": 50}`},
 		"no API server, and a flag": {
 			keys: `{"maxPods": 50, "podsPerCore": 5}`, flags: " --max-pods 20", told: 1,
@@ -140,7 +144,14 @@ func TestReadBack(t *testing.T) {
 func judging(h *hosttest.Host) {
 	h.Write("/usr/bin/kubelet", "")
 	h.Install("sh", func(args ...string) (string, error) {
-		file, _ := systemd.CommandLine(args).Flag("--config")
+		line := systemd.CommandLine(args)
+		if limit, _ := line.Flag("--max-open-files"); limit != "-1" {
+			h.Errorf("the kubelet would really start: %q", args)
+		}
+		if dir, _ := line.Flag("--config-dir"); dir != "" {
+			h.Errorf("the kubelet would read the drop-ins that are on disk: %q", args)
+		}
+		file, _ := line.Flag("--config")
 		said, faults := "", "invalid configuration: maxOpenFiles (--max-open-files) -1 must not be a negative number"
 		if strings.Contains(h.Read(file), "podLogsDir") {
 			said = `I1231 codec.go:102] "Using lenient decoding" err="strict decoding error: unknown field \"podLogsDir\""` + "\n"
@@ -173,6 +184,15 @@ func TestTheKubeletJudgesANewState(t *testing.T) {
 	h := newHost(t, "nodeLeaseDurationSeconds: -1\npodLogsDir: /logs\n")
 	judging(h)
 	h.Apply(stateOf(t, "{maxPods: 50}")) // the host's own faults block nothing
+}
+
+func TestTheJudgeGetsOnlyTheNewFiles(t *testing.T) {
+	h := newHost(t, "maxPods: 110\n", "/etc/kubelet.d/README", "",
+		"/etc/systemd/system/kubelet.service.d/own.conf",
+		"[Service]\nExecStart=\nExecStart="+start+" --config-dir=/etc/kubelet.d --node-ip $UNSET")
+	judging(h)
+	h.Apply(stateOf(t, "{maxPods: 50}"))
+	h.Apply(v1alpha1.NodeState{}) // the last drop-in goes
 }
 
 func TestAPodStartsAfterAChange(t *testing.T) {

@@ -50,7 +50,7 @@ func podProbes(m *draft.Machine, t draft.Trial) (all []draft.Probe) {
 		handlers = []string{""}
 	}
 	for _, handler := range handlers {
-		check := func(ctx context.Context) error { return tryPod(ctx, m, handler, true) }
+		check := func(ctx context.Context) error { return tryPod(ctx, m, sandbox.Pod{Handler: handler}, true) }
 		if !containerd.PullsSandboxImage(t.Plan) { // else a registry gets all the time allowed
 			check = givingUp(check)
 		}
@@ -71,7 +71,7 @@ func besideRestart(m *draft.Machine) draft.Probe {
 	try := func(ctx context.Context, amongPods bool) error {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), podTimeout)
 		defer cancel()
-		return tryPod(ctx, m, "", amongPods)
+		return tryPod(ctx, m, sandbox.Pod{Unconfined: true}, amongPods) // the kubelet has no part in the filter
 	}
 	check := givingUp(func(ctx context.Context) error {
 		if err := try(ctx, true); err != nil && try(ctx, false) == nil {
@@ -123,9 +123,9 @@ func givingUp(check func(context.Context) error) func(context.Context) error {
 }
 
 // tryPod goes to the runtime that the kubelet uses, and with amongPods to the cgroup that it gives a pod with no requests.
-func tryPod(ctx context.Context, m *draft.Machine, handler string, amongPods bool) error {
+func tryPod(ctx context.Context, m *draft.Machine, pod sandbox.Pod, amongPods bool) error {
 	c, _ := Read(ctx, m, m.Disk()) // what cannot be read has the defaults
-	pod := sandbox.Pod{Handler: handler, Systemd: c.Setting("cgroupDriver") == "systemd"}
+	pod.Systemd = c.Setting("cgroupDriver") == "systemd"
 	if amongPods && c.Setting("cgroupsPerQOS") != "false" {
 		root := strings.FieldsFunc(c.Setting("cgroupRoot"), func(r rune) bool { return r == '/' })
 		pod.Cgroup = append(root, "kubepods", "besteffort")
@@ -137,8 +137,8 @@ func tryPod(ctx context.Context, m *draft.Machine, handler string, amongPods boo
 	switch {
 	case err == nil:
 		return nil
-	case handler != "":
-		return fmt.Errorf("no new pod of the runtime %s starts: %w", handler, err)
+	case pod.Handler != "":
+		return fmt.Errorf("no new pod of the runtime %s starts: %w", pod.Handler, err)
 	default:
 		return fmt.Errorf("no new pod starts: %w", err)
 	}

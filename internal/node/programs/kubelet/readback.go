@@ -75,7 +75,7 @@ func (r running) read(key v1alpha1.KeyState) (_ draft.Reading, told bool) {
 		return reading, false
 	}
 	reading.Found = show(found)
-	reading.InForce = r.serves(key, found) || winner == "" && asksForDefault(key)
+	reading.InForce = r.serves(key, found) || winner == "" && asksForDefault(key, found)
 	switch {
 	case !reading.InForce:
 		reading.Winner = winner
@@ -153,11 +153,17 @@ var defaultedNumbers = []string{
 }
 
 // asksForDefault reports whether the kubelet takes a key's value for none.
-func asksForDefault(key v1alpha1.KeyState) bool {
+func asksForDefault(key v1alpha1.KeyState, found any) bool {
 	name := keyfile.Name(key.Path)
 	switch value := decode(key).(type) {
 	case string:
-		return !slices.Contains(mapFields, key.Path[0]) && isZero(value)
+		if slices.Contains(mapFields, key.Path[0]) {
+			return false
+		}
+		if value == "0" {
+			return isDuration(found)
+		}
+		return isZero(value)
 	case float64:
 		if name == "podPidsLimit" {
 			return value < 0
@@ -203,8 +209,16 @@ func sameQuantity(a, b string) bool {
 	return errA == nil && errB == nil && x.Equal(y)
 }
 
+// isDuration reports whether a value is a time with its unit, as the kubelet serves each of them.
+func isDuration(value any) bool {
+	text, _ := value.(string)
+	_, err := time.ParseDuration(text)
+	return err == nil && text != "0"
+}
+
+// isZero is false for the text "0", which may be the number of a CPU.
 func isZero(value any) bool {
-	if text, ok := value.(string); ok && sameDuration(text, "0") {
+	if text, _ := value.(string); isDuration(text) && sameDuration(text, "0") {
 		return true
 	}
 	return slices.Contains([]string{"null", `""`, "false", "0", "[]", "{}"}, keyfile.Key(value).Value)

@@ -24,7 +24,8 @@ const (
 // so one more fault makes it a judge. Should a kubelet ever take that value, the other two flags end it as well.
 const plantedFlag, plantedField = "--max-open-files", "maxOpenFiles"
 
-var stopFlags = []string{plantedFlag + "=-1", "--exit-on-lock-contention", "--lock-file="}
+// stopFlags do not begin with the fault, since a last flag of the host's that lacks its value takes the first for it.
+var stopFlags = []string{"--lock-file=", "--exit-on-lock-contention", plantedFlag + "=-1"}
 
 var (
 	// failure matches the kubelet's last words: as text, as text of several lines, as JSON, as a panic and as 1.26 has them.
@@ -77,10 +78,13 @@ func ask(ctx context.Context, m *draft.Machine, v draft.View) (said verdict, _ e
 	}
 	const file = "/kubelet.yaml"
 	args, files := slices.Concat(c.Flags[1:], stopFlags), map[string][]byte{}
+	if c.DropInDir != "" { // the folder on disk is not the view's
+		args = append(args, "--config-dir=")
+	}
 	switch {
 	case len(c.dropIns) > 0: // they go into the one file, since of a drop-in's unknown fields it does not tell
 		files[file], err = json.Marshal(c.Doc)
-		args = append(args, "--config="+draft.ScratchDir+file, "--config-dir=")
+		args = append(args, "--config="+draft.ScratchDir+file)
 	case c.File != "":
 		files[file], err = v.ReadFile(c.File)
 		args = append(args, "--config="+draft.ScratchDir+file)
@@ -89,7 +93,8 @@ func ask(ctx context.Context, m *draft.Machine, v draft.View) (said verdict, _ e
 		return said, nil //nolint:nilerr // kubeadm has yet to write the file
 	}
 	err = m.WithCopies(files, func() error {
-		said = parseVerdict(m.Said(ctx, c.Flags[0], args...))
+		// So short a run needs no garbage collector, which would take a quarter of its time.
+		said = parseVerdict(m.Said(ctx, "env", slices.Concat([]string{"GOGC=off", c.Flags[0]}, args)...))
 		return nil
 	})
 	return said, err

@@ -28,6 +28,8 @@ type Pod struct {
 	Systemd bool
 	// Cgroup names the parent from the root down, as in kubepods, besteffort. With none, the pod is outside the kubelet's cgroups.
 	Cgroup []string
+	// Unconfined spares the runtime the work of compiling its seccomp filter.
+	Unconfined bool
 }
 
 // one keeps a trial from taking another's sandbox for a leftover.
@@ -55,6 +57,10 @@ func Try(ctx context.Context, runtime cri.RuntimeServiceClient, p Pod) error {
 
 func (p Pod) config() *cri.PodSandboxConfig {
 	uid := name + "-" + strings.ToLower(rand.Text())
+	seccomp := cri.SecurityProfile_RuntimeDefault
+	if p.Unconfined {
+		seccomp = cri.SecurityProfile_Unconfined
+	}
 	return &cri.PodSandboxConfig{
 		Metadata: &cri.PodSandboxMetadata{Name: name, Namespace: name, Uid: uid},
 		Labels:   map[string]string{name: "true"},
@@ -62,7 +68,7 @@ func (p Pod) config() *cri.PodSandboxConfig {
 			CgroupParent: p.parent(),
 			SecurityContext: &cri.LinuxSandboxSecurityContext{
 				NamespaceOptions: &cri.NamespaceOption{Network: cri.NamespaceMode_NODE, Pid: cri.NamespaceMode_CONTAINER},
-				Seccomp:          &cri.SecurityProfile{ProfileType: cri.SecurityProfile_RuntimeDefault},
+				Seccomp:          &cri.SecurityProfile{ProfileType: seccomp},
 			},
 		},
 	}
