@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
@@ -13,12 +14,28 @@ import (
 	"github.com/nodeseal/nodeseal/internal/node/transaction"
 )
 
+// followManual runs the manual's commands for an upgrade on the node, and returns the folder that they give to kubeadm.
+func (n node) followManual() string {
+	n.Helper()
+	manual, err := os.ReadFile("../../../../docs/controlplane.md")
+	n.Must(err)
+	_, section, _ := strings.Cut(string(manual), "## Upgrades and new nodes")
+	_, block, _ := strings.Cut(section, "```sh\n")
+	block, _, _ = strings.Cut(block, "```")
+	const kubeadm = `kubeadm() { if [ "$1 $2 $3" = "upgrade node --patches" ]; then printf %s "$4"; fi; }` + "\n"
+	script := kubeadm + strings.ReplaceAll(block, " /", ` "$0"/`)
+	folder, err := exec.CommandContext(n.Context(), "sh", "-ec", script, n.Root).Output()
+	if n.Must(err); len(folder) == 0 {
+		n.Fatalf("the manual gives no patches to kubeadm upgrade node:\n%s", block)
+	}
+	return string(folder)
+}
+
 // generateKubelet has kubeadm write the kubelet's files with the patches that there are, and returns its keys.
 func (n node) generateKubelet() keyfile.Doc {
 	n.Helper()
-	n.Must(os.MkdirAll(n.At(patches), 0o755))
 	n.Write("/kubeadm.yaml", "apiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\nlocalAPIEndpoint: {advertiseAddress: 192.0.2.1}\n"+
-		"nodeRegistration: {name: n1, criSocket: 'unix:///none'}\npatches: {directory: "+n.At(patches)+"}\n"+
+		"nodeRegistration: {name: n1, criSocket: 'unix:///none'}\npatches: {directory: "+n.followManual()+"}\n"+
 		"---\napiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: v1.34.0\n")
 	out := n.TempDir()
 	cmd := exec.CommandContext(n.Context(), n.kubeadm, "init", "phase", "kubelet-start", "--dry-run", "--config", n.At("/kubeadm.yaml"))
@@ -67,5 +84,13 @@ func TestKubeadmKeepsTheKubeletsKeysThroughOurPatch(t *testing.T) {
 	}
 	if changes(); !n.kubeletKeys().Equal(plain) || !n.generateKubelet().Equal(plain) {
 		t.Errorf("after the removal the kubelet has %v", n.kubeletKeys())
+	}
+}
+
+func TestTheManualsUpgradeWorksOnAWorkerWithNothingToPatch(t *testing.T) {
+	n := newNode(t)
+	n.Must(os.RemoveAll(n.At("/etc/kubernetes")))
+	if keys := n.generateKubelet(); keys.Get("clusterDomain") != "cluster.local" {
+		t.Errorf("kubeadm writes %v", keys)
 	}
 }
