@@ -187,14 +187,15 @@ func TestAFileThatMovesIntoUsrIsStillItsPackages(t *testing.T) {
 	}
 }
 
+func (h *aptHost) offerKernel(n string) []string {
+	return []string{h.offer("linux-image-"+n, n, ""), h.offer("linux-image-amd64", n, "Depends: linux-image-"+n)}
+}
+
 func TestGoingBackRemovesTheKernelsThatCameSince(t *testing.T) {
 	h := newDpkgHost(t)
-	release := func(n string) []string {
-		return []string{h.offer("linux-image-"+n, n, ""), h.offer("linux-image-amd64", n, "Depends: linux-image-"+n)}
-	}
-	h.byHand(release("1")...)
-	release("2")
-	release("3")
+	h.byHand(h.offerKernel("1")...)
+	h.offerKernel("2")
+	h.offerKernel("3")
 	meta := func(version string) pkg { return pkg{Name: "linux-image-amd64", Version: version} }
 
 	if r := h.Try(state(meta("2")), v1alpha1.Drain); r.Needs != v1alpha1.Reboot {

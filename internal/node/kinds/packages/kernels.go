@@ -2,6 +2,7 @@ package packages
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,10 +15,14 @@ import (
 type kernel struct {
 	Name    string `json:"name"`
 	Version string `json:"version"`
-	// Before holds what the host had of the kernel's packages that moved.
+	// Before holds what the host had of the kernel's packages that moved, and of this one if it moved with them.
 	Before map[string]status `json:"before"`
 	// Ran is the release that the host ran then.
 	Ran string `json:"ran,omitempty"`
+}
+
+func (k kernel) isIn(have map[string]status) bool {
+	return slices.Contains(have[k.Name].versions(), k.Version)
 }
 
 func runningRelease(m *draft.Machine) string {
@@ -39,9 +44,14 @@ func (l ledger) withKernels(moves []move, effects []effect, have map[string]stat
 		}
 		oneMore := have[e.name].Version != ""
 		unlisted := desired.IsKernelPackage(e.name) && !moved(moves, e.name)
-		if oneMore || unlisted {
-			l.Kernels = append(slices.Clip(l.Kernels), kernel{Name: e.name, Version: e.version, Before: before, Ran: running})
+		if !oneMore && !unlisted {
+			continue
 		}
+		k := kernel{Name: e.name, Version: e.version, Before: maps.Clone(before), Ran: running}
+		if moved(moves, e.name) {
+			k.Before[e.name] = have[e.name]
+		}
+		l.Kernels = append(slices.Clip(l.Kernels), k)
 	}
 	return l
 }
@@ -69,7 +79,10 @@ func (j *job) surplus(m move) []kernel {
 	if len(kernels) > 0 && m.Goal.Absent && !j.machine.FS.Exists("/boot/vmlinuz-"+kernels[0].Ran) {
 		return nil
 	}
-	return slices.DeleteFunc(kernels, func(k kernel) bool { return j.listed(k.Name) && k.Before[k.Name].Version == "" })
+	return slices.DeleteFunc(kernels, func(k kernel) bool {
+		decidesItself := k.Name != m.Name && j.listed(k.Name) // by its own line, and so by its own move
+		return decidesItself || !k.isIn(j.have)
+	})
 }
 
 // survey returns the host's packages, and the ledger as far as it still holds.
@@ -81,7 +94,7 @@ func survey(ctx context.Context, mgr manager, m *draft.Machine) (map[string]stat
 	l, err := readLedger(m)
 	l = l.within(have)
 	for _, k := range l.Kernels {
-		if before, ok := k.Before[k.Name]; ok {
+		if before, ok := k.Before[k.Name]; ok && k.isIn(have) {
 			s := have[k.Name]
 			s.outranked = append(s.outranked, before.versions()...)
 			have[k.Name] = s

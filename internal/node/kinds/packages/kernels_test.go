@@ -3,6 +3,7 @@ package packages_test
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -10,13 +11,23 @@ import (
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/node/transaction"
+	"github.com/nodeseal/nodeseal/internal/testkit/hosttest"
 )
 
-func TestDNFGoesBackToAKernelByRemovingTheLaterOnes(t *testing.T) {
-	h, kernels := newDNF(t, "4"), []string{"9-1"}
+// A kernelHost has a dnf that puts versions side by side. Its repository lacks the first, 9-1.
+type kernelHost struct {
+	*hosttest.Host
+	// installed holds names with their versions, in the order of installation.
+	installed []string
+}
+
+func newKernelHost(t *testing.T, installed ...string) *kernelHost {
+	h := newDNF(t, "4")
+	k := &kernelHost{h.Host, installed}
+	spec := regexp.MustCompile(`^(kernel.*)-(\d+-1)$`)
 	h.Install("rpm", func(...string) (out string, _ error) {
-		for i, version := range slices.Backward(kernels) {
-			out += fmt.Sprintf("kernel 0:%s %d\n", version, i)
+		for i, full := range slices.Backward(k.installed) {
+			out += fmt.Sprintf("%s %d\n", spec.ReplaceAllString(full, "$1 0:$2"), i)
 		}
 		return out, nil
 	})
@@ -25,44 +36,78 @@ func TestDNFGoesBackToAKernelByRemovingTheLaterOnes(t *testing.T) {
 		if i < 0 || slices.Contains(args, "--downloadonly") {
 			return h.sh(args...)
 		}
-		table, next := map[string]string{"install": "Installing:\n", "remove": "Removing:\n"}[args[i]], slices.Clone(kernels)
-		for _, spec := range args[i+1:] {
-			version, ok := strings.CutPrefix(spec, "kernel-")
+		table, next := map[string]string{"install": "Installing:\n", "remove": "Removing:\n"}[args[i]], slices.Clone(k.installed)
+		for _, full := range args[i+1:] {
 			switch {
-			case !ok:
+			case !spec.MatchString(full):
 				continue
 			case args[i] == "remove" && slices.Contains(args, "--setopt=protect_running_kernel=False"):
-				next = slices.DeleteFunc(next, func(v string) bool { return v == version })
-			case args[i] == "install" && version != "9-1":
-				next = append(next, version)
+				next = slices.DeleteFunc(next, func(other string) bool { return other == full })
+			case args[i] == "install" && !strings.HasSuffix(full, "-9-1"):
+				next = append(next, full)
 			default:
 				return "Error: it runs, or no repository has it\n", errors.New("exit status 1")
 			}
-			table += " kernel x86_64 " + version + " repo 1 k\n"
+			table += spec.ReplaceAllString(full, " $1 x86_64 $2 repo 1 k\n")
 		}
 		if slices.Contains(args, "--assumeyes") {
-			kernels = next
+			k.installed = next
 		}
 		return table, nil
 	})
-	kernel := func(version string) pkg { return pkg{Name: "kernel", Version: version} }
-	has := func(want ...string) {
-		t.Helper()
-		if !slices.Equal(kernels, want) {
-			t.Errorf("the host has the kernels %v, want %v", kernels, want)
-		}
-	}
+	return k
+}
 
+func (h *kernelHost) has(want ...string) {
+	h.Helper()
+	if !slices.Equal(h.installed, want) {
+		h.Errorf("the host has %v, want %v", h.installed, want)
+	}
+}
+
+func kernel(version string) pkg { return pkg{Name: "kernel", Version: version} }
+
+func TestDNFGoesBackToAKernelByRemovingTheLaterOnes(t *testing.T) {
+	h := newKernelHost(t, "kernel-9-1")
 	h.Apply(state(kernel("10-1")))
 	if r := h.Try(state(failing(kernel("11-1"))), v1alpha1.Reboot); r.Outcome != transaction.RolledBack {
 		t.Errorf("got %s: %s", r.Outcome, r.Message)
 	}
-	has("9-1", "10-1")
+	h.has("kernel-9-1", "kernel-10-1")
 	h.Apply(state(kernel("11-1")))
 	h.Apply(state(kernel("10-1")))
-	has("9-1", "10-1")
+	h.has("kernel-9-1", "kernel-10-1")
 	h.Apply(state())
-	has("9-1")
+	h.has("kernel-9-1")
+}
+
+func TestListedModulesGoBackWithTheirKernel(t *testing.T) {
+	h := newKernelHost(t, "kernel-9-1", "kernel-modules-9-1")
+	h.Apply(state(kernel("10-1"), pkg{Name: "kernel-modules", Version: "10-1"}))
+	h.Apply(state(kernel("9-1"), pkg{Name: "kernel-modules", Version: "9-1"}))
+	h.has("kernel-9-1", "kernel-modules-9-1")
+}
+
+func TestAKernelStaysWhenAPackageThatCameWithItGoesBack(t *testing.T) {
+	for _, other := range []string{"kernel-rt", "kernel-devel"} {
+		h := newKernelHost(t, "kernel-9-1", other+"-9-1")
+		h.Apply(state(kernel("10-1"), pkg{Name: other, Version: "10-1"}))
+		h.Apply(state(kernel("10-1")))
+		h.has("kernel-9-1", other+"-9-1", "kernel-10-1")
+	}
+}
+
+func TestGoingBackRemovesTheLastKernelAlthoughOneBetweenHasGone(t *testing.T) {
+	h := newDpkgHost(t)
+	h.byHand(h.offerKernel("1")...)
+	for _, version := range []string{"2", "3"} {
+		h.offerKernel(version)
+		h.Apply(state(pkg{Name: "linux-image-amd64", Version: version}))
+	}
+	_, err := h.run("dpkg", "--purge", "linux-image-2")
+	h.Must(err)
+	h.Apply(state())
+	h.has("linux-image-1=1 linux-image-amd64=1")
 }
 
 func TestAKernelIsForecastToReboot(t *testing.T) {

@@ -62,12 +62,13 @@ func (l ledger) write(m *draft.Machine) error {
 	return m.FS.Write(path.Join(dir, ledgerFile), 0o600, bytes.NewReader(data))
 }
 
-// within returns the ledger without the packages that have gone.
+// within returns the ledger without the packages that have gone. A kernel that has gone stays while a later one
+// is there, since the way back from that leads through it.
 func (l ledger) within(have map[string]status) ledger {
 	l.Brought = slices.DeleteFunc(slices.Clone(l.Brought), func(name string) bool { return have[name].Version == "" })
-	l.Kernels = slices.DeleteFunc(slices.Clone(l.Kernels), func(k kernel) bool {
-		return !slices.Contains(have[k.Name].versions(), k.Version)
-	})
+	for len(l.Kernels) > 0 && !l.Kernels[len(l.Kernels)-1].isIn(have) {
+		l.Kernels = l.Kernels[:len(l.Kernels)-1]
+	}
 	return l
 }
 
