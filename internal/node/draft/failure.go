@@ -43,12 +43,17 @@ var (
 
 // causeIn picks the lines that say why a program failed: its first complaints, since later ones tend to follow
 // from those, and its last line. Lines stay whole, so that a secret in one can still be found and taken out.
+// Where the output holds a credential, any line but a complaint may be a part of that.
 func causeIn(output string) string {
 	const most = 2
 	var said, complaints []string
 	var last string
+	private := desired.HoldsCredential([]byte(output))
 	for line := range strings.Lines(output) {
 		if line = strings.TrimSpace(line); line == "" {
+			continue
+		}
+		if private && !complaint.MatchString(line) {
 			continue
 		}
 		last = line
@@ -63,5 +68,5 @@ func causeIn(output string) string {
 	if len(complaints) == 0 {
 		complaints = said // the last few
 	}
-	return strings.Join(slices.Compact(append(complaints, last)), "; ")
+	return desired.Mask(strings.Join(slices.Compact(append(complaints, last)), "; "))
 }

@@ -19,6 +19,9 @@ func TestAFailureHasItsCauseAndAllThatWasPrintedIsRecorded(t *testing.T) {
 		{"", "a\nb\nthe disk is too small\nsee --help\n", ": b; the disk is too small; see --help"},
 		{"the disk is too small\n", "", ": the disk is too small"},
 		{"", "", ""},
+		{"", "cannot get https://me:Zq81xkVb27@example.com/a\n", ": cannot get https://me:xxxxx@example.com/a"},
+		{"", "invalid key\n-----BEGIN PRIVATE KEY-----\nZq81xkVb27\n", ": invalid key"},
+		{"", "-----BEGIN PRIVATE KEY-----\nZq81xkVb27\n-----END PRIVATE KEY-----\n", ""},
 	} {
 		var recorded string
 		m := Machine{FS: root, Live: true, Runner: Chroot, Record: func(_, text string) { recorded += text }}
@@ -28,6 +31,22 @@ func TestAFailureHasItsCauseAndAllThatWasPrintedIsRecorded(t *testing.T) {
 		}
 		if want := strings.TrimSpace(c.stdout + c.stderr); recorded != want {
 			t.Errorf("recorded %q, want %q", recorded, want)
+		}
+	}
+}
+
+func TestAValueThatWasFetchedInPartIsInNoErrorOrRecord(t *testing.T) {
+	root, err := hostfs.Open("/")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer root.Close()
+	for stderr, want := range map[string]string{"": "exit status 3", "timed out": "exit status 3: timed out"} {
+		var recorded string
+		m := Machine{FS: root, Live: true, Runner: Chroot, Record: func(_, text string) { recorded += text }}
+		_, err := m.Fetch(t.Context(), "sh", "-c", `echo Zq81xkVb27; printf %s "$0" >&2; exit 3`, stderr)
+		if err == nil || err.Error() != want || recorded != stderr {
+			t.Errorf("got %v and the record %q, want %s and %q", err, recorded, want, stderr)
 		}
 	}
 }

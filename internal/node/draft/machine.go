@@ -69,6 +69,16 @@ func (m *Machine) Run(ctx context.Context, program string, args ...string) (stri
 	return out, err
 }
 
+// Fetch is Run for a program whose standard output is a value that may be secret. No error or record has that.
+func (m *Machine) Fetch(ctx context.Context, program string, args ...string) (string, error) {
+	out, err := m.Ask(ctx, program, args...)
+	if f, ok := errors.AsType[*failure](err); ok {
+		f.stdout = ""
+		m.Tell(strings.Join(append([]string{program}, args...), " "), f.stderr)
+	}
+	return out, err
+}
+
 // Ask is Run for a program whose failure may be just an answer, and is not recorded.
 func (m *Machine) Ask(ctx context.Context, program string, args ...string) (string, error) {
 	if !m.Live {

@@ -31,13 +31,12 @@ func (h *Host) transcribe(j *journal) (stop func()) {
 		if len(told[of]) == mostRepeats {
 			return
 		}
-		hide := func(text string) string { return before.redact(desired.Mask(text)) }
-		text = hide(abridge(text))
+		text = before.redact(abridge(desired.Mask(text))) // a key is known by its first line, which may be left out
 		if slices.Contains(told[of], text) {
 			return
 		}
 		told[of] = append(told[of], text)
-		name := fmt.Sprintf("%.*s", longestName, hide(of))
+		name := fmt.Sprintf("%.*s", longestName, before.redact(desired.Mask(of)))
 		for line := range strings.SplitSeq(text, "\n") {
 			h.Log.Info("in full", "of", name, "line", fmt.Sprintf("%.*s", longestLine, line))
 		}

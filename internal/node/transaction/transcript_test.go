@@ -54,3 +54,18 @@ func TestTheLogNamesEveryChangeThatTheStatusCounts(t *testing.T) {
 		}
 	}
 }
+
+func TestTheLogHasNoKeyWhoseFirstLineIsLeftOut(t *testing.T) {
+	h := hosttest.New(t)
+	var log bytes.Buffer
+	h.Log = slog.New(slog.NewTextHandler(&log, nil))
+	h.Install("sh", func(...string) (string, error) {
+		key := "-----BEGIN PRIVATE KEY-----\n" + strings.Repeat("Hw52mnTc90\n", 20) + "-----END PRIVATE KEY-----\n"
+		return strings.Repeat("before\n", 600) + key + strings.Repeat("after\n", 1490), errors.New("exit status 1")
+	})
+	request := transaction.Request{ID: "1", State: secretFile("load"), Secrets: secrets, Allow: v1alpha1.Restart}
+	_, err := h.Open().Apply(t.Context(), request)
+	if h.Must(err); strings.Contains(log.String(), "Hw52") || !strings.Contains(log.String(), "(private content)") {
+		t.Error("the log has the key, or does not say that it hides one")
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
 )
 
@@ -158,7 +159,7 @@ func run(ctx context.Context, m *draft.Machine, env []string, busy func(output s
 			return out, nil
 		case !busy(out):
 			m.Tell(strings.Join(slices.DeleteFunc(slices.Clone(command), isOption), " "), draft.Printed(out, err))
-			return out, fmt.Errorf("%s: %s", command[0], cause(out, err))
+			return out, fmt.Errorf("%s: %s", command[0], desired.Mask(cause(out, err)))
 		}
 		select {
 		case <-ctx.Done():

@@ -123,11 +123,14 @@ func claimCommands(d *draft.Draft) error {
 	return nil
 }
 
-func runCommand(ctx context.Context, m *draft.Machine, _ *draft.Plan, words invocation) (err error) {
-	if words[0] == "" {
-		_, err = m.Run(ctx, words[1], words[2:]...)
-	} else {
-		_, err = m.Run(ctx, "sh", append([]string{"-c", `cd -- "$0" && exec "$@"`}, words...)...)
+func runCommand(ctx context.Context, m *draft.Machine, _ *draft.Plan, words invocation) error {
+	line := words[1:]
+	if words[0] != "" {
+		line = append([]string{"sh", "-c", `cd -- "$0" && exec "$@"`}, words...)
+	}
+	out, err := m.Ask(ctx, line[0], line[1:]...)
+	if err != nil {
+		m.Tell(words[1], draft.Printed(out, err)) // an argument may be a token that the node has filled in
 	}
 	return err
 }

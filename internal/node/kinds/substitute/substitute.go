@@ -124,7 +124,7 @@ func brief(command string) string {
 func run(ctx context.Context, m *draft.Machine, p *draft.Plan, e expression) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	out, err := m.Run(ctx, "sh", "-c", "--", e.Command)
+	out, err := m.Fetch(ctx, "sh", "-c", "--", e.Command)
 	switch out = strings.TrimSpace(out); {
 	case err != nil:
 		return err
