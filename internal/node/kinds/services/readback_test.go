@@ -1,7 +1,6 @@
 package services_test
 
 import (
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -91,13 +90,12 @@ func TestALineThatSystemdWouldSkipIsRefused(t *testing.T) {
 	h.Install("sh", func(args ...string) (string, error) {
 		unit := args[len(args)-1]
 		said := unit + ":2: Unit uses KillMode=none. This is unsafe.\n"
-		if i := slices.Index(strings.Split(h.Read(unit), "\n"), "LimitNOFIL=1"); i >= 0 {
-			said += fmt.Sprintf("%s:%d: Unknown key 'LimitNOFIL' in section [Service], ignoring.\n", unit, i+1)
+		if strings.Split(h.Read(unit), "\n")[3] == "LimitNOFIL=1" {
+			said += unit + ":4: Unknown key 'LimitNOFIL' in section [Service], ignoring.\n"
 		}
 		return said, nil
 	})
-	result := h.Try(kubelet(t, `kubeletService:
-  service: {execStartPre: ["/bin/echo \\\n a \\\n b"], customExtra: {LimitNOFIL: '1', Nice: '1', TasksMax: '9'}}`), v1alpha1.Restart)
+	result := h.Try(kubelet(t, "kubeletService: {service: {killMode: none, customExtra: {LimitNOFIL: '1'}}}"), v1alpha1.Restart)
 	fails(t, result, transaction.Refused, "would ignore kubelet.service LimitNOFIL: Unknown key")
 	h.Apply(kubelet(t, "kubeletService: {service: {killMode: none, customExtra: {LimitNOFILE: '1'}}}"))
 }

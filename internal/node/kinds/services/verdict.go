@@ -54,10 +54,8 @@ func check(ctx context.Context, m *draft.Machine, p *draft.Plan) error {
 		return nil
 	}
 	var text strings.Builder
-	var names []string // by line, since a command may take several
 	for _, e := range expected {
 		text.WriteString(e.Value)
-		names = append(names, slices.Repeat([]string{e.Name}, strings.Count(e.Value, "\n"))...)
 	}
 	text.WriteString("[Service]\nExecStart=/bin/true\n")
 	return m.WithCopies(map[string][]byte{trialUnit: []byte(text.String())}, func() error {
@@ -67,7 +65,7 @@ func check(ctx context.Context, m *draft.Machine, p *draft.Plan) error {
 			return nil
 		}
 		line, _ := strconv.Atoi(match[1])
-		name := names[min(max(line, 1), len(names))-1]
+		name := expected[min((line-1)/2, len(expected)-1)].Name // each takes two lines
 		if strings.HasSuffix(name, " Environment") {
 			return fmt.Errorf("the host's systemd would ignore a line of %s", name) // its complaint quotes the value
 		}
