@@ -17,7 +17,8 @@ func fragile(t *testing.T, path string, fate hosttest.Fate) *hosttest.Host {
 }
 
 func TestAFileCommittedWithNoRebootGetsOneBootAndThenOnlyATrial(t *testing.T) {
-	for path, fate := range map[string]hosttest.Fate{"/etc/fstab": hosttest.Emergency, "/etc/sysctl.d/large.conf": hosttest.Resets} {
+	fates := map[string]hosttest.Fate{"/etc/fstab": hosttest.Emergency, "/etc/sysctl.d/large.conf": hosttest.Resets}
+	for path, fate := range fates {
 		h := fragile(t, path, fate)
 		h.Apply(state{Files: files{file(path, "never booted")}})
 		bad := state{Files: files{file(path, "bad"), file("/etc/motd", "hello")}}
@@ -30,7 +31,8 @@ func TestAFileCommittedWithNoRebootGetsOneBootAndThenOnlyATrial(t *testing.T) {
 			}
 		}
 		plan, err := h.Plan(bad)
-		if h.Must(err); plan.Needs != v1alpha1.Reboot || !strings.Contains(strings.Join(plan.Warnings, ""), "a boot failed with "+path) {
+		h.Must(err)
+		if plan.Needs != v1alpha1.Reboot || !strings.Contains(strings.Join(plan.Warnings, ""), "a boot failed with "+path) {
 			t.Errorf("the repair needs %q, with the warnings %q", plan.Needs, plan.Warnings)
 		}
 		repair, err := h.Open().Apply(t.Context(), transaction.Request{ID: "repair", Repair: true})
