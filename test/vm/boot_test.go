@@ -52,6 +52,7 @@ func TestABrokenFstabIsUndone(t *testing.T) {
 func TestAKernelArgumentThatDoesNotBootIsUndone(t *testing.T) {
 	f := StartFleet(t)
 	wantHalted(t, f, `{kernelargs: [init=/bin/false, panic=0]}`, "GRUB went back")
+	f.WaitConsole("Attempted to kill init") // the argument is what stopped it
 	f.Want("grep -l init=/bin/false /proc/cmdline /boot/grub/grub.cfg /etc/default/grub.d/* || true", "")
 }
 
@@ -107,6 +108,7 @@ func TestAKernelPackageThatDoesNotBootIsUndone(t *testing.T) {
 	g.Run(brokenKernel)
 	g.BeginApply(Item(`{packages: [{name: linux-image-99.0-broken}]}`), "--allow=Reboot")
 	wantEnd(t, g, "RolledBack", "GRUB went back")
+	g.WaitConsole("Loading Linux 99.0-broken")
 	g.Want("grep -o 'BOOT_IMAGE=[^ ]*' /proc/cmdline", "BOOT_IMAGE=/vmlinuz-"+release)
 	g.Want("grep -l broken /boot/grub/grub.cfg || true", "")
 }
