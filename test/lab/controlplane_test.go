@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/test/internal/rig"
 )
 
 const (
@@ -71,7 +72,7 @@ func awaitRepair(l *Lab, turn int64) {
 	l.t.Helper()
 	l.Eventually(func() error {
 		if s := l.ControlPlane.NodeConfig().Status; s.Turn <= turn || !s.Ready {
-			return fmt.Errorf("no repair has ended: %s", describe(s.Conditions))
+			return fmt.Errorf("no repair has ended: %s", rig.Describe(s.Conditions))
 		}
 		return nil
 	})

@@ -7,30 +7,22 @@ import (
 	"strings"
 	"time"
 
-	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/test/internal/rig"
 	"github.com/nodeseal/nodeseal/test/lab/internal/cluster"
 )
 
 // Files maps paths in the fleet repository to their content. Empty content deletes the file.
-type Files map[string]string
+type Files = rig.Files
 
 // Commit changes files in a signed commit, pushes it, and returns its hash.
 func (l *Lab) Commit(message string, files Files) string {
 	l.t.Helper()
-	for name, content := range files {
-		if content == "" {
-			l.Repo.Remove(name)
-		} else {
-			l.Repo.Write(name, content)
-		}
-	}
-	l.Repo.Commit(l.Signer, message)
+	files.Commit(l.Repo, l.Signer, message)
 	return l.Push()
 }
 
@@ -53,9 +45,7 @@ func (l *Lab) Revert(commit string) string {
 func (l *Lab) Push() string {
 	l.t.Helper()
 	l.Repo.Git("push", "-q", "--force", l.cluster.Path(cluster.FleetRemote), "HEAD:main")
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, fluxmeta.ReconcileRequestAnnotation, time.Now().Format(time.RFC3339Nano))
-	source := &v1alpha1.GitSource{ObjectMeta: metav1.ObjectMeta{Name: SourceName}}
-	if err := l.Client.Patch(l.ctx, source, client.RawPatch(types.MergePatchType, patch)); err != nil {
+	if err := rig.AskToPoll(l.ctx, l.Client, SourceName); err != nil {
 		l.t.Logf("the commit waits for the next poll: %v", err)
 	}
 	return l.Repo.Head()
@@ -66,10 +56,10 @@ func (l *Lab) WaitRolledOut(commit string) {
 	l.t.Helper()
 	logged := ""
 	waitFor(l, SourceName, new(v1alpha1.GitSource), func(s *v1alpha1.GitSource) error {
-		if strings.HasSuffix(s.Status.LastRolledOutRevision, commit) && meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.RolledOutCondition) {
+		if rig.IsRolledOut(s, commit) {
 			return nil
 		}
-		state := describe(s.Status.Conditions)
+		state := rig.Describe(s.Status.Conditions)
 		if state != logged {
 			logged = state
 			l.t.Logf("%s waiting for %.7s: %s", time.Now().Format(time.TimeOnly), commit, state)
@@ -85,7 +75,7 @@ func (l *Lab) WaitSource(conditionType string, status metav1.ConditionStatus, te
 	waitFor(l, SourceName, new(v1alpha1.GitSource), func(s *v1alpha1.GitSource) error {
 		c := meta.FindStatusCondition(s.Status.Conditions, conditionType)
 		if c == nil || c.Status != status || !strings.Contains(c.Reason+": "+c.Message, text) {
-			return fmt.Errorf("the GitSource has no %s=%s with %q: %s", conditionType, status, text, describe(s.Status.Conditions))
+			return fmt.Errorf("the GitSource has no %s=%s with %q: %s", conditionType, status, text, rig.Describe(s.Status.Conditions))
 		}
 		found = *c
 		return nil
@@ -130,19 +120,6 @@ func waitFor[Object client.Object](l *Lab, name string, object Object, check fun
 	return object
 }
 
-func describe(conditions []metav1.Condition) string {
-	var parts []string
-	for _, c := range conditions {
-		if c.Status != metav1.ConditionTrue {
-			parts = append(parts, fmt.Sprintf("%s=%s (%s: %s)", c.Type, c.Status, c.Reason, c.Message))
-		}
-	}
-	if parts == nil {
-		return "the GitSource is on an earlier commit"
-	}
-	return strings.Join(parts, ", ")
-}
-
 // resetFleet rolls out the tree of the first commit. It builds on the controller's anchor,
 // and so drops whatever a scenario pushed that was refused.
 func (l *Lab) resetFleet() {
@@ -152,7 +129,7 @@ func (l *Lab) resetFleet() {
 	waitFor(l, SourceName, new(v1alpha1.GitSource), func(s *v1alpha1.GitSource) error {
 		var found bool
 		if _, anchor, found = strings.Cut(s.Status.LastVerifiedRevision, "sha1:"); !found {
-			return fmt.Errorf("no commit is verified yet: %s", describe(s.Status.Conditions))
+			return fmt.Errorf("no commit is verified yet: %s", rig.Describe(s.Status.Conditions))
 		}
 		return nil
 	})

@@ -23,7 +23,7 @@ import (
 	"syscall"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
+	"github.com/nodeseal/nodeseal/test/internal/rig"
 )
 
 // Patience bounds every wait. It allows for a machine under heavy load.
@@ -172,12 +172,12 @@ func (c *Cluster) claim(ctx context.Context) (*os.File, error) {
 	}
 	for _, file := range files {
 		data, _ := scripts.ReadFile(file) // just listed
-		if err := writeFile(c.Path(file), data); err != nil {
+		if err := rig.WriteFile(c.Path(file), data); err != nil {
 			return nil, err
 		}
 	}
 	suffix := "/nodeseal-lab-" + name + "-" + rand.Text()[:6] + "\n"
-	if err := writeFile(c.Path("cgroups"), []byte(strings.Join(cgroups, suffix)+suffix)); err != nil {
+	if err := rig.WriteFile(c.Path("cgroups"), []byte(strings.Join(cgroups, suffix)+suffix)); err != nil {
 		return nil, err
 	}
 	return lockDir(c.dir, 0)
@@ -197,7 +197,7 @@ func sweep(ctx context.Context, labs string) error {
 		}
 		// A lab that lacks these files has no cgroups, or none any more.
 		if complete(dir, "cgroups", "scripts/remove.sh", "scripts/common.sh") {
-			_, err = output(exec.CommandContext(ctx, filepath.Join(dir, "scripts", "remove.sh")))
+			_, err = rig.Output(exec.CommandContext(ctx, filepath.Join(dir, "scripts", "remove.sh")))
 		} else {
 			err = os.RemoveAll(dir)
 		}
@@ -230,16 +230,5 @@ func lockDir(dir string, flags int) (*os.File, error) {
 
 // Until calls check until it returns nil. After Patience it gives up with check's last error.
 func Until(ctx context.Context, check func(context.Context) error) error {
-	var last error
-	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, Patience, true, func(ctx context.Context) (bool, error) {
-		err := check(ctx)
-		if ctx.Err() == nil || last == nil {
-			last = err
-		}
-		return err == nil, nil
-	})
-	if err != nil {
-		return fmt.Errorf("gave up waiting: %w", last)
-	}
-	return nil
+	return rig.Until(ctx, 200*time.Millisecond, Patience, check)
 }

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nodeseal/nodeseal/test/internal/rig"
 )
 
 const (
@@ -52,7 +54,7 @@ apt download containerd
 dpkg-deb --extract containerd_*.deb package`
 	cmd := exec.CommandContext(ctx, "sh", "-ec", script)
 	cmd.Dir = work
-	_, err := output(cmd)
+	_, err := rig.Output(cmd)
 	return err
 }
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/nodeseal/nodeseal/hack/image/archive"
+	"github.com/nodeseal/nodeseal/test/internal/rig"
 )
 
 const (
@@ -46,17 +47,13 @@ spec:
 
 // Build compiles the checkout that holds the working directory into Binary.
 func (c *Cluster) Build(ctx context.Context, version string) error {
-	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-ldflags=-s -w -X main.version="+version,
-		"-o", c.Path(Binary), "github.com/nodeseal/nodeseal/cmd/nodeseal")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	_, err := output(build)
-	return err
+	return rig.Build(ctx, c.Path(Binary), version)
 }
 
 // Deploy installs the checkout's config/ with the image of Binary, and the GitSource.
 // Where Nodeseal runs already, its pods are replaced as in an upgrade. It returns when the old ones are gone.
 func (c *Cluster) Deploy(ctx context.Context) error {
-	gomod, err := output(exec.CommandContext(ctx, "go", "env", "GOMOD"))
+	gomod, err := rig.Output(exec.CommandContext(ctx, "go", "env", "GOMOD"))
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 
 	"github.com/nodeseal/nodeseal/internal/cli/demo/gitserver"
+	"github.com/nodeseal/nodeseal/test/internal/rig"
 )
 
 // Files of the fleet repository, in the lab's folder.
@@ -64,16 +65,16 @@ git push -q -u origin main
 
 // serveFleet makes the fleet repository and serves it in the hub.
 func (c *Cluster) serveFleet(ctx context.Context) error {
-	if err := writeFile(c.Path(FleetClone, "groups.yaml"), []byte(groups)); err != nil {
+	if err := rig.WriteFile(c.Path(FleetClone, "groups.yaml"), []byte(groups)); err != nil {
 		return err
 	}
-	if err := writeFile(c.Path(FleetClone, "nothing.yaml"), []byte(nothing)); err != nil {
+	if err := rig.WriteFile(c.Path(FleetClone, "nothing.yaml"), []byte(nothing)); err != nil {
 		return err
 	}
 	create := exec.CommandContext(ctx, "sh", "-ec", createFleet)
 	create.Dir = c.dir
 	create.Env = []string{"PATH=/usr/local/bin:/usr/bin:/bin", "GIT_CONFIG_NOSYSTEM=1"}
-	if _, err := output(create); err != nil {
+	if _, err := rig.Output(create); err != nil {
 		return err
 	}
 	handler, err := gitserver.Handler(c.Path("git"))

@@ -16,6 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/nodeseal/nodeseal/test/internal/rig"
 )
 
 // HubIP is where nodes and pods reach what listens in the hub.
@@ -85,5 +87,5 @@ func (c *Cluster) Kubectl(ctx context.Context, stdin string, args ...string) (st
 	defer cancel()
 	cmd := c.InHub(ctx, append([]string{c.Path("programs", "usr/bin/kubectl")}, args...)...)
 	cmd.Stdin = strings.NewReader(stdin)
-	return output(cmd)
+	return rig.Output(cmd)
 }

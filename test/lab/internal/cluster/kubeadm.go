@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeseal/nodeseal/internal/cli/demo/sandbox"
+	"github.com/nodeseal/nodeseal/test/internal/rig"
 )
 
 // joinToken is no secret: only the lab's own network reaches the API server.
@@ -81,7 +82,7 @@ func (c *Cluster) createCluster(ctx context.Context) error {
 		return err
 	}
 	c.logf("all nodes are Ready")
-	return writeFile(c.Path("ready"), nil)
+	return rig.WriteFile(c.Path("ready"), nil)
 }
 
 // Join boots a new worker, has it register with the taints, and waits until it is Ready.

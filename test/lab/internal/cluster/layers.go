@@ -3,7 +3,6 @@
 package cluster
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	_ "embed"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/nodeseal/nodeseal/hack/image/archive"
 	"github.com/nodeseal/nodeseal/internal/cli/demo/sandbox"
+	"github.com/nodeseal/nodeseal/test/internal/rig"
 )
 
 // A node's root is an overlay of three read-only layers: Debian and the
@@ -99,7 +99,7 @@ func debootstrap(ctx context.Context, dir string) error {
 	if err := p.Wait(); err != nil {
 		return fmt.Errorf("build the Debian root: %w", err)
 	}
-	_, err = output(exec.CommandContext(ctx, "find", dir+"/root/var/cache/apt", dir+"/root/var/lib/apt/lists", "-type", "f", "-delete"))
+	_, err = rig.Output(exec.CommandContext(ctx, "find", dir+"/root/var/cache/apt", dir+"/root/var/lib/apt/lists", "-type", "f", "-delete"))
 	return err
 }
 
@@ -114,12 +114,12 @@ func buildPrograms(ctx context.Context, dir, debian string) error {
 		"usr/bin/kubectl":        bin + "/kubectl",
 		"usr/local/lib/lab/runc": debian + "/usr/sbin/runc", // node.txtar has a wrapper in its place
 	} {
-		if _, err := output(exec.CommandContext(ctx, "install", "-D", source, filepath.Join(dir, "root", target))); err != nil {
+		if _, err := rig.Output(exec.CommandContext(ctx, "install", "-D", source, filepath.Join(dir, "root", target))); err != nil {
 			return err
 		}
 	}
 
-	applets, err := output(exec.CommandContext(ctx, debian+"/bin/busybox", "--list"))
+	applets, err := rig.Output(exec.CommandContext(ctx, debian+"/bin/busybox", "--list"))
 	if err != nil {
 		return err
 	}
@@ -154,7 +154,7 @@ func buildPrograms(ctx context.Context, dir, debian string) error {
 
 func writeSettings(dir string) error {
 	for _, f := range txtar.Parse(nodeFiles).Files {
-		if err := writeFile(filepath.Join(dir, f.Name), f.Data); err != nil {
+		if err := rig.WriteFile(filepath.Join(dir, f.Name), f.Data); err != nil {
 			return err
 		}
 	}
@@ -168,15 +168,4 @@ func writeSettings(dir string) error {
 		}
 	}
 	return os.Symlink("/usr/lib/systemd/system/kubelet.service", units+"/multi-user.target.wants/kubelet.service")
-}
-
-// writeFile makes the file's folders, and makes a script executable.
-func writeFile(path string, data []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	if bytes.HasPrefix(data, []byte("#!")) {
-		return os.WriteFile(path, data, 0o755)
-	}
-	return os.WriteFile(path, data, 0o644)
 }

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nodeseal/nodeseal/internal/cli/demo/sandbox"
+	"github.com/nodeseal/nodeseal/test/internal/rig"
 )
 
 const cgroupRoot = "/sys/fs/cgroup"
@@ -45,10 +45,10 @@ func checkMachine(ctx context.Context, labs string) error {
 	if filesystemType(cgroupRoot) == unix.CGROUP2_SUPER_MAGIC {
 		return errors.New("this machine has only cgroup v2, and the lab needs v1: use a virtual machine booted with systemd.unified_cgroup_hierarchy=0")
 	}
-	if err := installNeeds(ctx); err != nil {
+	if err := rig.Install(ctx, needs); err != nil {
 		return err
 	}
-	if _, err := output(exec.CommandContext(ctx, "unshare", "--net", "--pid", "--mount-proc", "--uts", "--ipc", "--cgroup", "--fork", "true")); err != nil {
+	if _, err := rig.Output(exec.CommandContext(ctx, "unshare", "--net", "--pid", "--mount-proc", "--uts", "--ipc", "--cgroup", "--fork", "true")); err != nil {
 		return fmt.Errorf("it may not make namespaces (in a container, that takes a privileged one): %w", err)
 	}
 	return nil
@@ -60,33 +60,6 @@ func filesystemType(path string) int64 {
 		return 0
 	}
 	return stat.Type
-}
-
-// installNeeds lets one caller in at a time: test packages start side by side, and apt-get update
-// fails at once if another has its lists.
-func installNeeds(ctx context.Context) error {
-	lock, err := sandbox.Lock(ctx, "lab-apt")
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	var missing []string
-	for program, pkg := range needs {
-		if _, err := exec.LookPath(program); err != nil {
-			missing = append(missing, pkg)
-		}
-	}
-	if len(missing) == 0 {
-		return nil
-	}
-	for _, args := range [][]string{{"update"}, append([]string{"install", "--yes", "--no-install-recommends"}, missing...)} {
-		apt := exec.CommandContext(ctx, "apt-get", append([]string{"-o", "DPkg::Lock::Timeout=300"}, args...)...)
-		apt.Env = append(os.Environ(), "DEBIAN_FRONTEND=noninteractive")
-		if _, err := output(apt); err != nil {
-			return fmt.Errorf("it needs the packages %s: %w", strings.Join(missing, ", "), err)
-		}
-	}
-	return nil
 }
 
 // ownCgroups returns this process's cgroup in each hierarchy. A lab goes below them, so that the caller's limits bind it.
@@ -110,15 +83,4 @@ func ownCgroups() ([]string, error) {
 		dirs = append(dirs, dir)
 	}
 	return dirs, nil
-}
-
-// output runs cmd and returns its standard output. An error holds the command and the end of what it printed.
-func output(cmd *exec.Cmd) (string, error) {
-	var stdout, stderr strings.Builder
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := cmd.Run(); err != nil {
-		printed := strings.TrimSpace(stdout.String() + stderr.String())
-		return stdout.String(), fmt.Errorf("%s %s: %w\n%s", filepath.Base(cmd.Path), strings.Join(cmd.Args[1:], " "), err, printed[max(0, len(printed)-4000):])
-	}
-	return stdout.String(), nil
 }

@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/nodeseal/nodeseal/test/internal/rig"
 )
 
 var validNode = regexp.MustCompile(`^n[1-9]$`)
@@ -25,7 +27,7 @@ func (c *Cluster) Run(ctx context.Context, node string, stdin io.Reader, command
 	cmd := exec.CommandContext(ctx, c.Path("scripts", "on-node.sh"), append([]string{node}, command...)...)
 	cmd.Stdin = stdin
 	cmd.WaitDelay = 5 * time.Second // for a command whose children keep its output open
-	return output(cmd)
+	return rig.Output(cmd)
 }
 
 // Boot powers a node on, a new one if the name is new, and waits for its systemd to finish starting.
@@ -60,7 +62,7 @@ func (c *Cluster) power(ctx context.Context, state, node string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
-	_, err := output(exec.CommandContext(ctx, c.Path("scripts", "power.sh"), state, node))
+	_, err := rig.Output(exec.CommandContext(ctx, c.Path("scripts", "power.sh"), state, node))
 	return err
 }
 

@@ -1,6 +1,4 @@
-//go:build linux
-
-package cluster
+package rig
 
 import (
 	"os"
@@ -19,11 +17,8 @@ func TestLabsThatStartTogetherInstallWhatIsMissingOnce(t *testing.T) {
 echo "$3" >>calls
 [ "$3" = update ] || /bin/cp git debootstrap
 /bin/rmdir lists`}
-	for program := range needs {
-		if program != "debootstrap" {
-			programs[program] = ""
-		}
-	}
+	programs["git"] = ""
+	needs := map[string]string{"git": "git", "debootstrap": "debootstrap"}
 	for name, script := range programs {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\n"+script), 0o755); err != nil {
 			t.Fatal(err)
@@ -31,7 +26,7 @@ echo "$3" >>calls
 	}
 	var labs errgroup.Group
 	for range 4 {
-		labs.Go(func() error { return installNeeds(t.Context()) })
+		labs.Go(func() error { return Install(t.Context(), needs) })
 	}
 	if err := labs.Wait(); err != nil {
 		t.Error(err)
