@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
+	"github.com/nodeseal/nodeseal/test/internal/rig"
 )
 
 // manyKubeletKeys has the fields that need no drain and no wait for pressure, many of them spelt as the kubelet does not.
@@ -221,7 +222,7 @@ func (n *Node) dumpAsObject() string {
 func (l *Lab) takes(commit string) {
 	l.t.Helper()
 	waitFor(l, SourceName, new(v1alpha1.GitSource), func(s *v1alpha1.GitSource) error {
-		state := describe(s.Status.Conditions)
+		state := rig.Describe(s.Status.Conditions)
 		if strings.Contains(state, "Halted") || strings.Contains(state, "Stalled=True") {
 			l.t.Fatal(state)
 		}

@@ -96,15 +96,35 @@ func TestAMistypedTimeServerIsRolledBack(t *testing.T) {
 	g.Apply(Item(`{ntp: {servers: [hub]}}`))
 	mistype("timedatectl show-timesync | grep NTPMessage=")
 
-	g.WriteFile("/run/systemd/timesyncd.conf.d/zzz-cloud.conf", "[Time]\nNTP=\nNTP=hub\n")
-	if out, err := g.TryApply(Item(`{ntp: {servers: [` + HubIP + `]}}`)); err == nil || !strings.Contains(out, "zzz-cloud.conf") {
-		t.Errorf("nodeseal apply under a later drop-in: %v", err)
-	}
-
 	g.Run(`systemctl stop systemd-timesyncd; dpkg --force-depends --remove systemd-timesyncd
 DEBIAN_FRONTEND=noninteractive dpkg --install /opt/debs/libedit2* /opt/debs/chrony*; systemctl start chrony`)
 	g.Apply(Item(`{ntp: {servers: [hub, nowhere.invalid]}}`))
 	mistype(`chronyc -c -N sources | grep '^.,.,hub,1,'`)
+}
+
+func TestAnOverrideThatNoFileOfOursShowsFailsTheChange(t *testing.T) {
+	g := StartHost(t)
+	wantFailure := func(spec string, texts ...string) {
+		t.Helper()
+		out, err := g.TryApply(Item(spec), "--allow=Reboot")
+		for _, text := range texts {
+			if err == nil || !strings.Contains(out, text) {
+				t.Errorf("%s must fail with %q; the error is %v", spec, text, err)
+			}
+		}
+	}
+	wantFailure(`{swap: {enabled: false}, files: [{path: /etc/tuning, content: x, onchange: {command: "swapon /dev/vda2 || true"}}]}`,
+		"swap enabled", "true, on /dev/vda2")
+
+	g.WriteFile("/etc/systemd/system/systemd-timesyncd.service.d/cloud.conf", `[Service]
+ExecStartPost=+busctl call org.freedesktop.timesync1 /org/freedesktop/timesync1 org.freedesktop.timesync1.Manager \
+  SetRuntimeNTPServers as 1 cloud.invalid
+`)
+	g.Run("systemctl daemon-reload")
+	wantFailure(`{ntp: {servers: [hub]}}`, "ntp servers", "cloud.invalid", "SetRuntimeNTPServers")
+
+	g.Run(`sed -i '2i GRUB_CMDLINE_LINUX=console=ttyS0 GRUB_CMDLINE_LINUX_DEFAULT=' /etc/grub.d/10_linux`)
+	wantFailure(`{kernelargs: [transparent_hugepage=never]}`, "something else decides", "transparent_hugepage")
 }
 
 func TestALimitOnTheSystemSliceGoesWithItsReservation(t *testing.T) {

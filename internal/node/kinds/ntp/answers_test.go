@@ -14,7 +14,6 @@ import (
 	"github.com/nodeseal/nodeseal/internal/testkit/hosttest"
 )
 
-
 // keepingTime returns a host on which a daemon runs with one server. Only the servers named good-* answer.
 func keepingTime(t *testing.T, unit, server string) *hosttest.Host {
 	h := running(t, unit, "/run/dbus/system_bus_socket", "",
@@ -36,7 +35,7 @@ func keepingTime(t *testing.T, unit, server string) *hosttest.Host {
 		switch {
 		case args[len(args)-1] == "--property=SystemNTPServers":
 			return names, nil
-		case strings.Contains(names, "good-"):
+		case args[len(args)-1] == "--property=NTPMessage" && strings.Contains(names, "good-"):
 			return "{ Leap=0, PacketCount=1 }\n", nil
 		}
 		return "", nil

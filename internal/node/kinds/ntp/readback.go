@@ -3,6 +3,7 @@ package ntp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/netip"
 	"slices"
 	"strings"
@@ -38,12 +39,19 @@ func readTimesyncd(ctx context.Context, m *draft.Machine, wanted []string) ([]dr
 	if !m.Has("timedatectl") || !m.FS.Exists("/run/dbus/system_bus_socket") {
 		return nil, nil
 	}
-	found, err := askTimesyncd(ctx, m, "SystemNTPServers")
-	if err != nil {
+	// Servers that a program has set over D-Bus take the place of those in the files. Before systemd 252 there are none.
+	runtime, runtimeErr := askTimesyncd(ctx, m, "RuntimeNTPServers")
+	system, systemErr := askTimesyncd(ctx, m, "SystemNTPServers")
+	if err := errors.Join(runtimeErr, systemErr); err != nil {
 		return nil, err
 	}
-	r := reading(strings.Fields(found))
-	if r.InForce = hasAll(strings.Fields(found), wanted) && hasAll(wanted, strings.Fields(found)); r.InForce {
+	found := strings.Fields(cmp.Or(runtime, system))
+	r := reading(found)
+	if r.InForce = hasAll(found, wanted) && hasAll(wanted, found); r.InForce {
+		return []draft.Reading{r}, nil
+	}
+	if runtime != "" {
+		r.Winner = "a call of timesyncd's SetRuntimeNTPServers"
 		return []draft.Reading{r}, nil
 	}
 	if named, last := timesyncdServers(m.Disk()); slices.Equal(named, wanted) {

@@ -24,6 +24,9 @@ func TestTheDaemonTellsItsServers(t *testing.T) {
 	}{
 		"timesyncd":               {timesyncd, says("timedatectl", "GOOD-a\n"), draft.Reading{InForce: true, Found: "GOOD-a"}},
 		"a timesyncd from before": {timesyncd, says("timedatectl", "\n"), draft.Reading{Found: "none", Stale: timesyncd}},
+		"servers set at run time": {
+			timesyncd, says("timedatectl", "other\n"), draft.Reading{Found: "other", Winner: "a call of timesyncd's SetRuntimeNTPServers"},
+		},
 		"a later drop-in": {
 			timesyncd, func(h *hosttest.Host) { h.Write(laterDropIn, "[Time]\nNTP=\nNTP=cloud\n") }, draft.Reading{Found: "cloud", Winner: laterDropIn},
 		},
