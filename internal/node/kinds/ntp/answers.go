@@ -16,7 +16,9 @@ import (
 const (
 	// answerTopic has an expectation if a server must answer once the change is made.
 	answerTopic = "time server"
-	// timesyncd tries one server at a time, and gives each this long.
+	// startTimeout is for the daemon to start and look its servers up.
+	startTimeout = 30 * time.Second
+	// answerTimeout is what timesyncd, which tries one server at a time, gives to each.
 	answerTimeout = 10 * time.Second
 )
 
@@ -43,7 +45,7 @@ func probes(m *draft.Machine, t draft.Trial) []draft.Probe {
 		}
 		return fmt.Errorf("ntp servers: no answer from %s, where a server did answer before", strings.Join(wanted, ", "))
 	}
-	timeout := time.Minute + time.Duration(len(wanted))*answerTimeout
+	timeout := startTimeout + time.Duration(len(wanted))*answerTimeout
 	return []draft.Probe{{Name: answerTopic, Check: check, Required: true, Last: true, Timeout: timeout}}
 }
 
