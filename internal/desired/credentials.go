@@ -54,6 +54,8 @@ var (
 	// credentialKey matches a key in JSON that has a credential as its value.
 	credentialKey = regexp.MustCompile(`(?i)"(authorization|password|identitytoken)":\[?"[^"]`)
 	urlPassword   = regexp.MustCompile(`(://[^\s/:@]*:)([^\s/]+)@`)
+	// urlToken matches a token in the place of a user's name. Other schemes have a mere name there, as in ssh://git@host.
+	urlToken = regexp.MustCompile(`(?i)(https?://)([^\s/:@"',?#]+)(?::|:x-oauth-basic)?@`)
 	// namedCredential matches a credential after its name, in TOML, YAML or JSON. Its last group is the value.
 	namedCredential = regexp.MustCompile(`(?i)\b(?:password|auth|token|identity_?token|registrytoken|authorization|secret|client-key-data)["']?[ \t]*[=:][ \t\["']*(?:basic |bearer )?([^\s"',}\]]+)`)
 	// keyMaterial matches a line of a key's armour, or an age key.
@@ -66,12 +68,12 @@ func Credentials(state v1alpha1.NodeState) []string {
 	var found []string
 	for _, a := range assignments(state) {
 		if a.file == nil {
-			found = append(found, lastGroups(urlPassword, a.show())...)
+			found = append(found, urlCredentials(a.show())...)
 		}
 	}
 	for _, f := range state.Files {
 		text := strings.ReplaceAll(string(f.Content), `\n`, "\n") // a key may be in a quoted string
-		found = append(found, lastGroups(urlPassword, text)...)
+		found = append(found, urlCredentials(text)...)
 		if PrivateFile(f) {
 			found = slices.Concat(found, lastGroups(namedCredential, text), lastGroups(keyMaterial, text))
 		}
@@ -92,6 +94,10 @@ func Credentials(state v1alpha1.NodeState) []string {
 		}
 	}
 	return found
+}
+
+func urlCredentials(text string) []string {
+	return append(lastGroups(urlPassword, text), lastGroups(urlToken, text)...)
 }
 
 func lastGroups(pattern *regexp.Regexp, text string) (groups []string) {

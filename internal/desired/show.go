@@ -23,11 +23,12 @@ func Values(state v1alpha1.NodeState) map[Setting]string {
 	return values
 }
 
-// Mask returns any text of a setting as it may be shown: none of it if it holds a credential, and no password of a URL.
+// Mask returns any text of a setting as it may be shown: none of it if it holds a credential, and no password or token of a URL.
 func Mask(text string) string {
 	if HoldsCredential([]byte(text)) {
 		return hidden
 	}
+	text = urlToken.ReplaceAllString(text, "${1}xxxxx@")
 	return urlPassword.ReplaceAllString(text, "${1}xxxxx@")
 }
 

@@ -20,6 +20,9 @@ func TestAFailureHasItsCauseAndAllThatWasPrintedIsRecorded(t *testing.T) {
 		{"the disk is too small\n", "", ": the disk is too small"},
 		{"", "", ""},
 		{"", "cannot get https://me:Zq81xkVb27@example.com/a\n", ": cannot get https://me:xxxxx@example.com/a"},
+		{"", "cannot get https://Zq81xkVb27@example.com/a\n", ": cannot get https://xxxxx@example.com/a"},
+		{"", "cannot get https://Zq81xkVb27:x-oauth-basic@example.com\n", ": cannot get https://xxxxx@example.com"},
+		{"", "cannot get ssh://git@a or https://a/b@sha256:1\n", ": cannot get ssh://git@a or https://a/b@sha256:1"},
 		{"", "invalid key\n-----BEGIN PRIVATE KEY-----\nZq81xkVb27\n", ": invalid key"},
 		{"", "-----BEGIN PRIVATE KEY-----\nZq81xkVb27\n-----END PRIVATE KEY-----\n", ""},
 	} {

@@ -159,7 +159,7 @@ func run(ctx context.Context, m *draft.Machine, env []string, busy func(output s
 			return out, nil
 		case !busy(out):
 			m.Tell(strings.Join(slices.DeleteFunc(slices.Clone(command), isOption), " "), draft.Printed(out, err))
-			return out, fmt.Errorf("%s: %s", command[0], desired.Mask(cause(out, err)))
+			return out, fmt.Errorf("%s: %s", command[0], cause(out, err))
 		}
 		select {
 		case <-ctx.Done():
@@ -174,7 +174,7 @@ func isOption(arg string) bool { return strings.HasPrefix(arg, "-") }
 // complaint matches the first line of a cause. dnf goes on after "Failed loading plugin".
 var complaint = regexp.MustCompile(`^(E: |Err:|dpkg: error|The following packages have unmet|Error|Failed (to|dep)|No match)`)
 
-// cause picks from a package manager's output the lines that say why it failed.
+// cause picks from a package manager's output the lines that say why it failed, less secrets.
 func cause(output string, err error) string {
 	const most = 4
 	var lines []string
@@ -186,9 +186,9 @@ func cause(output string, err error) string {
 	first := slices.IndexFunc(lines, complaint.MatchString)
 	switch {
 	case first >= 0:
-		return strings.Join(lines[first:min(first+most, len(lines))], " ")
-	case len(lines) > 0:
-		return fmt.Sprintf("%v: %s", err, lines[len(lines)-1])
+		return desired.Mask(strings.Join(lines[first:min(first+most, len(lines))], " "))
+	case len(lines) > 0 && !desired.HoldsCredential([]byte(output)):
+		return fmt.Sprintf("%v: %s", err, desired.Mask(lines[len(lines)-1]))
 	}
 	return err.Error()
 }
