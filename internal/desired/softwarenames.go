@@ -58,8 +58,8 @@ func programEffect(name string, before, after *v1alpha1.PackageState) Effect {
 	switch {
 	case IsKernelPackage(name):
 		return Effect{Needs: v1alpha1.Reboot, TrialBoot: true}
-	case onlyInstalls:
-		return Effect{}
+	case IsContainerdPackage(name) && onlyInstalls:
+		return Effect{Needs: v1alpha1.Drain, If: "the node runs a containerd of no package", Restarts: []string{"containerd.service"}}
 	case IsContainerdPackage(name):
 		return Effect{Needs: v1alpha1.Drain, Restarts: []string{"containerd.service"}}
 	case !IsKubeletPackage(name):
@@ -67,10 +67,14 @@ func programEffect(name string, before, after *v1alpha1.PackageState) Effect {
 	}
 	e := Effect{Restarts: []string{"kubelet.service"}}
 	switch from, to := pinned(before), pinned(after); {
-	case ChangesKubeletMinor(name, from, to):
+	case ChangesKubeletMinor(name, from, to), after != nil && after.Absent:
 		e.Needs = v1alpha1.Drain
-	case (from == "") != (to == ""):
+	case from == "" && to == "":
+		e.Needs, e.If = v1alpha1.Drain, "the node runs a kubelet of no package"
+	case from == "":
 		e.Needs, e.If = v1alpha1.Drain, "the node's own kubelet is of another minor version"
+	case to == "":
+		e.Needs, e.If = v1alpha1.Drain, "the node's own kubelet is of another minor version, or of no package"
 	}
 	return e
 }

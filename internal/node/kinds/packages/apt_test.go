@@ -245,3 +245,22 @@ func TestAptExpandsTheArchitectureInARepository(t *testing.T) {
 		}
 	}
 }
+
+func TestADamagedLedgerBlocksNoRevertAndCostsNoCopy(t *testing.T) {
+	h := newDpkgHost(t)
+	h.offer("tool", "1", "", "/opt/tool")
+	h.Write("/opt/tool", "by hand")
+	h.Apply(state(pkg{Name: "tool"}))
+	h.Write(desired.StateDir+"/packages/ledger.json", `{"displaced": {"/opt`)
+	if r := h.Apply(state(pkg{Name: "tool"})); !strings.Contains(fmt.Sprint(r.Warnings), "ledger.json is damaged") {
+		t.Errorf("the warnings are %q", r.Warnings)
+	}
+	if r := h.Apply(state()); !strings.Contains(r.Message, "packages.damaged-") {
+		t.Errorf("the revert says %q", r.Message)
+	}
+	h.has("")
+	copies, _ := filepath.Glob(h.At(desired.StateDir) + "/packages.damaged-*/files/*")
+	if len(copies) != 1 || h.Read(strings.TrimPrefix(copies[0], h.Root)) != "by hand" {
+		t.Errorf("the copies are %q", copies)
+	}
+}

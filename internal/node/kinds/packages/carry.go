@@ -49,7 +49,7 @@ func do(ctx context.Context, machine *draft.Machine, p *draft.Plan, moves []move
 	if err != nil {
 		return err
 	}
-	if err := j.carryOut(ctx, moves); err != nil {
+	if err := j.carryOut(ctx, p, moves); err != nil {
 		return err
 	}
 	for _, m := range moves {
@@ -84,7 +84,7 @@ func undo(ctx context.Context, machine *draft.Machine, p *draft.Plan, moves []mo
 		return err
 	}
 	j.rollsBack = true
-	err = j.carryOut(ctx, back)
+	err = j.carryOut(ctx, p, back)
 	for _, name := range slices.Sorted(maps.Keys(j.givenUp)) {
 		err = errors.Join(err, j.stays(name))
 	}
@@ -96,7 +96,14 @@ func (j *job) stays(name string) error {
 	return fmt.Errorf("package %s stays %s: %w", name, cmp.Or(j.have[name].Version, "absent"), j.givenUp[name])
 }
 
-func (j *job) carryOut(ctx context.Context, moves []move) error {
+func (j *job) carryOut(ctx context.Context, p *draft.Plan, moves []move) error {
+	if j.ledger.damaged {
+		aside, err := setLedgerAside(j.machine)
+		if err != nil {
+			return err
+		}
+		p.LeftOut = append(p.LeftOut, ledgerDamage+"; it is now in "+aside+", with the copies of those files")
+	}
 	if !j.rollsBack {
 		j.forgetGone()
 	}

@@ -24,8 +24,13 @@ func TestAnotherVersionOfContainerdNeedsADrainAndThePlanSaysSo(t *testing.T) {
 		}
 		plan, err := h.Plan(state(c.pkg))
 		h.Must(err)
-		if forecast := desired.Forecast(state(), state(c.pkg))[0].Needs; plan.Needs != c.want || forecast != c.want {
-			t.Errorf("%+v needs %s and is forecast as %s, want %s", c.pkg, plan.Needs, forecast, c.want)
+		forecast := desired.Forecast(state(), state(c.pkg))[0]
+		foretold := forecast.Needs == c.want
+		if c.have == "" { // only the node knows that it runs none
+			foretold = forecast.Needs == v1alpha1.Drain && forecast.If != ""
+		}
+		if plan.Needs != c.want || !foretold {
+			t.Errorf("%+v needs %s and is forecast as %+v, want %s", c.pkg, plan.Needs, forecast.Effect, c.want)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package packages
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -30,10 +31,10 @@ type daemon struct {
 	packedAs func(name string) bool
 }
 
-var daemons = []daemon{
-	{systemd.Kubelet, "kubelet", desired.IsKubeletPackage},
-	{systemd.Containerd, "containerd", desired.IsContainerdPackage},
-}
+var (
+	kubeletDaemon = daemon{systemd.Kubelet, "kubelet", desired.IsKubeletPackage}
+	daemons       = []daemon{kubeletDaemon, {systemd.Containerd, "containerd", desired.IsContainerdPackage}}
+)
 
 // A process is a running daemon. It is the zero value if there is none.
 type process struct {
@@ -93,12 +94,15 @@ func (s daemon) follow(ctx context.Context, d *draft.Draft, m move) error {
 	if err != nil {
 		return err
 	}
-	s.drainForMinor(ctx, d, m.Name, m.From.Version, m.Goal.Version)
+	drainForMinor(ctx, d, m.Name, m.From.Version, m.Goal.Version)
 	if s.unit == systemd.Containerd && m.From.Version != "" {
 		d.Drain("package " + m.Name) // pods outlive a containerd that is down
 	}
 	if !status.Running() {
 		return nil
+	}
+	if m.Goal.Version == "" {
+		d.Drain("package " + m.Name) // nothing tells yet which minor version it leaves
 	}
 	if !m.Goal.Absent && m.Leeway == never && d.GoesForward() {
 		d.Expect(packagedTopic, s.unit, m.Name)
@@ -121,24 +125,29 @@ func (s daemon) catchUp(ctx context.Context, d *draft.Draft) {
 	if p := s.process(ctx, d.Machine); !p.outdated || !d.FS.Exists(p.file) {
 		return
 	}
-	s.drainForMinor(ctx, d, want.Name, "", want.Version)
+	drainForMinor(ctx, d, want.Name, "", want.Version)
 	s.restart(d, "the outdated process of package "+want.Name)
 }
 
 // drainForMinor goes by the version of the kubelet that runs, if it tells, since that need not be the package's.
-func (s daemon) drainForMinor(ctx context.Context, d *draft.Draft, name, from, to string) {
+func drainForMinor(ctx context.Context, d *draft.Draft, name, from, to string) {
 	if desired.KubeletRelease(name, to) == nil {
 		return
 	}
-	if p := s.process(ctx, d.Machine); p.file != "" {
-		out, _ := d.Ask(ctx, p.exe, "--version")
-		if running, ok := strings.CutPrefix(out, "Kubernetes v"); ok {
-			from = running
-		}
-	}
-	if desired.ChangesKubeletMinor(name, from, to) {
+	if desired.ChangesKubeletMinor(name, cmp.Or(runningKubelet(ctx, d.Machine), from), to) {
 		d.Drain("another minor version of package " + name)
 	}
+}
+
+// runningKubelet returns the version of the kubelet that runs, or "" if none tells.
+func runningKubelet(ctx context.Context, m *draft.Machine) string {
+	if p := kubeletDaemon.process(ctx, m); p.file != "" {
+		out, _ := m.Ask(ctx, p.exe, "--version")
+		if running, ok := strings.CutPrefix(out, "Kubernetes v"); ok {
+			return strings.TrimSpace(running)
+		}
+	}
+	return ""
 }
 
 func (s daemon) restart(d *draft.Draft, cause string) {

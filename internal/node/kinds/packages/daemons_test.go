@@ -217,3 +217,37 @@ func TestAKubeletOutsideTheSkewPolicyIsRefusedBeforeTheDrain(t *testing.T) {
 		t.Errorf("with no API server: %s", r.Message)
 	}
 }
+
+func TestAPackageWithNoVersionDrainsForAProgramThatWasCopiedByHand(t *testing.T) {
+	for _, name := range []string{"kubelet", "containerd"} {
+		h, line := newDNF(t, "5"), state(pkg{Name: name})
+		h.serve(name, name, "1.34.1", "1.35.0")
+		delete(h.have, name)
+		plan, err := h.Plan(line)
+		h.Must(err)
+		forecast := desired.Forecast(state(), line)[0]
+		if plan.Needs != v1alpha1.Drain || forecast.Needs != plan.Needs || !slices.Contains(forecast.Restarts, name+".service") {
+			t.Errorf("%s needs %s, and is forecast as %+v", name, plan.Needs, forecast.Effect)
+		}
+	}
+}
+
+func TestADependencyBringsNoOtherMinorVersionOfTheKubelet(t *testing.T) {
+	inFakeTime(t, func(h *dnfHost) {
+		s := h.serve("kubelet", "kubelet", "1.34.1", "1.35.0")
+		delete(h.have, "kubelet")
+		h.scriptlets = nil
+		h.Install("exe", func(...string) (string, error) { return "Kubernetes v1.34.1\n", nil })
+		h.Install("sh", func(args ...string) (string, error) {
+			if slices.Contains(args, "install") {
+				args = append(args, "kubelet")
+			}
+			return h.sh(args...)
+		})
+		h.fails(state(pkg{Name: "tool"}), transaction.RolledBack, "it would also install kubelet 1.35.0-1, another minor version")
+		h.did()
+		s.is("1.34.1", 0)
+		h.offered["kubelet"] = []string{"1.34.2"}
+		h.Apply(state(pkg{Name: "tool"}))
+	})
+}

@@ -122,3 +122,46 @@ func TestAKernelIsForecastToReboot(t *testing.T) {
 		}
 	}
 }
+
+func lacks(h *hosttest.Host, s v1alpha1.NodeState, want string) {
+	h.Helper()
+	result := h.Apply(s)
+	plan, err := h.Plan(s)
+	h.Must(err)
+	for _, unmet := range [][]string{result.Unmet, plan.Unmet} {
+		if got := strings.Join(unmet, "; "); !strings.Contains(got, want) || (got == "") != (want == "") {
+			h.Errorf("unmet is %q, want %q", got, want)
+		}
+	}
+}
+
+func TestAPinnedKernelIsUnmetWhileALaterOneBoots(t *testing.T) {
+	h := newDpkgHost(t)
+	old := h.offer("linux-image-5.15.0-91-generic", "5.15.0-91.101", "")
+	h.offer("linux-generic", "5.15.0.91.88", "Depends: linux-image-5.15.0-91-generic")
+	h.byHand(old, h.offer("linux-image-5.15.0-100-generic", "5.15.0-100.110", ""))
+	h.Write("/proc/sys/kernel/osrelease", "5.15.0-100-generic\n")
+	lacks(h.Host, state(pkg{Name: "linux-image-5.15.0-91-generic", Version: "5.15.0-91.101"}), "")
+	pin := pkg{Name: "linux-generic", Version: "5.15.0.91.88"}
+	lacks(h.Host, state(pin), "the later linux-image-5.15.0-100-generic")
+	h.Write("/proc/sys/kernel/osrelease", "5.15.0-91-generic\n")
+	lacks(h.Host, state(pin), "")
+}
+
+func TestAKernelOfDNFIsUnmetWhileALaterOneBoots(t *testing.T) {
+	h := newKernelHost(t, "kernel-9-1", "kernel-10-1")
+	h.Write("/proc/sys/kernel/osrelease", "10-1.x86_64\n")
+	lacks(h.Host, state(kernel("10-1")), "")
+	lacks(h.Host, state(kernel("9-1")), "the later kernel 10-1")
+	h.Write("/proc/sys/kernel/osrelease", "9-1.x86_64\n")
+	lacks(h.Host, state(kernel("9-1")), "")
+}
+
+func TestARevertToAKernelThatCannotBeHadIsUnmet(t *testing.T) {
+	h := newDpkgHost(t)
+	h.byHand(h.offerKernel("1")...)
+	h.Write("/repo/Packages", "")
+	h.offerKernel("2")
+	lacks(h.Host, state(pkg{Name: "linux-image-amd64", Version: "2"}), "")
+	lacks(h.Host, state(pkg{Name: "linux-image-amd64", Version: "1"}), "package linux-image-amd64 stays 2")
+}

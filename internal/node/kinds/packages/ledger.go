@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path"
 	"slices"
+	"time"
 
 	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
@@ -28,7 +29,12 @@ type ledger struct {
 	Kernels []kernel `json:"kernels,omitempty"`
 	// Displaced holds, by path, the files of no package that one has overwritten.
 	Displaced map[string]hostfs.Entry `json:"displaced,omitempty"`
+	// damaged says that the file made no sense. The ledger is then empty, so that it blocks no change.
+	damaged bool
 }
+
+const ledgerDamage = ledgerDir + "/" + ledgerFile + " is damaged, so the files that packages replaced are not put back, " +
+	"and going back removes no dependency or kernel"
 
 func readLedger(m *draft.Machine) (ledger, error) {
 	l, name := ledger{Displaced: map[string]hostfs.Entry{}}, path.Join(ledgerDir, ledgerFile)
@@ -38,10 +44,20 @@ func readLedger(m *draft.Machine) (ledger, error) {
 	} else if err != nil {
 		return l, err
 	}
-	if err := json.Unmarshal(data, &l); err != nil {
-		return l, fmt.Errorf("%s is damaged; restore it, or move it away and so give up the files that packages replaced", name)
+	if err := json.Unmarshal(data, &l); err != nil || l.Displaced == nil {
+		return ledger{Displaced: map[string]hostfs.Entry{}, damaged: true}, nil //nolint:nilerr // damaged tells of it
 	}
 	return l, nil
+}
+
+// setLedgerAside moves a damaged ledger away with its copies, which the next one would sweep, and returns where to.
+func setLedgerAside(m *draft.Machine) (string, error) {
+	dir, err := m.FS.Resolve(ledgerDir)
+	if err != nil {
+		return "", err
+	}
+	aside := fmt.Sprintf("%s.damaged-%d", dir, time.Now().UnixNano())
+	return aside, m.FS.Rename(dir, aside)
 }
 
 func (l ledger) write(m *draft.Machine) error {

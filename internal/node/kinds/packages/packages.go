@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -55,13 +56,17 @@ func claim(ctx context.Context, d *draft.Draft) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(memories)) {
 		mem := memories[name]
-		if mem.Missed != nil && !d.Grounded() && find(d.Want.Packages, name) != nil {
+		switch want := find(d.Want.Packages, name); {
+		case mem.Missed == nil, want == nil:
+		case pinsKernel(*want):
+			d.Unmet(mem.Missed.Warning)
+		case !d.Grounded():
 			d.Warn("%s", mem.Missed.Warning)
 		}
 		mem.Changed = ""
 		d.Plan().Remember(topic, name, mem)
 	}
-	return nil
+	return tellOfLaterKernels(ctx, d)
 }
 
 // plan asks for the step, and brings memories up to date.
@@ -73,9 +78,13 @@ func plan(ctx context.Context, d *draft.Draft, memories map[string]memory) error
 	for _, file := range mgr.databases() {
 		d.Watch(file)
 	}
-	have, _, err := survey(ctx, mgr, d.Machine)
+	have, l, err := survey(ctx, mgr, d.Machine)
 	if err != nil {
 		return err
+	}
+	if l.damaged {
+		d.Watch(path.Join(ledgerDir, ledgerFile))
+		d.Warn("%s; restore it, or the next change of a package sets it aside", ledgerDamage)
 	}
 	var moves []move
 	for _, want := range d.Want.Packages {

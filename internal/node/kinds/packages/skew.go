@@ -68,17 +68,21 @@ func refuseSkew(ctx context.Context, d *draft.Draft, moves []move) error {
 }
 
 // refuseSkew judges the versions that the package manager has chosen: for a line with none, or for a dependency.
+// No plan has foreseen a dependency, so it may not bring another minor version, which needs a drain.
 func (j *job) refuseSkew(ctx context.Context, moves []move, effects []effect) error {
 	if j.machine.GoesBack || !anyIsNew(moves) {
 		return nil
 	}
 	for _, e := range effects {
 		named := slices.ContainsFunc(moves, func(m move) bool { return m.Name == e.name && m.Goal.Version != "" })
-		if named || e.verb == removes {
+		if named || e.verb == removes || !desired.IsKubeletPackage(e.name) {
 			continue
 		}
 		if _, refusal := checkSkew(ctx, j.machine, e.name, e.version); refusal != nil {
 			return refusal
+		}
+		if !moved(moves, e.name) && desired.ChangesKubeletMinor(e.name, runningKubelet(ctx, j.machine), e.version) {
+			return fmt.Errorf("it would also install %s %s, another minor version than runs; %w", e.name, e.version, errMoreThanAsked)
 		}
 	}
 	return nil

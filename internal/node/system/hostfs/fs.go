@@ -246,6 +246,14 @@ func (f *FS) Remove(name string) error {
 // RemoveAll removes a folder with all that it holds.
 func (f *FS) RemoveAll(dir string) error { return named(dir, f.root.RemoveAll("."+dir)) }
 
+// Rename gives a path another name in its folder.
+func (f *FS) Rename(from, to string) error {
+	if err := f.root.Rename("."+from, "."+to); err != nil {
+		return named(from, err)
+	}
+	return f.sync(path.Dir(to))
+}
+
 // Trial runs try on a passing copy of content in the folder dir, for a program to check.
 func (f *FS) Trial(dir string, content []byte, try func(name string) error) error {
 	temp := path.Join(dir, tempName)
