@@ -59,7 +59,8 @@ func programEffect(name string, before, after *v1alpha1.PackageState) Effect {
 	case IsKernelPackage(name):
 		return Effect{Needs: v1alpha1.Reboot, TrialBoot: true}
 	case IsContainerdPackage(name) && onlyInstalls:
-		return Effect{Needs: v1alpha1.Drain, If: "the node runs a containerd of no package", Restarts: []string{"containerd.service"}}
+		const condition = "the node runs a containerd of no package"
+		return Effect{Needs: v1alpha1.Drain, If: condition, Restarts: []string{"containerd.service"}}
 	case IsContainerdPackage(name):
 		return Effect{Needs: v1alpha1.Drain, Restarts: []string{"containerd.service"}}
 	case !IsKubeletPackage(name):

@@ -50,7 +50,7 @@ func tellOfLaterKernels(ctx context.Context, d *draft.Draft) error {
 			continue
 		}
 		if later := laterKernel(pin, have, runningRelease(d.Machine)); later != "" {
-			d.Unmet(fmt.Sprintf("package %s %s is not the kernel that boots, since the node has the later %s; remove that, and reboot",
+			d.Unmet(fmt.Sprintf("package %s %s does not boot, since the node has the later %s; remove that, and reboot",
 				pin.Name, pin.Version, later))
 		}
 	}
@@ -93,7 +93,8 @@ func compareImage(image, meta string) int {
 }
 
 func numbersOf(version string) (numbers []int) {
-	for field := range strings.FieldsFuncSeq(leadingNumbers.FindStringSubmatch(version)[1], func(r rune) bool { return r < '0' }) {
+	leading := leadingNumbers.FindStringSubmatch(version)[1]
+	for field := range strings.FieldsFuncSeq(leading, func(r rune) bool { return r == '.' || r == '-' }) {
 		number, _ := strconv.Atoi(field)
 		numbers = append(numbers, number)
 	}

@@ -82,7 +82,8 @@ func (j *job) refuseSkew(ctx context.Context, moves []move, effects []effect) er
 			return refusal
 		}
 		if !moved(moves, e.name) && desired.ChangesKubeletMinor(e.name, runningKubelet(ctx, j.machine), e.version) {
-			return fmt.Errorf("it would also install %s %s, another minor version than runs; %w", e.name, e.version, errMoreThanAsked)
+			return fmt.Errorf("it would also install %s %s, another minor version than runs; %w",
+				e.name, e.version, errMoreThanAsked)
 		}
 	}
 	return nil
