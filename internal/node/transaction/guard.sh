@@ -46,8 +46,10 @@ put_back() {
 # A unit that hangs the boot would hang an orderly shutdown too.
 reset() { systemctl reboot --force || systemctl reboot --force --force; }
 
+on_trial() { [ "${dir##*/}" = nodeseal-guard ] && [ -e "$dir/armed" ]; }
+
 # On GRUB's old entry, an open transaction's trial has failed before it got here.
-trial_failed() { [ "${dir##*/}" = nodeseal-guard ] && grep -qsF nodeseal.boot=old "$root/proc/cmdline"; }
+trial_failed() { on_trial && grep -qsF nodeseal.boot=old "$root/proc/cmdline"; }
 take_ticket() {
   ! trial_failed && [ -e "$dir/ticket" ] && writable && rm "$dir/ticket" && sync -f "$dir"
 }
@@ -64,15 +66,27 @@ start() {
   fi
 }
 
-# The transaction has time limits of its own, so the clock runs only while it does not.
+# The transaction has time limits of its own, and the check of a large disk may take hours.
+clock_stops() {
+  systemctl is-active --quiet nodeseal-transaction.service ||
+    case $(systemctl is-active 'systemd-fsck@*.service') in *activating*) ;; *) false ;; esac
+}
+
+# The boot unit may be masked, or have lost its program. Unless a trial awaits its proof, a kubelet that
+# runs for a minute ends the watch too, since pods may be running. A root left read-only clears no file.
 watch() {
-  left=120
+  left=120 up=0
   while grep -qs watch "$mark"; do
     if systemctl is-active --quiet emergency.target rescue.target; then
       put_back "the boot ended in emergency mode" && reset
       return
     fi
-    systemctl is-active --quiet nodeseal-transaction.service || left=$((left - 1))
+    if ! on_trial && systemctl is-active --quiet kubelet.service; then up=$((up + 1)); else up=0; fi
+    if [ "$up" = 12 ]; then
+      [ ! -e "$dir/armed" ] || rm "$dir/guard"
+      return
+    fi
+    [ "$up" != 0 ] || clock_stops || left=$((left - 1))
     if [ "$left" = 0 ]; then
       put_back "the boot did not finish in 10 minutes" && reset
       return

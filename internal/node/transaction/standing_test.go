@@ -90,3 +90,26 @@ func TestAUnitThatWasBlamedUnjustlyIsClearedByItsTrial(t *testing.T) {
 	wantOutcome(t, h.Try(s, v1alpha1.Restart), transaction.NeedsMore, "app.service, with which a boot failed")
 	h.Apply(s)
 }
+
+func TestAGoodBootKeepsItsFilesThoughItIsSlowOrSkipsTheBootUnit(t *testing.T) {
+	for _, fate := range []hosttest.Fate{hosttest.ChecksDisk, hosttest.SkipsBootUnit} {
+		h, boots := hosttest.New(t, "/etc/fstab", "old"), 0
+		h.Fate = func() hosttest.Fate { return map[string]hosttest.Fate{"new": fate}[h.Read("/etc/fstab")] }
+		h.OnBoot = func() { boots++ }
+		h.Apply(state{Files: files{file("/etc/fstab", "new")}})
+		h.Reboot()
+		h.Fate = nil
+		if h.Reboot(); boots != 2 || h.Read("/etc/fstab") != "new" {
+			t.Errorf("%s: after %d boots fstab is %q", fate, boots, h.Read("/etc/fstab"))
+		}
+		wantNoTrialLeft(h)
+	}
+}
+
+func TestAKubeletThatKeepsCrashingDoesNotClearAFile(t *testing.T) {
+	h := fragile(t, "/etc/fstab", hosttest.KubeletCrashes)
+	h.Apply(state{Files: files{file("/etc/fstab", "bad")}})
+	if h.Reboot(); h.Read("/etc/fstab") != "good" {
+		t.Errorf("fstab is %q", h.Read("/etc/fstab"))
+	}
+}

@@ -17,6 +17,12 @@ const (
 	Resets    Fate = "resets"
 	Emergency Fate = "emergency"
 	Hangs     Fate = "hangs"
+	// ChecksDisk comes up after a check of a disk that outlasts the guards' deadline.
+	ChecksDisk Fate = "fsck"
+	// SkipsBootUnit gets as far as a kubelet that runs, as when the boot unit is masked.
+	SkipsBootUnit Fate = "kubelet"
+	// KubeletCrashes gets no boot unit either, and a kubelet that never runs for long.
+	KubeletCrashes Fate = "crashes"
 )
 
 // The names of the guards, of which the second waits while the first is armed.
@@ -48,28 +54,40 @@ func (h *Host) boot() {
 		if h.Fate != nil {
 			fate = h.Fate()
 		}
-		if fate == ComesUp {
+		switch {
+		case fate == Resets:
+		case fate != ComesUp && h.watchResets(fate):
+		case fate == ComesUp || fate == ChecksDisk:
 			h.Must(h.Open().Boot(h.Context()))
 			return
-		}
-		if fate != Resets && !h.guard(openGuard, "watch", fate) && !h.guard(standingGuard, "watch", fate) {
+		case fate == SkipsBootUnit:
+			return
+		default:
 			h.Fatalf("the boot is stuck for good: %s", fate)
 		}
 	}
 	h.Fatal("the host is in a boot loop")
 }
 
-// standIns are all the programs by which the guard could reach beyond the host's folder, and a root that is read-only.
+func (h *Host) watchResets(fate Fate) bool {
+	return h.guard(openGuard, "watch", fate) || h.guard(standingGuard, "watch", fate)
+}
+
+// standIns are all the programs by which the guard could reach beyond the host's folder, and a root that is read-only
+// in any boot that has no kubelet running.
 const standIns = `
-sync() { :; }; sleep() { :; }
+sync() { :; }
+polls=0; sleep() { polls=$((polls + 1)); [ "$FATE $polls" != "fsck 130" ] || : >"$mark"; }
 mounted=ro; trap 'echo "the root is $mounted"' EXIT
 mount() { mounted=${2#remount,}; }
 test() { [ $mounted = rw ]; }
 mv() { test && command mv "$@"; }
-rm() { test && command rm "$@"; }
+rm() { { test || [ "$FATE" = kubelet ]; } && command rm "$@"; }
 systemctl() {
   case $* in
   is-active*emergency*) [ "$FATE" = emergency ] ;;
+  is-active*fsck*) [ "$FATE" != fsck ] || echo activating; false ;;
+  is-active*kubelet*) [ "$FATE" = kubelet ] || [ "$FATE $((polls % 10))" = "crashes 0" ] ;;
   is-active*) false ;;
   *) echo "systemctl $*" ;;
   esac
