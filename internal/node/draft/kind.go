@@ -89,6 +89,8 @@ type Probe struct {
 	Steady time.Duration
 	// Last probes run only once the others are steady, and need to pass only once.
 	Last bool
+	// AtOnce lets a Last probe begin beside the others, since it is slow and does not depend on them.
+	AtOnce bool
 }
 
 // Hopeless marks a probe's error as one that waiting will not cure.

@@ -92,40 +92,54 @@ func (h *Host) prove(ctx context.Context, j *journal, state v1alpha1.NodeState, 
 	tx := j.Open
 	t := draft.Trial{Plan: tx.Plan, State: state, Changed: changed, Booted: tx.Rebooted || tx.Boot != h.boot, Since: tx.Began}
 	defer h.stopAsking()
-	var first, last []draft.Probe
+	var first, atOnce, last []draft.Probe
 	for _, p := range h.counted(j, t) {
-		if p.Timeout = cmp.Or(p.Timeout, probeTimeout); p.Last {
+		p.Timeout = cmp.Or(p.Timeout, probeTimeout)
+		switch {
+		case p.AtOnce:
+			atOnce = append(atOnce, p)
+		case p.Last:
 			last = append(last, p)
-			continue
+		default:
+			if t.Booted {
+				p.Timeout += bootTimeout
+			}
+			if j.illness() != nil {
+				p.Steady = max(p.Steady, recoverySteady)
+			}
+			first = append(first, p)
 		}
-		if t.Booted {
-			p.Timeout += bootTimeout
-		}
-		if j.illness() != nil {
-			p.Steady = max(p.Steady, recoverySteady)
-		}
-		first = append(first, p)
 	}
 	if changed {
 		tx.sortChecks(last)
 	}
-	if err := await(ctx, first); err != nil {
-		return err
-	}
-	if !changed {
-		return await(ctx, last)
-	}
-	var answers []Answer
-	c := newChange(j.Base, tx.Request, tx.Plan)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return await(ctx, atOnce) })
+	group.Go(func() error {
+		if err := await(ctx, first); err != nil {
+			return err
+		}
+		if !changed {
+			return await(ctx, last)
+		}
+		return h.proveInForce(ctx, j, t, last)
+	})
+	return group.Wait()
+}
+
+// proveInForce asks the programs of a healthy host for the new values, while the last probes run.
+func (h *Host) proveInForce(ctx context.Context, j *journal, t draft.Trial, last []draft.Probe) error {
+	c := newChange(j.Base, j.Open.Request, t.Plan)
 	if c.isNew {
-		if err := h.regain(ctx, tx.Plan); err != nil {
+		if err := h.regain(ctx, t.Plan); err != nil {
 			return err
 		}
 	}
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.Go(func() error { return await(groupCtx, last) })
+	var answers []Answer
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return await(ctx, last) })
 	group.Go(func() (err error) {
-		answers, err = c.awaitInForce(groupCtx, h.questions(state, tx.Plan.Owned, nil), t.Booted)
+		answers, err = c.awaitInForce(ctx, h.questions(t.State, t.Plan.Owned, nil), t.Booted)
 		return err
 	})
 	if err := group.Wait(); err != nil {

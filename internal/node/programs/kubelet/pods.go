@@ -3,7 +3,6 @@ package kubelet
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -69,7 +68,7 @@ func needsNoBaseline(p *draft.Plan) bool {
 // second one outside the kubelet's cgroups stands for the baseline: where it fails too, the kubelet is not the cause.
 func besideRestart(m *draft.Machine) draft.Probe {
 	try := func(ctx context.Context, amongPods bool) error {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), podTimeout)
+		ctx, cancel := context.WithTimeout(ctx, podTimeout)
 		defer cancel()
 		return tryPod(ctx, m, sandbox.Pod{Unconfined: true}, amongPods) // the kubelet has no part in the filter
 	}
@@ -79,30 +78,7 @@ func besideRestart(m *draft.Machine) draft.Probe {
 		}
 		return nil
 	})
-	return draft.Probe{Name: "pod sandbox", Required: true, Timeout: 3 * podTimeout, Check: untilPassed(check)}
-}
-
-// untilPassed lets a slow check outlast an attempt, so that it holds no other probe past its time.
-// Once it has passed, it stays so.
-func untilPassed(check func(context.Context) error) func(context.Context) error {
-	var result chan error
-	passed := false
-	return func(ctx context.Context) error {
-		if passed {
-			return nil
-		}
-		if result == nil {
-			result = make(chan error, 1)
-			go func(result chan<- error) { result <- check(ctx) }(result)
-		}
-		select {
-		case err := <-result:
-			result, passed = nil, err == nil
-			return err
-		case <-ctx.Done():
-			return errors.New("no new pod starts in time")
-		}
-	}
+	return draft.Probe{Name: "pod sandbox", Required: true, Last: true, AtOnce: true, Timeout: 3 * podTimeout, Check: check}
 }
 
 // givingUp ends the wait for a check that keeps failing, since no pod starts until the change is undone.
