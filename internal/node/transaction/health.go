@@ -159,20 +159,23 @@ func await(ctx context.Context, probes []draft.Probe) error {
 	began, passingSince := time.Now(), time.Time{}
 	for {
 		next := time.Now().Add(pause(began)) // a slow probe has given the others their pause
-		errs, passing := attempt(ctx, probes), true
-		if i := slices.IndexFunc(errs, func(err error) bool { return errors.As(err, new(draft.Hopeless)) }); i >= 0 {
-			return errs[i]
+		errs := attempt(ctx, probes)
+		if err := hopeless(errs); err != nil {
+			return err
 		}
-		var again []draft.Probe
+		var again, failing []draft.Probe
 		for i, p := range probes {
 			if errs[i] != nil && time.Since(began) > p.Timeout {
 				return errs[i]
 			}
-			if passing = passing && errs[i] == nil; errs[i] != nil || !p.Last {
+			if errs[i] != nil {
+				failing = append(failing, p)
+			}
+			if errs[i] != nil || !p.Last {
 				again = append(again, p)
 			}
 		}
-		if probes = again; !passing {
+		if probes = again; len(failing) > 0 {
 			passingSince = time.Time{}
 		} else if passingSince = cmp.Or(passingSince, time.Now()); time.Since(passingSince) >= steady {
 			return nil
@@ -180,7 +183,48 @@ func await(ctx context.Context, probes []draft.Probe) error {
 		if err := cmp.Or(ctx.Err(), sleep(ctx, time.Until(next))); err != nil {
 			return err
 		}
+		if len(failing) < len(probes) {
+			if err := repeatFailing(ctx, failing, began); err != nil {
+				return err
+			}
+		}
 	}
+}
+
+// restLimit is how long probes that pass are left alone while others fail.
+const restLimit = 500 * time.Millisecond
+
+// repeatFailing returns once each probe has passed, or the others have rested enough. Asking those
+// too would take the processor from the very program that is awaited.
+func repeatFailing(ctx context.Context, probes []draft.Probe, began time.Time) error {
+	for until := time.Now().Add(restLimit); time.Now().Before(until); {
+		errs := attempt(ctx, probes)
+		if err := hopeless(errs); err != nil {
+			return err
+		}
+		var failing []draft.Probe
+		for i, p := range probes {
+			if errs[i] != nil {
+				failing = append(failing, p)
+			}
+		}
+		if probes = failing; len(probes) == 0 {
+			return nil
+		}
+		if err := sleep(ctx, pause(began)/2); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func hopeless(errs []error) error {
+	for _, err := range errs {
+		if errors.As(err, new(draft.Hopeless)) {
+			return err
+		}
+	}
+	return nil
 }
 
 // pause is short at first, since most changes settle at once.

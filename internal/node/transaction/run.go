@@ -172,11 +172,11 @@ func (h *Host) attend(ctx context.Context, stuck int) error {
 				launchErr = h.launch(ctx)
 			}
 		}
-		if time.Since(answered) > pause(began) {
+		if time.Since(answered) > max(pause(began), answerPause) {
 			h.answer(ctx)
 			answered = time.Now()
 		}
-		if err := sleep(ctx, 25*time.Millisecond); err != nil {
+		if err := sleep(ctx, pause(began)/5); err != nil {
 			return err
 		}
 	}

@@ -22,6 +22,9 @@ const (
 	answerFile   = "/run/nodeseal-answer"
 )
 
+// answerPause is the least time between answers, each of which takes a new connection.
+const answerPause = 100 * time.Millisecond
+
 // A Sighting is the node as the API server shows it over a new connection.
 type Sighting struct {
 	// Pressure names the Node's pressure conditions that are true.
