@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"k8s.io/apimachinery/pkg/util/wait"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/nodeseal/nodeseal/internal/node/draft"
@@ -67,10 +68,14 @@ func needsNoBaseline(p *draft.Plan) bool {
 // besideRestart starts one sandbox while the kubelet starts, and none before the change. If that fails, a
 // second one outside the kubelet's cgroups stands for the baseline: where it fails too, the kubelet is not the cause.
 func besideRestart(m *draft.Machine) draft.Probe {
+	pod := sandbox.Pod{
+		Unconfined: true, // the kubelet has no part in the filter
+		Meanwhile:  func(ctx context.Context) { awaitManagers(ctx, m) },
+	}
 	try := func(ctx context.Context, amongPods bool) error {
 		ctx, cancel := context.WithTimeout(ctx, podTimeout)
 		defer cancel()
-		return tryPod(ctx, m, sandbox.Pod{Unconfined: true}, amongPods) // the kubelet has no part in the filter
+		return tryPod(ctx, m, pod, amongPods)
 	}
 	check := givingUp(func(ctx context.Context) error {
 		if err := try(ctx, true); err != nil && try(ctx, false) == nil {
@@ -79,6 +84,16 @@ func besideRestart(m *draft.Machine) draft.Probe {
 		return nil
 	})
 	return draft.Probe{Name: "pod sandbox", Required: true, Last: true, AtOnce: true, Timeout: 3 * podTimeout, Check: check}
+}
+
+// awaitManagers gives a starting kubelet a moment to list the node's containers. If one goes while it
+// does that, the kubelet asks for it again and again, and starts three seconds late.
+func awaitManagers(ctx context.Context, m *draft.Machine) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_ = wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		return managersRun(ctx, m), nil
+	})
 }
 
 // givingUp ends the wait for a check that keeps failing, since no pod starts until the change is undone.

@@ -30,6 +30,8 @@ type Pod struct {
 	Cgroup []string
 	// Unconfined spares the runtime the work of compiling its seccomp filter.
 	Unconfined bool
+	// Meanwhile, if set, is called between the start and the removal.
+	Meanwhile func(context.Context)
 }
 
 // one keeps a trial from taking another's sandbox for a leftover.
@@ -47,6 +49,9 @@ func Try(ctx context.Context, runtime cri.RuntimeServiceClient, p Pod) error {
 	if err != nil {
 		sweep(ctx, runtime) // containerd keeps one that it could not clean up after
 		return errors.New(status.Convert(err).Message())
+	}
+	if p.Meanwhile != nil {
+		p.Meanwhile(ctx)
 	}
 	// The kubelet stops a pod that it does not know within seconds, so only the start and the removal are judged.
 	if err := remove(ctx, runtime, started.GetPodSandboxId()); err != nil {
