@@ -40,8 +40,8 @@ func (h *Host) probes(tx *transaction, t draft.Trial) []draft.Probe {
 	return all
 }
 
-// baseline returns the names of the probes that pass now. It notes in the plan what is in force.
-func (h *Host) baseline(ctx context.Context, tx *transaction) (passing []string) {
+// baseline returns the names of the probes that pass now, and what the programs say of the wanted values.
+func (h *Host) baseline(ctx context.Context, tx *transaction) (passing []string, _ []Answer) {
 	var questions []Question
 	if tx.Request.mayBeNew() { // no answer fails any other, which need not wait for a program that hangs
 		questions = h.questions(tx.Request.State, tx.Plan.Owned, nil)
@@ -54,8 +54,7 @@ func (h *Host) baseline(ctx context.Context, tx *transaction) (passing []string)
 			passing = append(passing, probes[i].Name)
 		}
 	}
-	noteAnswers(tx.Plan, <-answers)
-	return passing
+	return passing, <-answers
 }
 
 // illness returns the one that the open transaction must end, if any. A repair does not set out to,

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
@@ -125,19 +127,10 @@ func (h *Host) begin(ctx context.Context, j *journal) error {
 	if !tx.Request.admits(tx.Plan) {
 		return h.askForDrain(ctx, j)
 	}
-	if !tx.Plan.LaysGround() { // else the plan that counts is the second
-		if err := h.prepare(ctx, tx.Plan, tx.Request.State); err != nil && ctx.Err() == nil {
-			return h.end(j, Refused, err.Error())
-		}
-	}
-	if err := h.planFallback(ctx, j); err != nil && ctx.Err() == nil {
-		return h.end(j, Refused, err.Error())
-	}
-	if h.Live {
-		tx.Baseline = h.baseline(ctx, tx)
-	}
-	if ctx.Err() != nil {
+	if err := h.getReady(ctx, j); ctx.Err() != nil {
 		return ctx.Err()
+	} else if err != nil {
+		return h.end(j, Refused, err.Error())
 	}
 	tx.Began = time.Now()
 	err := h.reserve(j)
@@ -148,6 +141,31 @@ func (h *Host) begin(ctx context.Context, j *journal) error {
 		return h.end(j, Refused, "write the journal: "+err.Error())
 	}
 	return h.apply(ctx, j)
+}
+
+// getReady does all that comes before the first change. An error refuses the request.
+func (h *Host) getReady(ctx context.Context, j *journal) error {
+	tx := j.Open
+	planCounts := !tx.Plan.LaysGround() // else that is the second
+	if planCounts {
+		if err := h.stock(ctx, tx.Plan, tx.Request.State); err != nil {
+			return err
+		}
+	}
+	if err := h.planFallback(ctx, j); err != nil || !h.Live {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	if planCounts {
+		group.Go(func() error { return h.check(ctx, tx.Plan) })
+	}
+	passing, answers := h.baseline(ctx, tx)
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	tx.Baseline = passing
+	noteAnswers(tx.Plan, answers)
+	return nil
 }
 
 func (h *Host) apply(ctx context.Context, j *journal) error {
