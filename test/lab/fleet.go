@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -111,12 +112,13 @@ func (n *Node) NodeConfig() *v1alpha1.NodeConfig {
 
 func waitFor[Object client.Object](l *Lab, name string, object Object, check func(Object) error) Object {
 	l.t.Helper()
-	l.Eventually(func() error {
-		if err := l.Client.Get(l.ctx, client.ObjectKey{Name: name}, object); err != nil {
+	const pause = 40 * time.Millisecond // a benchmark's clock runs until the next look
+	l.check(rig.Until(l.ctx, pause, cluster.Patience, func(ctx context.Context) error {
+		if err := l.Client.Get(ctx, client.ObjectKey{Name: name}, object); err != nil {
 			return err
 		}
 		return check(object)
-	})
+	}))
 	return object
 }
 
