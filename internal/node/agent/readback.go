@@ -83,8 +83,8 @@ func (a *agent) askAnew(ctx context.Context, next inquiry) (err error) {
 		next.starts = append(next.starts, a.starts(question))
 	}
 	answers := transaction.Ask(ctx, questions)
-	if ctx.Err() != nil {
-		return nil
+	if err := ctx.Err(); err != nil {
+		return err
 	}
 	for _, answer := range answers {
 		hearing := decide.FirstHearing(answer, time.Now())

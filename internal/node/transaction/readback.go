@@ -111,18 +111,7 @@ func (h *Host) questions(state v1alpha1.NodeState, owned draft.Owned, restarted 
 	}
 	values := desired.Values(state)
 	for _, r := range readers {
-		q := Question{Name: r.name, Units: r.units, Wanted: map[desired.Setting]string{}}
-		for _, unit := range r.units {
-			q.Signs = append(q.Signs, systemd.InvocationLink(unit))
-		}
-		if q.Fixed = r.fixedUntil != ""; q.Fixed {
-			q.Signs = append(q.Signs, r.fixedUntil)
-		}
-		for setting, value := range values {
-			if slices.Contains(r.areas, setting.Area) && desired.NotReadBack(setting) == "" {
-				q.Wanted[setting] = value
-			}
-		}
+		q := r.question(values)
 		q.ask = func(ctx context.Context) ([]draft.Reading, error) {
 			redact := func(text string) string { return Line(draft.Redact(text, state, owned.Secrets)) }
 			readings, err := r.read(ctx, h.Machine, state, owned)
@@ -149,6 +138,23 @@ func (h *Host) questions(state v1alpha1.NodeState, owned draft.Owned, restarted 
 		}
 	}
 	return all
+}
+
+// question returns the reader's question about its share of the values, still with no way to ask it.
+func (r reader) question(values map[desired.Setting]string) Question {
+	q := Question{Name: r.name, Units: r.units, Fixed: r.fixedUntil != "", Wanted: map[desired.Setting]string{}}
+	for _, unit := range r.units {
+		q.Signs = append(q.Signs, systemd.InvocationLink(unit))
+	}
+	if q.Fixed {
+		q.Signs = append(q.Signs, r.fixedUntil)
+	}
+	for setting, value := range values {
+		if slices.Contains(r.areas, setting.Area) && desired.NotReadBack(setting) == "" {
+			q.Wanted[setting] = value
+		}
+	}
+	return q
 }
 
 func bySetting(a, b draft.Reading) int {

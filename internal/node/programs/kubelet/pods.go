@@ -119,7 +119,7 @@ func tryPod(ctx context.Context, m *draft.Machine, pod sandbox.Pod, amongPods bo
 	pod.Systemd = c.Setting("cgroupDriver") == "systemd"
 	if amongPods && c.Setting("cgroupsPerQOS") != "false" {
 		root := strings.FieldsFunc(c.Setting("cgroupRoot"), func(r rune) bool { return r == '/' })
-		pod.Cgroup = append(root, "kubepods", "besteffort")
+		pod.Cgroup = slices.Concat(root, []string{"kubepods", "besteffort"})
 	}
 	socket := cmp.Or(strings.TrimPrefix(c.Setting("containerRuntimeEndpoint"), "unix://"), containerd.DefaultSocket)
 	err := containerd.WithSocket(m, socket, func(conn *grpc.ClientConn) error {
