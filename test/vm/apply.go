@@ -49,7 +49,8 @@ const journalPath = "/var/lib/nodeseal/journal.json"
 
 var lastResult = regexp.MustCompile(`"last":\{.*?"outcome":"(\w+)".*?"message":"((?:[^"\\]|\\.)*)"`)
 
-// Outcome waits, through any reboots, until no transaction is open. It returns how the last one ended, such as "RolledBack", and why.
+// Outcome waits, through any reboots, until no transaction is open.
+// It returns how the last one ended, such as "RolledBack", and why.
 func (g *Guest) Outcome() (outcome, message string) {
 	g.t.Helper()
 	g.Eventually(func() error {

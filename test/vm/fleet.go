@@ -31,7 +31,8 @@ const (
 ---
 {apiVersion: nodeseal.io/v1alpha1, kind: NodeConfigItem, metadata: {name: nothing}, spec: {}}
 `
-	sourceTemplate = `{metadata: {name: ` + sourceName + `}, spec: {url: %q, ref: {branch: main}, verify: {secretRef: {name: signers}}}}`
+	sourceTemplate = `{metadata: {name: ` + sourceName + `},
+  spec: {url: %q, ref: {branch: main}, verify: {secretRef: {name: signers}}}}`
 
 	// accountTemplate is what admission adds to a pod, in a cluster that has a controller manager.
 	accountTemplate = `{name: account, projected: {sources: [
@@ -104,7 +105,8 @@ func (f *Fleet) startAgent() {
 
 	var account corev1.Volume
 	f.check(yaml.UnmarshalStrict([]byte(accountTemplate), &account))
-	program := corev1.Volume{Name: "program", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: Program}}}
+	program := corev1.Volume{Name: "program"}
+	program.HostPath = &corev1.HostPathVolumeSource{Path: Program}
 	pod.Spec.Volumes = append(pod.Spec.Volumes, account, program)
 	agent := &pod.Spec.Containers[0]
 	agent.Image, agent.Command = BusyboxImage, []string{"/nodeseal"}

@@ -45,7 +45,8 @@ ip neighbour add ` + GuestIP + ` lladdr ` + guestMAC + ` dev guest`
 // needs maps each program that the VM lab runs to its Debian package.
 var needs = map[string]string{
 	"qemu-system-x86_64": "qemu-system-x86", "qemu-img": "qemu-utils", "mmdebstrap": "mmdebstrap", "systemctl": "systemd",
-	"sfdisk": "fdisk", "debugfs": "e2fsprogs", "ip": "iproute2", "unshare": "util-linux", "git": "git", "ssh-keygen": "openssh-client",
+	"sfdisk": "fdisk", "debugfs": "e2fsprogs", "ip": "iproute2",
+	"unshare": "util-linux", "git": "git", "ssh-keygen": "openssh-client",
 }
 
 var logf = log.New(os.Stderr, "vm: ", log.Ltime|log.Lmsgprefix).Printf

@@ -21,8 +21,10 @@ const (
 
 var (
 	// settingFiles are changed once, by the first transaction.
-	settingFiles = []string{"/etc/containerd/config.toml", "/var/lib/kubelet/config.yaml", "/etc/fstab", "/etc/sysctl.d/99-zz-nodeseal.conf"}
-	openPhase    = regexp.MustCompile(`"phase":"(\w+)"`)
+	settingFiles = []string{
+		"/etc/containerd/config.toml", "/var/lib/kubelet/config.yaml", "/etc/fstab", "/etc/sysctl.d/99-zz-nodeseal.conf",
+	}
+	openPhase = regexp.MustCompile(`"phase":"(\w+)"`)
 )
 
 // cutText fills several blocks, so that a file can be torn.
@@ -171,5 +173,7 @@ func wantBackOn(t *testing.T, r *Recording, old Cut) {
 			r.Want("cat "+name, strings.TrimSpace(content))
 		}
 	}
-	r.Want("ls -A /etc/cut | wc -l; grep -c cut=bad /proc/cmdline || true; systemctl is-active containerd", fmt.Sprint(cutFiles, "\n0\nactive"))
+	r.Want("ls -A /etc/cut | wc -l", fmt.Sprint(cutFiles))
+	r.Want("grep -c cut=bad /proc/cmdline || true", "0")
+	r.Want("systemctl is-active containerd", "active")
 }

@@ -113,7 +113,8 @@ func TestAnOverrideThatNoFileOfOursShowsFailsTheChange(t *testing.T) {
 			}
 		}
 	}
-	wantFailure(`{swap: {enabled: false}, files: [{path: /etc/tuning, content: x, onchange: {command: "swapon /dev/vda2 || true"}}]}`,
+	wantFailure(`{swap: {enabled: false},
+  files: [{path: /etc/tuning, content: x, onchange: {command: "swapon /dev/vda2 || true"}}]}`,
 		"swap enabled", "true, on /dev/vda2")
 
 	g.WriteFile("/etc/systemd/system/systemd-timesyncd.service.d/cloud.conf", `[Service]

@@ -25,7 +25,8 @@ const (
 // limited returns a host whose cgroups are as a kubelet with that configuration and those flags has left them.
 func limited(t *testing.T, config, flags string) *hosttest.Host {
 	h := hosttest.New(t, desired.KubeletConfigPath, header+config,
-		"/usr/lib/systemd/system/kubelet.service", "[Service]\nExecStart=/usr/bin/kubelet --config="+desired.KubeletConfigPath+" "+flags+"\n",
+		"/usr/lib/systemd/system/kubelet.service",
+		"[Service]\nExecStart=/usr/bin/kubelet --config="+desired.KubeletConfigPath+" "+flags+"\n",
 		memoryMax, "524288000", cpuWeight, "20", property, "[Slice]\nMemoryMax=524288000\n")
 	h.Units["kubelet.service"] = &hosttest.Unit{}
 	return h
@@ -46,7 +47,7 @@ func TestALimitGoesWhenTheKubeletNoLongerSetsIt(t *testing.T) {
 		"only CPU is enforced":      {config: compressible + reserved, memory: "max", cpu: "20"},
 		"another cgroup is limited": {config: elsewhere + reserved, memory: "max", cpu: "100"},
 		"the amount changes":        {config: enforced + "systemReserved: {memory: 1Gi, cpu: '1'}\n", memory: "524288000", cpu: "20"},
-		"a flag keeps the memory":   {flags: "--system-reserved=pid=100,memory=500Mi", config: enforced, memory: "524288000", cpu: "20"},
+		"a flag keeps the memory":   {flags: "--system-reserved=pid=9,memory=1", config: enforced, memory: "524288000", cpu: "20"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := limited(t, enforced+reserved, c.flags)
@@ -66,7 +67,8 @@ func TestALimitGoesWhenTheKubeletNoLongerSetsIt(t *testing.T) {
 
 func TestALimitGoesUnderCgroupV1AndUnderEachDriversName(t *testing.T) {
 	for cgroup, dir := range map[string]string{"/kube": "/kube", "/a/b": "/a/b", "/node-kube": "/node.slice/node-kube.slice"} {
-		h := limited(t, "kubeReserved: {memory: 1Gi}\nkubeReservedCgroup: "+cgroup+"\n", "--enforce-node-allocatable=pods,kube-reserved")
+		h := limited(t, "kubeReserved: {memory: 1Gi}\nkubeReservedCgroup: "+cgroup+"\n",
+			"--enforce-node-allocatable=pods,kube-reserved")
 		file := "/sys/fs/cgroup/memory" + dir + "/memory.limit_in_bytes"
 		h.Write(file, "1073741824")
 		h.Apply(configFile("kubeReservedCgroup: " + cgroup + "\n"))

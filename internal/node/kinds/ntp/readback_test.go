@@ -28,14 +28,19 @@ func TestTheDaemonTellsItsServers(t *testing.T) {
 			timesyncd, says("timedatectl", "other\n"), draft.Reading{Found: "other", Winner: "a call of timesyncd's SetRuntimeNTPServers"},
 		},
 		"a later drop-in": {
-			timesyncd, func(h *hosttest.Host) { h.Write(laterDropIn, "[Time]\nNTP=\nNTP=cloud\n") }, draft.Reading{Found: "cloud", Winner: laterDropIn},
+			timesyncd, func(h *hosttest.Host) { h.Write(laterDropIn, "[Time]\nNTP=\nNTP=cloud\n") },
+			draft.Reading{Found: "cloud", Winner: laterDropIn},
 		},
 		"chrony, with DHCP's too": {
-			chrony, says("chronyc", "^,*,good-a,2,6,1\n^,?,10.0.0.1,0,6,0\n"), draft.Reading{InForce: true, Found: "good-a 10.0.0.1"},
+			chrony, says("chronyc", "^,*,good-a,2,6,1\n^,?,10.0.0.1,0,6,0\n"),
+			draft.Reading{InForce: true, Found: "good-a 10.0.0.1"},
 		},
-		"a chrony from before": {chrony, says("chronyc", "^,*,pool,2,6,1\n^,+,pool,2,6,1\n"), draft.Reading{Found: "pool", Stale: chrony}},
+		"a chrony from before": {
+			chrony, says("chronyc", "^,*,pool,2,6,1\n^,+,pool,2,6,1\n"), draft.Reading{Found: "pool", Stale: chrony},
+		},
 		"chrony reads another file": {chrony, func(h *hosttest.Host) {
-			h.Write("/etc/systemd/system/"+chrony+".d/own.conf", "[Service]\nExecStart=\nExecStart=/usr/sbin/chronyd -f /etc/own.conf\n")
+			h.Write("/etc/systemd/system/"+chrony+".d/own.conf",
+				"[Service]\nExecStart=\nExecStart=/usr/sbin/chronyd -f /etc/own.conf\n")
 			says("chronyc", "^,*,own,2,6,1\n")(h)
 		}, draft.Reading{Found: "own", Winner: "chronyd's flag -f /etc/own.conf"}},
 	} {
