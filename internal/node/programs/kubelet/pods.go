@@ -81,7 +81,7 @@ func besideRestart(m *draft.Machine) draft.Probe {
 		if err := try(ctx, true); err != nil && try(ctx, false) == nil {
 			return err
 		}
-		return nil
+		return ctx.Err() // two tries that were cut short prove nothing
 	})
 	return draft.Probe{Name: "pod sandbox", Required: true, Last: true, AtOnce: true, Timeout: 3 * podTimeout, Check: check}
 }

@@ -12,6 +12,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc/status"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -19,6 +20,9 @@ import (
 
 // name is that of the pod, of its namespace, and of the label by which a leftover is found.
 const name = "nodeseal-proof"
+
+// removalTimeout runs on when the trial is called off, so that no sandbox is left.
+const removalTimeout = time.Minute
 
 // A Pod says how to start the sandbox.
 type Pod struct {
@@ -53,6 +57,8 @@ func Try(ctx context.Context, runtime cri.RuntimeServiceClient, p Pod) error {
 	if p.Meanwhile != nil {
 		p.Meanwhile(ctx)
 	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removalTimeout)
+	defer cancel()
 	// The kubelet stops a pod that it does not know within seconds, so only the start and the removal are judged.
 	if err := remove(ctx, runtime, started.GetPodSandboxId()); err != nil {
 		return fmt.Errorf("its sandbox cannot be removed: %s", status.Convert(err).Message())
