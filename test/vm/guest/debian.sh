@@ -12,7 +12,7 @@ packages='
 # mmdebstrap reads none of this machine's apt settings, so it is told the mirror, and whether that may be out of date.
 . /etc/os-release
 mirror=$(apt-get indextargets --format '$(REPO_URI)' "Codename: ${VERSION_CODENAME:-}" 'Origin: Debian' | head -n 1)
-: "${mirror:=http://deb.debian.org/debian}"
+: "${mirror:?apt knows no Debian mirror; the VM lab needs Debian, after apt-get update}"
 dates=$(apt-config dump Acquire::Check-Valid-Until Acquire::Check-Date)
 
 few_modules='mkdir -p "$1/etc/initramfs-tools/conf.d"

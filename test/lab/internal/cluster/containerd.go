@@ -25,7 +25,7 @@ const (
 // buildContainerd2 makes dir/root a layer with the programs of containerd 2, and without the shims that it has dropped.
 func buildContainerd2(ctx context.Context, dir, debian string) error {
 	work, bin := filepath.Join(dir, "apt"), filepath.Join(dir, "root/usr/bin")
-	if err := unpack(ctx, work, debian+"/usr/share/keyrings/debian-archive-keyring.gpg"); err != nil {
+	if err := unpack(ctx, work, debian); err != nil {
 		return fmt.Errorf("take containerd from Debian %s: %w", containerd2Suite, err)
 	}
 	if err := os.MkdirAll(filepath.Dir(bin), 0o755); err != nil {
@@ -39,9 +39,19 @@ func buildContainerd2(ctx context.Context, dir, debian string) error {
 	)
 }
 
-// unpack puts the package's files in work/package. apt gets lists of its own, so the machine's stay as they are.
-func unpack(ctx context.Context, work, keyring string) error {
-	source := fmt.Sprintf("deb [signed-by=%s] http://deb.debian.org/debian %s main\n", keyring, containerd2Suite)
+// unpack puts the package's files in work/package, from the mirror and with the keys of a Debian root.
+// apt gets lists of its own, so the machine's stay as they are.
+func unpack(ctx context.Context, work, debian string) error {
+	sources, err := os.ReadFile(debian + "/etc/apt/sources.list")
+	if err != nil {
+		return err
+	}
+	var mirror string
+	if _, err := fmt.Sscanf(string(sources), "deb %s", &mirror); err != nil {
+		return fmt.Errorf("find the mirror of %s: %w", debian, err)
+	}
+	keyring := debian + "/usr/share/keyrings/debian-archive-keyring.gpg"
+	source := fmt.Sprintf("deb [signed-by=%s] %s %s main\n", keyring, mirror, containerd2Suite)
 	if err := errors.Join(os.MkdirAll(work+"/lists/partial", 0o755), os.WriteFile(work+"/sources.list", []byte(source), 0o644)); err != nil {
 		return err
 	}
@@ -54,7 +64,7 @@ apt download containerd
 dpkg-deb --extract containerd_*.deb package`
 	cmd := exec.CommandContext(ctx, "sh", "-ec", script)
 	cmd.Dir = work
-	_, err := rig.Output(cmd)
+	_, err = rig.Output(cmd)
 	return err
 }
 
