@@ -16,14 +16,12 @@ import (
 // and restarts one kubelet after another, going on as each answers its health endpoint.
 func BenchmarkNodePush(b *testing.B) {
 	l := Use(b)
-	maxPods := func(n int) Files {
-		return nodeScenario(nodeObject("KubeletConfig", fmt.Sprintf("kubeletConfig: {maxPods: %d}", n)))
-	}
 	var script, nodeseal time.Duration
 	pods := 120 + int(time.Now().Unix()%10000) // a value that an earlier run in the same lab had would count as the way back
 	for b.Loop() {
 		pods++
-		l.RollOut("Leave the file to the script", Files{"scenario.yaml": nodeItem("files: [{path: /etc/round, content: '" + strconv.Itoa(pods) + "'}]")})
+		round := nodeItem("files: [{path: /etc/round, content: '" + strconv.Itoa(pods) + "'}]")
+		l.RollOut("Leave the file to the script", Files{"round.yaml": round, "scenario.yaml": ""})
 		began := time.Now()
 		for _, n := range l.Nodes {
 			n.Run(fmt.Sprintf(`echo 'maxPods: %d' >>%s; systemctl restart kubelet
@@ -35,7 +33,8 @@ until curl -sf http://127.0.0.1:10248/healthz; do sleep 0.1; done`, pods, kubele
 		}
 		time.Sleep(5 * time.Second) // lets the kubelets finish starting, which the script did not wait for
 
-		l.Repo.Write("scenario.yaml", maxPods(pods)["scenario.yaml"])
+		maxPods := nodeObject("KubeletConfig", fmt.Sprintf("kubeletConfig: {maxPods: %d}", pods))
+		l.Repo.Write("scenario.yaml", nodeScenario(maxPods)["scenario.yaml"])
 		l.Repo.Commit(l.Signer, "Change maxPods")
 		began = time.Now()
 		l.WaitRolledOut(l.Push())

@@ -115,6 +115,7 @@ func (h *Host) launch(ctx context.Context) error {
 		"--description=Nodeseal transaction",
 		"--property=After="+bootUnit+" "+systemd.Containerd+" "+systemd.Kubelet,
 		"--property=Restart=on-failure", "--property=RestartSec=1", "--property=StartLimitIntervalSec=600",
+		"--setenv=GOGC=300", // its heap is small and short-lived, and the node's services need the processor
 		"--property=OOMScoreAdjust=-900", program, ResumeCommand)
 	return err
 }

@@ -53,17 +53,26 @@ func react(ctx context.Context, d *draft.Draft) error {
 	if len(d.Plan().Files) == 0 {
 		return nil
 	}
-	if err := restartKubelet(ctx, d); err != nil || d.Provisional() {
+	runtimesBefore, errBefore := containerd.ReadAsHost(ctx, d.Machine, d.Host)
+	runtimesAfter, errAfter := containerd.ReadAsHost(ctx, d.Machine, d.View)
+	if err := restartKubelet(ctx, d, runtimesBefore, runtimesAfter); err != nil || d.Provisional() {
 		return err
 	}
 	if err := followLimits(ctx, d); err != nil {
 		return err
 	}
 	// An image may get containerd's half only when it boots.
-	if c, _ := containerd.Read(d.View); !d.Live && !d.Exists(c.File) {
+	if !d.Live && !d.Exists(runtimesAfter.File) {
 		return nil
 	}
-	before, after := mismatches(ctx, d.Machine, d.Host), mismatches(ctx, d.Machine, d.View)
+	// Files that cannot be read are left to their own kinds.
+	var before, after []mismatch
+	if errBefore == nil {
+		before = mismatches(ctx, d.Machine, d.Host, runtimesBefore)
+	}
+	if errAfter == nil {
+		after = mismatches(ctx, d.Machine, d.View, runtimesAfter)
+	}
 	for _, m := range before {
 		if !slices.ContainsFunc(after, func(still mismatch) bool { return still.note() == m.note() }) {
 			d.Note(topic, m.note(), m.drivers())
@@ -99,13 +108,12 @@ func firstNew(before, after []mismatch, noted map[string]string) error {
 	return nil
 }
 
-// mismatches lists the default runtime first. It leaves files that cannot be read to their own kinds.
-func mismatches(ctx context.Context, m *draft.Machine, v draft.View) (all []mismatch) {
-	k, kubeletErr := kubelet.Read(ctx, m, v)
-	c, containerdErr := containerd.ReadAsHost(ctx, m, v)
+// mismatches lists the default runtime first.
+func mismatches(ctx context.Context, m *draft.Machine, v draft.View, c containerd.Config) (all []mismatch) {
+	k, err := kubelet.Read(ctx, m, v)
 	driver := k.Setting("cgroupDriver")
 	known := driver != "" || m.Live && len(k.Doc) > 0
-	if kubeletErr != nil || containerdErr != nil || !known {
+	if err != nil || !known {
 		return nil
 	}
 	driver = cmp.Or(driver, "cgroupfs")
@@ -119,9 +127,7 @@ func mismatches(ctx context.Context, m *draft.Machine, v draft.View) (all []mism
 
 // restartKubelet follows a new driver of the default runtime. The kubelet takes its own from
 // containerd 2, whatever its file says, and asks only when it starts.
-func restartKubelet(ctx context.Context, d *draft.Draft) error {
-	before, _ := containerd.ReadAsHost(ctx, d.Machine, d.Host)
-	after, _ := containerd.ReadAsHost(ctx, d.Machine, d.View)
+func restartKubelet(ctx context.Context, d *draft.Draft, before, after containerd.Config) error {
 	was, is := before.DefaultRuntime().CgroupDriver, after.DefaultRuntime().CgroupDriver
 	if was == is || was == "" || is == "" {
 		return nil

@@ -91,7 +91,7 @@ func besideRestart(m *draft.Machine) draft.Probe {
 func awaitManagers(ctx context.Context, m *draft.Machine) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	_ = wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+	_ = wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		return managersRun(ctx, m), nil
 	})
 }

@@ -36,7 +36,11 @@ type Component struct {
 
 // Find returns a component as the draft has it so far.
 func Find(ctx context.Context, d *draft.Draft, name string) (Component, error) {
-	c := Component{Name: name, Manifest: Manifest(ctx, d.Machine, d.View, name)}
+	return findIn(d, manifestDir(ctx, d.Machine, d.View), name)
+}
+
+func findIn(d *draft.Draft, dir, name string) (Component, error) {
+	c := Component{Name: name, Manifest: manifestOf(d.View, dir, name)}
 	var err error
 	if c.Pod, err = d.Parse(keyfile.YAML, c.Manifest); errors.Is(err, fs.ErrNotExist) {
 		return c, nil
@@ -48,8 +52,12 @@ func Find(ctx context.Context, d *draft.Draft, name string) (Component, error) {
 
 // Manifest returns the file that has a component's pod, or else where kubeadm would put it.
 func Manifest(ctx context.Context, m *draft.Machine, v draft.View, component string) string {
+	return manifestOf(v, manifestDir(ctx, m, v), component)
+}
+
+func manifestDir(ctx context.Context, m *draft.Machine, v draft.View) string {
 	config, _ := kubelet.Read(ctx, m, v) // the kubelet's own kind judges that
-	return manifestOf(v, cmp.Or(config.Setting("staticPodPath"), path.Join(KubernetesDir, "manifests")), component)
+	return cmp.Or(config.Setting("staticPodPath"), path.Join(KubernetesDir, "manifests"))
 }
 
 // manifestOf returns the file in dir that has a component's pod, or else where kubeadm would put it.

@@ -16,8 +16,9 @@ import (
 
 // restartForInputs restarts the components that would go on with the old content of a file.
 func restartForInputs(ctx context.Context, d *draft.Draft) error {
+	dir := manifestDir(ctx, d.Machine, d.View)
 	for _, name := range desired.Components {
-		c, err := Find(ctx, d, name)
+		c, err := findIn(d, dir, name)
 		if err != nil || c.Pod == nil {
 			continue // a manifest that is not kubeadm's shows no flag, and must not block other changes
 		}
