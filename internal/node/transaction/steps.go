@@ -126,9 +126,7 @@ func (h *Host) setValues(ctx context.Context, p *draft.Plan, dir direction, pick
 		}
 		if err != nil && excused(v, dir, err) && ctx.Err() == nil {
 			h.Log.Warn("a value stays as it is", "value", v.Family+" "+v.Name, "error", err)
-			if text := fmt.Sprintf("%s %s stays as it is: %v", v.Family, v.Name, err); !slices.Contains(p.LeftOut, text) {
-				p.LeftOut = append(p.LeftOut, text)
-			}
+			p.LeftOut = appendNew(p.LeftOut, fmt.Sprintf("%s %s stays as it is: %v", v.Family, v.Name, err))
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("set %s %s: %w", v.Family, v.Name, err)

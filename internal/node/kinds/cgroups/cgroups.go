@@ -58,7 +58,9 @@ func react(ctx context.Context, d *draft.Draft) error {
 	if err := restartKubelet(ctx, d, runtimesBefore, runtimesAfter); err != nil || d.Provisional() {
 		return err
 	}
-	if err := followLimits(ctx, d); err != nil {
+	kubeletBefore, kubeletErrBefore := kubelet.Read(ctx, d.Machine, d.Host)
+	kubeletAfter, kubeletErrAfter := kubelet.Read(ctx, d.Machine, d.View)
+	if err := followLimits(d, kubeletBefore, kubeletAfter); err != nil {
 		return err
 	}
 	// An image may get containerd's half only when it boots.
@@ -67,11 +69,11 @@ func react(ctx context.Context, d *draft.Draft) error {
 	}
 	// Files that cannot be read are left to their own kinds.
 	var before, after []mismatch
-	if errBefore == nil {
-		before = mismatches(ctx, d.Machine, d.Host, runtimesBefore)
+	if errBefore == nil && kubeletErrBefore == nil {
+		before = mismatches(kubeletBefore, runtimesBefore, d.Live)
 	}
-	if errAfter == nil {
-		after = mismatches(ctx, d.Machine, d.View, runtimesAfter)
+	if errAfter == nil && kubeletErrAfter == nil {
+		after = mismatches(kubeletAfter, runtimesAfter, d.Live)
 	}
 	for _, m := range before {
 		if !slices.ContainsFunc(after, func(still mismatch) bool { return still.note() == m.note() }) {
@@ -109,11 +111,10 @@ func firstNew(before, after []mismatch, noted map[string]string) error {
 }
 
 // mismatches lists the default runtime first.
-func mismatches(ctx context.Context, m *draft.Machine, v draft.View, c containerd.Config) (all []mismatch) {
-	k, err := kubelet.Read(ctx, m, v)
+func mismatches(k kubelet.Config, c containerd.Config, live bool) (all []mismatch) {
 	driver := k.Setting("cgroupDriver")
-	known := driver != "" || m.Live && len(k.Doc) > 0
-	if err != nil || !known {
+	known := driver != "" || live && len(k.Doc) > 0
+	if !known {
 		return nil
 	}
 	driver = cmp.Or(driver, "cgroupfs")

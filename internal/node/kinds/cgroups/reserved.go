@@ -56,12 +56,11 @@ const (
 	runtimeProperties = "/run/systemd/system.control"
 )
 
-func followLimits(ctx context.Context, d *draft.Draft) error {
+// followLimits also takes a kubelet that cannot read its files, which has set no limit.
+func followLimits(d *draft.Draft, old, next kubelet.Config) error {
 	if !d.Live {
 		return nil
 	}
-	old, _ := kubelet.Read(ctx, d.Machine, d.Host) // A kubelet that cannot read its files has set no limit.
-	next, _ := kubelet.Read(ctx, d.Machine, d.View)
 	before, after := limits(old), limits(next)
 	c := limitChange{Going: without(before, after), Coming: without(after, before)}
 	if len(c.Going)+len(c.Coming) == 0 {

@@ -121,7 +121,7 @@ func (s daemon) catchUp(ctx context.Context, d *draft.Draft) {
 	if recall(d.Noted(topic), want.Name).Missed != nil {
 		return
 	}
-	d.Watch("/run/systemd/units/invocation:" + s.unit)
+	d.Watch(systemd.InvocationLink(s.unit))
 	if p := s.process(ctx, d.Machine); !p.outdated || !d.FS.Exists(p.file) {
 		return
 	}

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/desired"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
@@ -54,15 +52,7 @@ func newNode(t *testing.T, pairs ...string) *hosttest.Host {
 
 func stateOf(t *testing.T, object v1alpha1.Object, spec string) v1alpha1.NodeState {
 	t.Helper()
-	if err := yaml.UnmarshalStrict([]byte("spec:\n  "+strings.ReplaceAll(spec, "\n", "\n  ")), object); err != nil {
-		t.Fatal(err)
-	}
-	fleet, err := desired.Compile([]v1alpha1.Object{object})
-	desired := fleet.For(desired.Node{})
-	if err := errors.Join(err, desired.Err); err != nil {
-		t.Fatal(err)
-	}
-	return desired.State
+	return hosttest.StateOf(t, object, "spec:\n  "+strings.ReplaceAll(spec, "\n", "\n  "))
 }
 
 func kubelet(t *testing.T, spec string) v1alpha1.NodeState {

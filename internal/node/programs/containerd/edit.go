@@ -53,7 +53,7 @@ func (e *edit) add(key v1alpha1.KeyState) {
 		return
 	}
 	e.keys = append(e.keys, key)
-	put(e.planned, key.Path, decode(key))
+	put(e.planned, key.Path, keyfile.Value(key))
 }
 
 // complete adds the keys without which the wanted ones would not work.

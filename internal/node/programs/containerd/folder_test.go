@@ -2,13 +2,11 @@ package containerd_test
 
 import (
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"sigs.k8s.io/yaml"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/desired"
@@ -37,16 +35,7 @@ const (
 
 func stateOf(t *testing.T, spec string) v1alpha1.NodeState {
 	t.Helper()
-	object := new(v1alpha1.ContainerdConfig)
-	if err := yaml.UnmarshalStrict([]byte("spec: {"+spec+"}"), object); err != nil {
-		t.Fatal(err)
-	}
-	fleet, err := desired.Compile([]v1alpha1.Object{object})
-	node := fleet.For(desired.Node{})
-	if err := errors.Join(err, node.Err); err != nil {
-		t.Fatal(err)
-	}
-	return node.State
+	return hosttest.StateOf(t, new(v1alpha1.ContainerdConfig), "spec: {"+spec+"}")
 }
 
 func raw(text string) string { return fmt.Sprintf("main: {rawTOML: %q}", text) }

@@ -2,7 +2,6 @@ package containerd
 
 import (
 	"cmp"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -32,11 +31,6 @@ func asTaken(key v1alpha1.KeyState, state v1alpha1.NodeState) v1alpha1.KeyState 
 		return keyfile.Key(desired.RegistryDir, key.Path...)
 	}
 	return v1alpha1.KeyState{Path: keyIn(3, key.Path), Value: key.Value}
-}
-
-func decode(key v1alpha1.KeyState) (value any) {
-	_ = json.Unmarshal([]byte(key.Value), &value) // writing the file reports a value that is not JSON
-	return value
 }
 
 // lookUp returns a key's value in a dump. containerd reads the name of a field in any case, and turns bin_dir into bin_dirs.
@@ -81,9 +75,9 @@ func untold(key []string) bool {
 
 // takes reports whether the value that containerd has for a key is the wanted one.
 func (c Config) takes(key v1alpha1.KeyState, found any) bool {
-	wanted := decode(key)
+	wanted := keyfile.Value(key)
 	switch name := keyfile.Name(key.Path); {
-	case untold(key.Path), alike(wanted, decode(keyfile.Key(found))):
+	case untold(key.Path), alike(wanted, keyfile.Value(keyfile.Key(found))):
 		return true
 	case name == "disabled_plugins", name == "required_plugins":
 		return hasPlugins(found, wanted)

@@ -106,7 +106,7 @@ func (c Config) checkKeys(ctx context.Context, m *draft.Machine, dump keyfile.Do
 		}
 		found := lookUp(dump, key.Path)
 		noPlugin := below(key.Path, []string{"plugins"}) && plugins != nil && plugins[key.Path[1]] == nil
-		if noPlugin && !isEmpty(decode(key)) {
+		if noPlugin && !isEmpty(keyfile.Value(key)) {
 			found = nil
 		}
 		if c.takes(key, found) {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/desired"
@@ -40,16 +39,7 @@ func newHost(t *testing.T, config string, pairs ...string) *hosttest.Host {
 
 func stateOf(t *testing.T, keys string) v1alpha1.NodeState {
 	t.Helper()
-	object := new(v1alpha1.KubeletConfig)
-	if err := yaml.UnmarshalStrict([]byte("spec: {kubeletConfig: "+keys+"}"), object); err != nil {
-		t.Fatal(err)
-	}
-	fleet, err := desired.Compile([]v1alpha1.Object{object})
-	node := fleet.For(desired.Node{})
-	if err := errors.Join(err, node.Err); err != nil {
-		t.Fatal(err)
-	}
-	return node.State
+	return hosttest.StateOf(t, new(v1alpha1.KubeletConfig), "spec: {kubeletConfig: "+keys+"}")
 }
 
 func ends(t *testing.T, result transaction.Result, outcome transaction.Outcome, words string) {

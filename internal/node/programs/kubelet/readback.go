@@ -67,7 +67,7 @@ func (r running) read(key v1alpha1.KeyState) (_ draft.Reading, told bool) {
 	winner, given := r.winner(key)
 	if r.served == nil {
 		reading.Winner, reading.Found = winner, show(given)
-		bothUnset := given == nil && isZero(decode(key))
+		bothUnset := given == nil && isZero(keyfile.Value(key))
 		return reading, winner != "" && !bothUnset
 	}
 	found := r.served.Get(key.Path...)
@@ -80,7 +80,7 @@ func (r running) read(key v1alpha1.KeyState) (_ draft.Reading, told bool) {
 	case !reading.InForce:
 		reading.Winner = winner
 	case found == nil:
-		reading.Found = show(decode(key)) // the kubelet leaves a zero out
+		reading.Found = show(keyfile.Value(key)) // the kubelet leaves a zero out
 	}
 	return reading, true
 }
@@ -136,7 +136,7 @@ var pathFields = []string{
 }
 
 func (r running) serves(key v1alpha1.KeyState, found any) bool {
-	wanted := decode(key)
+	wanted := keyfile.Value(key)
 	file, _ := wanted.(string)
 	if slices.Contains(pathFields, keyfile.Name(key.Path)) && found == path.Join(path.Dir(r.File), file) {
 		return true
@@ -155,7 +155,7 @@ var defaultedNumbers = []string{
 // asksForDefault reports whether the kubelet takes a key's value for none.
 func asksForDefault(key v1alpha1.KeyState, found any) bool {
 	name := keyfile.Name(key.Path)
-	switch value := decode(key).(type) {
+	switch value := keyfile.Value(key).(type) {
 	case string:
 		if slices.Contains(mapFields, key.Path[0]) {
 			return false

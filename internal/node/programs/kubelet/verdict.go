@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodeseal/nodeseal/api/v1alpha1"
 	"github.com/nodeseal/nodeseal/internal/node/draft"
 	"github.com/nodeseal/nodeseal/internal/node/system/keyfile"
 )
@@ -107,7 +106,7 @@ func expectVerdict(d *draft.Draft) {
 	}
 	d.Expect(verdictTopic, "", "")
 	for _, key := range d.Want.Kubelet {
-		if !keyfile.HasPath(d.Base.State.Kubelet, key.Path) && !isZero(decode(key)) {
+		if !keyfile.HasPath(d.Base.State.Kubelet, key.Path) && !isZero(keyfile.Value(key)) {
 			d.Expect(keyTopic, keyfile.Name(key.Path), "")
 		}
 	}
@@ -140,9 +139,4 @@ func checkVerdict(ctx context.Context, m *draft.Machine, p *draft.Plan) error {
 		return fmt.Errorf("the kubelet would not start: %s", strings.Join(faults, "; "))
 	}
 	return err
-}
-
-func decode(key v1alpha1.KeyState) (value any) {
-	_ = json.Unmarshal([]byte(key.Value), &value) // writing the file reports a value that is not JSON
-	return value
 }

@@ -46,6 +46,12 @@ func Key(value any, path ...string) v1alpha1.KeyState {
 	return v1alpha1.KeyState{Path: path, Value: canonical(value)}
 }
 
+// Value returns what a key holds, with each number as a float64.
+func Value(key v1alpha1.KeyState) (value any) {
+	_ = json.Unmarshal([]byte(key.Value), &value) // writing the file reports a value that is not JSON
+	return value
+}
+
 // Name returns a key's path as messages show it.
 func Name(path []string) string { return strings.Join(path, ".") }
 
